@@ -1,0 +1,76 @@
+"""Settings. Assign to the attributes of `settings`, or set the environment variables named below."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from lazyset.utils.py_utils import convert_file_size_to_int
+
+BATCH_BYTES = 32 << 20
+"""What a batch of rows may weigh before it is cut, wherever lazyset chooses the size."""
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ASSUMED_MEMORY = 8 << 30
+
+
+def _flag(name: str, default: bool) -> bool:
+    text = os.environ.get(name, "").strip().lower()
+    if not text:
+        return default
+    if text not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError(f"{name} is {text!r}. Set it to 1 or 0.")
+    return text in ("1", "true", "yes", "on")
+
+
+@cache
+def _machine_memory() -> int:
+    try:
+        sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    except (AttributeError, ValueError):
+        sizes = [_ASSUMED_MEMORY]
+    for path in map(Path, _CGROUP_LIMITS):
+        if path.is_file() and (limit := path.read_text().strip()).isdigit():
+            sizes.append(int(limit))
+    return min(sizes)
+
+
+@dataclass(slots=True)
+class Settings:
+    lazy: bool = field(default_factory=lambda: _flag("LAZYSET_LAZY", True))
+    """Whether `map` and `filter` may defer their function when the call does not say (`LAZYSET_LAZY`)."""
+
+    memory: int | str | None = field(default_factory=lambda: os.environ.get("LAZYSET_MEMORY") or None)
+    """What decoded and computed rows may take before they spill (`LAZYSET_MEMORY`)."""
+
+    cache: str | os.PathLike[str] | None = None
+    """The cache folder. Without it, `LAZYSET_CACHE` or the platform's cache folder is used."""
+
+    progress_bars: bool = field(default_factory=lambda: not _flag("HF_DATASETS_DISABLE_PROGRESS_BARS", False))
+
+    optimize: bool = True
+    """Whether plans are rewritten. Turning this off changes speed, never rows."""
+
+
+settings = Settings()
+
+
+def memory_budget() -> int:
+    """The `memory` setting in bytes: by default a quarter of what the machine or its cgroup has."""
+    if settings.memory is None:
+        return _machine_memory() // 4
+    if isinstance(settings.memory, str) and settings.memory.isdigit():
+        return int(settings.memory)
+    return convert_file_size_to_int(settings.memory)
+
+
+def cache_folder(name: str, root: str | os.PathLike[str] | None = None) -> Path:
+    """The cache's subfolder `name`, created if need be."""
+    root = root or settings.cache or os.environ.get("LAZYSET_CACHE")
+    if not root:
+        from platformdirs import user_cache_dir
+
+        root = user_cache_dir("lazyset", appauthor=False)
+    folder = Path(root).expanduser().absolute() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

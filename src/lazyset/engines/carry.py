@@ -1,0 +1,31 @@
+"""Types that an engine cannot take, replaced by ones that hold the same values."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from lazyset.features import ClassLabel, Feature, Json, Value
+from lazyset.features.arrays import columns_of, make_table
+from lazyset.features.types import feature_of, replace_leaves, storage_type
+
+
+def for_engine(table: pa.Table, change: Callable[[pa.DataType], pa.DataType | None]) -> pa.Table:
+    """The table with `change` applied to every scalar type. JSON goes as its text.
+
+    A 256-bit decimal goes as a 128-bit one where its precision allows, else as text.
+    """
+
+    def carried(leaf: Value | ClassLabel | Json) -> Feature:
+        if isinstance(leaf, Json):
+            return Value("string")
+        own = leaf.pa_type
+        if pa.types.is_decimal(own):
+            return Value(f"decimal128({own.precision}, {own.scale})" if own.precision <= 38 else "string")
+        return leaf if (changed := change(own)) is None else feature_of(changed)
+
+    columns = columns_of(table)
+    for name, column in columns.items():
+        wanted = storage_type(replace_leaves(feature_of(column.type), carried))
+        if wanted != column.type:
+            columns[name] = column.cast(wanted)
+    return make_table(columns, table.num_rows)

@@ -1,0 +1,114 @@
+"""Checking SQL against a schema without reading a row, and finding out what it needs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import duckdb
+
+from lazyset.engines.duckdb.compiler import Fragment, evaluated
+from lazyset.engines.duckdb.session import Session
+from lazyset.engines.duckdb.syntax import Parsed, quote, require_unambiguous
+from lazyset.errors import QueryError
+from lazyset.features import Feature, Features, Value
+from lazyset.features.schema import pick
+from lazyset.features.types import feature_of
+from lazyset.plan.fingerprint import digest
+from lazyset.plan.steps import Expression
+
+_CLOCKS = {"now", "today", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+
+
+class BoundQuery(NamedTuple):
+    outputs: Features
+    reads: dict[str, list[str]]
+    """The columns that it needs from each table."""
+
+
+def bind(native: str, name: str | None, features: Features, *, predicate: bool = False) -> Expression:
+    session = Session()
+    with session.translated_errors(features):
+        duckdb.SQLExpression(native)  # Refuses anything but one expression.
+        parsed = Parsed.of(f"select {native}\nfrom self", session)
+        if parsed.root is None or parsed.has("STAR", "POSITIONAL_REFERENCE") or "unnest" in parsed.functions():
+            raise QueryError(f"{native!r} must name its columns and give one value for each row. Else use sql().")
+        alias = parsed.root["select_list"][0]["alias"]
+        if not (name or alias or predicate):
+            raise QueryError(f"{native!r} needs a column name: write with_columns(name={native!r}).")
+        text = str(duckdb.SQLExpression(native).alias("")) if alias else native
+        reads = parsed.reads(list(features))
+        require_unambiguous(reads)
+        expression = Expression(
+            "DuckDB",
+            text,
+            text if predicate else f"{text} as {name or alias}",
+            digest(text, name or alias),
+            tuple(reads),
+            Features(),
+            row_wise=not parsed.has("WINDOW", "SUBQUERY"),
+            repeatable=_is_repeatable(parsed),
+        )
+        empty = Fragment(f"from {session.register(pick(features, reads), list)}")
+        try:
+            relation = session.cursor.sql(evaluated(empty, reads, [expression], carry=False))
+        except duckdb.BinderException as error:
+            if "GROUP BY" not in str(error):
+                raise
+            raise QueryError(f"{native!r} aggregates rows. Add `over ()` to the aggregate, or use sql().") from None
+        feature = _result_features(relation)[0]
+    if predicate and feature != Value("bool"):
+        raise QueryError(f"A filter needs a true-or-false expression, but {native!r} gives {feature}.")
+    for column in parsed.passed_through("self", reads).values():
+        feature = features[column]
+    return replace(expression, outputs=Features({name or alias: feature}))
+
+
+def bind_query(query: str, params: Any, tables: Mapping[str, Features]) -> BoundQuery:
+    session = Session()
+    with session.translated_errors([name for features in tables.values() for name in features]):
+        statements = session.cursor.extract_statements(query)
+        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            raise QueryError("sql() takes one SELECT query. To run other statements, use to_duckdb().")
+        parsed = Parsed.of(query, session)
+        reads = {table: parsed.reads(list(features)) for table, features in tables.items()}
+        for table, columns in reads.items():
+            require_unambiguous(columns)
+            empty = Fragment(f"from {session.register(pick(tables[table], columns), list)}")
+            create_view(session, table, empty.named(columns))
+        relation = session.cursor.sql(query, params=params)
+        names, found = relation.columns, _result_features(relation)
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise QueryError(f"The query returns more than one column named {repeated[0]!r}. Give each an alias.")
+    outputs = Features(zip(names, found, strict=True))
+    for table, features in tables.items():
+        passed = parsed.passed_through(table, reads[table])
+        outputs.update({name: features[passed[name.lower()]] for name in names if name.lower() in passed})
+    return BoundQuery(outputs, reads)
+
+
+def create_view(session: Session, name: str, query: str) -> None:
+    session.cursor.sql(f"create temp view {quote(name)} as {query}")
+
+
+def _result_features(relation: duckdb.DuckDBPyRelation) -> list[Feature]:
+    arrow_types = relation.limit(0).to_arrow_table().schema.types
+    # A sum of integers is a HUGEINT, which Arrow would be given as a decimal.
+    return [
+        Value("int64") if str(own) == "HUGEINT" else feature_of(arrow)
+        for own, arrow in zip(relation.types, arrow_types, strict=True)
+    ]
+
+
+def _is_repeatable(parsed: Parsed) -> bool:
+    bare_names = {name.lower() for node in parsed.nodes() for name in node.get("column_names", ())}
+    functions = {name for name in parsed.functions() if name.isidentifier()}
+    if (functions | bare_names) & _CLOCKS or any(name.endswith(("timestamp", "localtime")) for name in functions):
+        return False
+    return not (functions and functions & _volatile_functions())
+
+
+@cache
+def _volatile_functions() -> frozenset[str]:
+    query = "select function_name from duckdb_functions() where stability = 'VOLATILE'"
+    return frozenset(name for (name,) in Session().cursor.sql(query).fetchall())

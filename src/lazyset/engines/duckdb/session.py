@@ -1,0 +1,104 @@
+"""Connections, and the Arrow data that a query may read."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from lazyset.config import cache_folder, memory_budget
+from lazyset.engines.carry import for_engine
+from lazyset.errors import QueryError, list_columns
+from lazyset.features import Features
+from lazyset.features.arrays import make_table
+from lazyset.features.schema import storage_schema
+
+_LEAST_MEMORY = 256 << 20
+
+# Using, closing or even dropping a connection that came through a fork hangs or crashes, so each stays here.
+_databases: dict[int, duckdb.DuckDBPyConnection] = {}
+
+
+def _database() -> duckdb.DuckDBPyConnection:
+    if os.getpid() not in _databases:
+        database = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "python_enable_replacements": False,
+                "arrow_large_buffer_size": True,
+                "memory_limit": f"{max(memory_budget(), _LEAST_MEMORY)}B",
+                "temp_directory": os.fspath(cache_folder("spill") / f"duckdb-{uuid.uuid4().hex}"),
+            }
+        )
+        database.sql("set global TimeZone = 'UTC'")
+        _databases[os.getpid()] = database
+    return _databases[os.getpid()]
+
+
+class Session:
+    """One cursor, whose views no other query sees."""
+
+    def __init__(self) -> None:
+        self.cursor = _database().cursor()
+        self._sources: list[_BatchSource] = []
+
+    def register(self, features: Features, tables: Callable[[], Iterable[pa.Table]]) -> str:
+        """A view of the tables, with the columns `c0`, `c1`... and the row number `rn`."""
+        self._sources.append(source := _BatchSource(features, tables))
+        name = f"lazyset_batches_{len(self._sources)}"
+        self.cursor.register(name, source)
+        return name
+
+    @contextmanager
+    def translated_errors(self, columns: Iterable[str] = ()) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            # DuckDB turns an error raised in Python into text.
+            for source in self._sources:
+                if source.error is not None:
+                    raise source.error from None
+            if isinstance(error, duckdb.InterruptException):
+                raise KeyboardInterrupt from None
+            reason = str(error).split("\n\nLINE ")[0].strip()
+            listing = f"\n{list_columns(columns)}" if columns and "column" in reason.lower() else ""
+            raise QueryError(f"DuckDB refused: {reason}{listing}") from error
+
+
+class _BatchSource:
+    """Opens a new Arrow stream for each scan, so that a query may read it twice."""
+
+    def __init__(self, features: Features, tables: Callable[[], Iterable[pa.Table]]) -> None:
+        self._tables = tables
+        self._schema = _numbered(storage_schema(features).empty_table(), 0).schema
+        self.error: Exception | None = None
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        row = 0
+        try:
+            for table in self._tables():
+                yield from _numbered(table, row).to_batches()
+                row += table.num_rows
+        except Exception as error:
+            self.error = error
+            raise
+
+
+def _numbered(table: pa.Table, first_row: int) -> pa.Table:
+    # By position, because DuckDB takes `a` and `A` for one name.
+    columns = {f"c{n}": column for n, column in enumerate(for_engine(table, _carried_type).columns)}
+    columns["rn"] = pa.array(np.arange(first_row, first_row + table.num_rows))
+    return make_table(columns, table.num_rows)
+
+
+def _carried_type(own: pa.DataType) -> pa.DataType | None:
+    return pa.float32() if own == pa.float16() else None

@@ -1,0 +1,70 @@
+"""Crossing between Arrow and Polars, and all use of Polars' unstable source API."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from polars.io.plugins import register_io_source
+
+from lazyset.engines.carry import for_engine
+from lazyset.engines.host import Host
+from lazyset.errors import QueryError
+from lazyset.features import Features
+from lazyset.features.schema import storage_schema
+from lazyset.plan.nodes import Node, Project
+
+
+def to_frame(table: pa.Table) -> pl.DataFrame:
+    if not table.num_columns:
+        return pl.DataFrame(height=table.num_rows)
+    frame = pl.DataFrame(for_engine(table, _carried_type), nan_to_null=False)
+    frame.columns = table.column_names  # Polars renames a column called "".
+    return frame
+
+
+def empty_frame(features: Features) -> pl.DataFrame:
+    return to_frame(storage_schema(features).empty_table())
+
+
+def to_table(frame: pl.DataFrame | pl.LazyFrame) -> pa.Table:
+    with translated_errors():
+        # Arrow has no 128-bit integer.
+        return frame.lazy().cast({pl.Int128: pl.Int64}).collect().to_arrow()
+
+
+def column(name: str) -> pl.Expr:
+    """The column with exactly this name, which `pl.col` would read as a pattern if it looks like one."""
+    return pl.selectors.by_name(name).as_expr()
+
+
+def batch_source(node: Node, host: Host) -> pl.LazyFrame:
+    """A frame whose rows lazyset supplies, afresh for each query."""
+
+    def read(columns: list[str] | None, predicate: Any, limit: int | None, _: int | None) -> Iterator[pl.DataFrame]:
+        wanted = node if columns is None else Project.keeping(node, columns)
+        with closing(host.tables(wanted)) as tables:
+            for table in tables:
+                frame = to_frame(table if limit is None else table.slice(0, limit))
+                # Polars trusts a source to apply the predicate that it was given.
+                yield frame if predicate is None else frame.filter(predicate)
+                if limit is not None and (limit := limit - table.num_rows) <= 0:
+                    return
+
+    return register_io_source(read, schema=empty_frame(node.features).schema, explain_name="lazyset")
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = str(error).split("\n\nResolved plan until failure")[0].strip()
+        raise QueryError(f"Polars refused: {reason}") from error
+
+
+def _carried_type(own: pa.DataType) -> pa.DataType | None:
+    if pa.types.is_timestamp(own) and own.tz and own.tz[0] in "+-":
+        return pa.timestamp(own.unit, "UTC")
+    return pa.binary() if own == pa.uuid() else None

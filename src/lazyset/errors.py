@@ -1,0 +1,78 @@
+"""Every error and warning of lazyset's own.
+
+Each also descends from the built-in class that a program written for `datasets` would catch.
+"""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pyarrow import ArrowInvalid
+
+_MOST_COLUMNS_LISTED = 200
+
+
+class LazysetError(Exception):
+    """The root of lazyset's errors."""
+
+
+class ColumnError(LazysetError, ValueError):
+    """A column is unknown, or its name is taken."""
+
+    @classmethod
+    def unknown(cls, name: object, available: Iterable[str]) -> "ColumnError":
+        names = list(available)
+        close = get_close_matches(str(name), names, n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        return cls(f"No column is named {name!r}.{hint} {list_columns(names)}")
+
+
+class SchemaError(LazysetError, ArrowInvalid):
+    """Rows, files or datasets disagree about their columns, types or lengths."""
+
+
+class CastError(SchemaError, TypeError):
+    """A value cannot be stored as the feature asked for."""
+
+
+class QueryError(LazysetError, ValueError):
+    """An engine refused an expression or a query."""
+
+
+class StateError(LazysetError, ValueError):
+    """A stream state is malformed, or belongs to another pipeline."""
+
+
+class DatasetGenerationError(LazysetError, ValueError):
+    """A data file cannot be read."""
+
+
+class SourceChangedError(LazysetError, OSError):
+    """A file changed or vanished after a dataset opened it."""
+
+
+class WorkerError(LazysetError, RuntimeError):
+    """A worker process died."""
+
+
+class DeferredFunctionWarning(RuntimeWarning):
+    """Deferring a function may have changed what the program does."""
+
+
+class UnreadResultWarning(DeferredFunctionWarning):
+    """A deferred `map` or `filter` was thrown away before any row was read."""
+
+
+def list_columns(names: Iterable[str]) -> str:
+    """The sentence that tells which columns exist."""
+    listed = list(names)
+    hidden = len(listed) - _MOST_COLUMNS_LISTED
+    more = f" and {hidden} more" if hidden > 0 else ""
+    return f"The columns are {listed[:_MOST_COLUMNS_LISTED]}{more}."
+
+
+def require_columns(wanted: Iterable[str], available: Iterable[str]) -> None:
+    """Raise `ColumnError` for the first wanted name that is not available."""
+    names = dict.fromkeys(available)
+    for name in wanted:
+        if name not in names:
+            raise ColumnError.unknown(name, names)

@@ -1,0 +1,140 @@
+"""A column that a user or a user's function supplied, as an Arrow array with its feature."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lazyset.errors import CastError
+from lazyset.features.arrays import single_array
+from lazyset.features.cast import MISFITS, cast_array, cast_column, misfit_error
+from lazyset.features.class_label import ClassLabel
+from lazyset.features.dtypes import is_number, is_text
+from lazyset.features.from_python import MixedTypesError, as_numpy, encode_array, from_ndarray, infer_array
+from lazyset.features.types import (
+    NULL,
+    Feature,
+    Json,
+    List,
+    Map,
+    Value,
+    feature_of,
+    leaves,
+    replace_leaves,
+    storage_type,
+)
+
+# `datasets` stores what tokenizers return in narrower integers, and knows these columns by name.
+_TOKENIZER_TYPES = {
+    "input_ids": Value("int32"),
+    "attention_mask": Value("int8"),
+    "token_type_ids": Value("int8"),
+    "special_tokens_mask": Value("int8"),
+}
+
+
+class Typed(NamedTuple):
+    array: pa.Array
+    feature: Feature
+
+
+def as_column(name: str, values: Any) -> list[Any] | np.ndarray | pa.Array | pa.ChunkedArray:
+    """Any collection of values in one of the forms that the functions below take."""
+    if isinstance(values, list | pa.Array | pa.ChunkedArray):
+        return values
+    if hasattr(values, "to_arrow"):
+        return values.to_arrow()
+    if hasattr(values, "iloc") and values.ndim == 1:
+        return values.tolist() if values.dtype == object else pa.Array.from_pandas(values)
+    if isinstance(values, range):
+        return np.arange(values.start, values.stop, values.step)
+    if hasattr(values, "__array__") and hasattr(values, "shape") and len(values.shape):
+        array = as_numpy(values)
+        return array.tolist() if array.dtype.kind in "OUS" else array
+    if isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping) and not hasattr(values, "shape"):
+        return list(values)
+    raise TypeError(
+        f"Column {name!r} must be a list or an array with one value per row, not a {type(values).__name__}."
+    )
+
+
+def declare_column(name: str, values: Any, feature: Feature, first_row: int = 0) -> Typed:
+    """The column as `feature`, or a `CastError`."""
+    rows = range(first_row, first_row + len(values))
+    if isinstance(values, np.ndarray):
+        values = from_ndarray(values)
+    if not isinstance(values, list):
+        return Typed(single_array(cast_column(values, feature, name, rows)), feature)
+    try:
+        return Typed(encode_array(values, feature), feature)
+    except MISFITS as error:
+        raise misfit_error(values, lambda part: encode_array(part, feature), feature, name, rows, error) from None
+
+
+def infer_column(
+    name: str, values: Any, *, use_json: bool, previous: Feature | None = None, first_row: int = 0
+) -> Typed:
+    """The column in a type inferred from its values. It keeps its `previous` feature if they fit that."""
+    if previous is not None and isinstance(values, list) and _is_lost_in_python(previous):
+        try:
+            return Typed(encode_array(values, previous), previous)
+        except MISFITS:
+            pass
+    array, feature = infer_plainly(name, values, use_json, first_row)
+    if feature == NULL:
+        return Typed(array, feature)
+    if previous is not None and _same_kind(feature, previous):
+        try:
+            rows = range(first_row, first_row + len(array))
+            return Typed(single_array(cast_column(array, previous, name, rows)), previous)
+        except CastError:
+            if any(isinstance(leaf, ClassLabel) for leaf in leaves(previous)):
+                raise
+    if name in _TOKENIZER_TYPES and not isinstance(values, pa.Array | pa.ChunkedArray):
+        narrow = replace_leaves(feature, lambda leaf: _TOKENIZER_TYPES[name] if leaf == Value("int64") else leaf)
+        try:
+            return Typed(cast_array(array, narrow), narrow)
+        except MISFITS:
+            pass
+    return Typed(array, feature)
+
+
+def infer_plainly(name: str, values: Any, use_json: bool, first_row: int) -> Typed:
+    """The column in the type of its values, whatever its name."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return declare_column(name, values, feature_of(values.type, keep_large=True), first_row)
+    try:
+        array = from_ndarray(values) if isinstance(values, np.ndarray) else infer_array(values, use_json=use_json)
+    except MISFITS as error:
+        way_out = " Pass on_mixed_types='use_json' to keep them as JSON." if isinstance(error, MixedTypesError) else ""
+        last_row = first_row + len(values) - 1
+        raise CastError(f"Column {name!r}, rows {first_row} to {last_row}: {error}.{way_out}") from None
+    return Typed(array, feature_of(array.type))
+
+
+def _is_lost_in_python(feature: Feature) -> bool:
+    """Whether inference cannot find this feature again from the Python values that it gives."""
+    match feature:
+        case dict():
+            return any(_is_lost_in_python(member) for member in feature.values())
+        case List():
+            return _is_lost_in_python(feature.feature)
+    return isinstance(feature, Json | Map)
+
+
+def _same_kind(found: Feature, previous: Feature) -> bool:
+    """Whether a cast would at most change the width of values: 2.0 to 2, but never "2" or True to a number."""
+    if found == NULL:
+        return True
+    if isinstance(found, List) and isinstance(previous, List):
+        return _same_kind(found.feature, previous.feature)
+    if isinstance(found, dict) and isinstance(previous, dict):
+        return all(key in previous and _same_kind(member, previous[key]) for key, member in found.items())
+    first, second = storage_type(found), storage_type(previous)
+    if isinstance(previous, ClassLabel):
+        return is_text(first) or pa.types.is_integer(first)
+    if pa.types.is_timestamp(first) and pa.types.is_timestamp(second):
+        return (first.tz is None) == (second.tz is None)
+    kinds = is_number, pa.types.is_duration, pa.types.is_decimal, pa.types.is_time, pa.types.is_date
+    return first == second or any(kind(first) and kind(second) for kind in kinds)

@@ -1,0 +1,54 @@
+"""Casts between scalar types. One that would lose more than float precision raises `ValueError`."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lazyset.features.class_label import ClassLabel
+from lazyset.features.dtypes import is_text
+from lazyset.features.types import Value, storage_type
+
+_INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def cast_scalars(array: pa.Array, target: Value | ClassLabel) -> pa.Array:
+    if isinstance(target, ClassLabel):
+        return _to_labels(array, target)
+    wanted = storage_type(target)
+    if pa.types.is_interval(array.type) and pa.types.is_duration(wanted):
+        return _interval_to_duration(array, wanted)
+    if pa.types.is_timestamp(array.type) and pa.types.is_date(wanted):
+        dates = array.cast(wanted)
+        if pc.any(pc.not_equal(pc.floor_temporal(array, unit="day"), array)).as_py():
+            raise ValueError("a date cannot hold the time of day")
+        return dates
+    if pa.types.is_integer(array.type) and pa.types.is_decimal(wanted):
+        array = array.cast(pa.decimal128(20, 0))  # Arrow judges integers by their type, decimals by value.
+    result = array.cast(wanted)
+    if pa.types.is_floating(array.type) and pa.types.is_floating(wanted) and wanted.bit_width < array.type.bit_width:
+        before, after = (np.isinf(side.to_numpy(zero_copy_only=False)) for side in (array, result))
+        if (after & ~before).any():
+            raise ValueError(f"a number is too large for {target.dtype}")
+    return result
+
+
+def _to_labels(array: pa.Array, label: ClassLabel) -> pa.Array:
+    if is_text(array.type):
+        names = array.cast(pa.large_string()).dictionary_encode()
+        return pa.array(label.str2int(names.dictionary.to_pylist()), pa.int64()).take(names.indices)
+    numbers = array.cast(pa.int64())
+    for extreme in pc.min_max(numbers).as_py().values():
+        if extreme is not None:
+            label.encode_example(extreme)
+    return numbers
+
+
+def _interval_to_duration(array: pa.Array, wanted: pa.DataType) -> pa.Array:
+    present = array.is_valid().to_numpy(zero_copy_only=False)
+    parts = np.frombuffer(array.buffers()[1], _INTERVAL, len(array), array.offset * _INTERVAL.itemsize)
+    unit = _NANOSECONDS[wanted.unit]
+    if parts["months"][present].any() or (parts["nanoseconds"][present] % unit).any():
+        raise ValueError(f"an interval is no whole number of {wanted.unit}")
+    ticks = parts["days"].astype(np.int64) * (86_400 * 10**9 // unit) + parts["nanoseconds"] // unit
+    return pa.array(ticks, mask=~present).cast(wanted)

@@ -1,0 +1,181 @@
+"""The features, and their two Arrow types.
+
+The *declared* type is the one `datasets` uses, and the one users and files see. The *storage* type is
+what rows have inside lazyset: the same, with 64-bit offsets at every depth.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from lazyset.features.class_label import ClassLabel
+from lazyset.features.dtypes import canonical_dtype, dtype_of, is_bytes, is_json, is_list, is_text, parse_dtype
+
+JSON_STORAGE = pa.json_(pa.large_string())
+
+
+@dataclass(repr=False)
+class Value:
+    """A scalar, named as Arrow names it: `Value("int32")`, `Value("timestamp[us, tz=UTC]")`."""
+
+    dtype: str
+    id: str | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        self.dtype = canonical_dtype(self.dtype)
+        parse_dtype(self.dtype)
+
+    @property
+    def pa_type(self) -> pa.DataType:
+        return parse_dtype(self.dtype)
+
+    def __call__(self) -> pa.DataType:
+        return self.pa_type
+
+    def __repr__(self) -> str:
+        return f"Value({self.dtype!r})"
+
+
+@dataclass(repr=False)
+class List:
+    """A list of `feature`, of any length or of exactly `length` items."""
+
+    feature: "Feature"
+    length: int = -1
+    id: str | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        self.feature = normalize(self.feature)
+
+    def __repr__(self) -> str:
+        length = f", length={self.length}" if self.length >= 0 else ""
+        return f"{type(self).__name__}({self.feature!r}{length})"
+
+
+class LargeList(List):
+    """A `List` that is declared with 64-bit offsets. Inside lazyset every list has them."""
+
+    def __init__(self, feature: "Feature", id: str | None = None) -> None:
+        super().__init__(feature, id=id)
+
+
+@dataclass
+class Map:
+    """Arrow's map type. A value is a list of `(key, value)` pairs."""
+
+    key: "Feature"
+    value: "Feature"
+
+    @property
+    def entries(self) -> List:
+        return List({"key": self.key, "value": self.value})
+
+
+@dataclass
+class Json:
+    """Any JSON value, stored as text. It is the type of a column whose values have no one shape."""
+
+    decode: bool = True
+    id: str | None = field(default=None, compare=False, repr=False)
+
+
+Feature: TypeAlias = Value | ClassLabel | List | Map | Json | dict[str, Any]
+
+NULL = Value("null")
+
+
+def Sequence(feature: Feature, length: int = -1, id: str | None = None) -> Feature:
+    """The older spelling of `List`. A sequence of a dict is a dict of lists."""
+    if isinstance(feature, dict):
+        return {name: List(member, length) for name, member in feature.items()}
+    return List(feature, length, id)
+
+
+def normalize(feature: object) -> Feature:
+    """Check a feature that a user wrote, spelling `[x]` as `List(x)`."""
+    if isinstance(feature, Mapping):
+        return {name: normalize(member) for name, member in feature.items()}
+    if isinstance(feature, list | tuple) and len(feature) == 1:
+        return List(feature[0])
+    if isinstance(feature, Value | ClassLabel | List | Map | Json):
+        return feature
+    raise TypeError(f"{feature!r} is not a feature. Use Value('int64'), ClassLabel, List, Json or a dict of them.")
+
+
+def leaves(feature: Feature) -> Iterator[Value | ClassLabel | Json]:
+    match feature:
+        case dict():
+            for member in feature.values():
+                yield from leaves(member)
+        case List():
+            yield from leaves(feature.feature)
+        case Map():
+            yield from leaves(feature.entries)
+        case _:
+            yield feature
+
+
+def replace_leaves(feature: Feature, change: Callable[[Value | ClassLabel | Json], Feature]) -> Feature:
+    match feature:
+        case dict():
+            return {name: replace_leaves(member, change) for name, member in feature.items()}
+        case LargeList():
+            return LargeList(replace_leaves(feature.feature, change))
+        case List():
+            return List(replace_leaves(feature.feature, change), feature.length)
+        case Map():
+            return Map(replace_leaves(feature.key, change), replace_leaves(feature.value, change))
+        case _:
+            return change(feature)
+
+
+def declared_type(feature: Feature) -> pa.DataType:
+    return _arrow_type(feature, large=False)
+
+
+def storage_type(feature: Feature) -> pa.DataType:
+    return _arrow_type(feature, large=True)
+
+
+def _arrow_type(feature: Feature, large: bool) -> pa.DataType:
+    match feature:
+        case dict():
+            return pa.struct({name: _arrow_type(member, large) for name, member in feature.items()})
+        case List():
+            item = _arrow_type(feature.feature, large)
+            if feature.length >= 0:
+                return pa.list_(item, feature.length)
+            return pa.large_list(item) if large or isinstance(feature, LargeList) else pa.list_(item)
+        case Map():
+            return pa.map_(_arrow_type(feature.key, large), _arrow_type(feature.value, large))
+        case Json():
+            return JSON_STORAGE if large else pa.json_()
+    if large and is_text(feature.pa_type):
+        return pa.large_string()
+    if large and is_bytes(feature.pa_type):
+        return pa.large_binary()
+    return feature.pa_type
+
+
+def feature_of(arrow_type: pa.DataType, *, keep_large: bool = False) -> Feature:
+    """The feature for an Arrow type. Offset widths are a storage detail unless `keep_large` says otherwise."""
+    if is_json(arrow_type):
+        return Json()
+    if isinstance(arrow_type, pa.BaseExtensionType) and arrow_type != pa.uuid():
+        return feature_of(arrow_type.storage_type, keep_large=keep_large)
+    if pa.types.is_dictionary(arrow_type) or pa.types.is_run_end_encoded(arrow_type):
+        return feature_of(arrow_type.value_type, keep_large=keep_large)
+    if pa.types.is_struct(arrow_type):
+        return {member.name: feature_of(member.type, keep_large=keep_large) for member in arrow_type}
+    if pa.types.is_map(arrow_type):
+        return Map(*(feature_of(t, keep_large=keep_large) for t in (arrow_type.key_type, arrow_type.item_type)))
+    if is_list(arrow_type):
+        item = feature_of(arrow_type.value_type, keep_large=keep_large)
+        if keep_large and pa.types.is_large_list(arrow_type):
+            return LargeList(item)
+        return List(item, getattr(arrow_type, "list_size", -1))
+    if not keep_large and (is_text(arrow_type) or is_bytes(arrow_type)):
+        return Value("string" if is_text(arrow_type) else "binary")
+    return Value(dtype_of(arrow_type))

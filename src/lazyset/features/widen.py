@@ -1,0 +1,80 @@
+"""The one rule for the type of a column whose parts differ: widen without loss, else use `Json`."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from lazyset.features.cast import MISFITS, cast_array
+from lazyset.features.class_label import ClassLabel
+from lazyset.features.dtypes import is_number
+from lazyset.features.types import NULL, Feature, Json, List, Map, Value, storage_type
+
+
+def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
+    """The narrowest feature that holds values of both.
+
+    Without `use_json`, structs unite their fields and any other mix raises `TypeError`.
+    """
+    if left == right or right == NULL:
+        return left
+    if left == NULL:
+        return right
+    if isinstance(left, Json) or isinstance(right, Json):
+        return left if isinstance(left, Json) else right
+    if isinstance(left, List) and isinstance(right, List):
+        item = widen(left.feature, right.feature, use_json=use_json)
+        if item == left.feature and left.length in (-1, right.length):
+            return left
+        return List(item, left.length if left.length == right.length else -1)
+    if isinstance(left, Map) and isinstance(right, Map):
+        return Map(widen(left.key, right.key, use_json=False), widen(left.value, right.value, use_json=use_json))
+    if isinstance(left, dict) and isinstance(right, dict) and (left.keys() == right.keys() or not use_json):
+        return {key: widen(left.get(key, NULL), right.get(key, NULL), use_json=use_json) for key in left | right}
+    scalar = isinstance(left, Value | ClassLabel) and isinstance(right, Value | ClassLabel)
+    if scalar and (common := _common_scalar(left, right)):
+        return common
+    if use_json:
+        return Json()
+    raise TypeError(f"it mixes {left} and {right}")
+
+
+def fill_nulls(known: Feature, found: Feature) -> Feature:
+    """`known`, with each part that was only ever None given its type from `found`."""
+    if known == NULL:
+        return found
+    if isinstance(known, List) and isinstance(found, List):
+        item = fill_nulls(known.feature, found.feature)
+        return known if item == known.feature else List(item, known.length)
+    if isinstance(known, dict) and isinstance(found, dict):
+        return {key: fill_nulls(member, found.get(key, NULL)) for key, member in known.items()}
+    return known
+
+
+def holds(feature: Feature, parts: Iterable[pa.Array]) -> bool:
+    """Whether every value survives the cast. Types alone cannot tell: a float holds integers up to 2^53."""
+    try:
+        for part in parts:
+            cast_array(part, feature)
+    except MISFITS:
+        return False
+    return True
+
+
+def _common_scalar(left: Feature, right: Feature) -> Feature | None:
+    first, second = storage_type(left), storage_type(right)
+    if first == second:
+        return left if isinstance(left, Value) else right if isinstance(right, Value) else Value("int64")
+    if is_number(first) and is_number(second):
+        common = np.promote_types(*(str(getattr(side, "dtype")) for side in (left, right)))  # noqa: B009
+        # Signed beside uint64: uint64 is right unless a value is negative, which `holds` finds out.
+        both_integers = pa.types.is_integer(first) and pa.types.is_integer(second)
+        return Value("uint64" if both_integers and common.kind == "f" else common.name)
+    for same_kind in (pa.types.is_timestamp, pa.types.is_duration, pa.types.is_decimal, pa.types.is_time):
+        if same_kind(first) and same_kind(second):
+            schemas = [pa.schema({"_": side}) for side in (first, second)]
+            try:
+                return Value(str(pa.unify_schemas(schemas, promote_options="permissive").types[0]))
+            except pa.ArrowException:
+                return None
+    return None

@@ -1,0 +1,112 @@
+"""Writing Parquet: one file, or a folder of shards."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lazyset.config import BATCH_BYTES
+from lazyset.errors import SchemaError
+from lazyset.features import Feature, Features, List
+from lazyset.features.schema import storage_schema
+from lazyset.features.sizes import declared_nbytes, rows_within
+from lazyset.io.atomic import Staging
+
+_ROW_GROUP_ROWS = 1 << 20
+
+
+def write_parquet(
+    sink: Any, tables: Iterable[pa.Table], features: Features, group_rows: int | None, options: Mapping[str, Any]
+) -> int:
+    """Write the tables as one file, and return their size as Arrow data."""
+    _require_writable(features)
+    declared, nbytes = features.arrow_schema, 0
+    # Parquet pages are the same for either width of offsets. So the rows go in as they are, and the
+    # file is labelled with the declared types, which are what every reader then gives back.
+    label = {**declared.metadata, b"ARROW:schema": base64.b64encode(declared.serialize())}
+    with (
+        pq.ParquetWriter(sink, storage_schema(features), **{**options, "store_schema": False}) as writer,
+        ThreadPoolExecutor(1) as encoder,
+    ):
+        # Encoding one row group overlaps with gathering the next.
+        writing: Future[None] | None = None
+        for group in _row_groups(tables, features, group_rows or _ROW_GROUP_ROWS):
+            nbytes += declared_nbytes(group, features)
+            if writing:
+                writing.result()
+            writing = encoder.submit(writer.write_table, group, group.num_rows)
+        if writing:
+            writing.result()
+        writer.add_key_value_metadata(label)
+    return nbytes
+
+
+def write_shards(
+    staging: Staging,
+    prefix: str,
+    shards: Iterable[Iterable[pa.Table]],
+    features: Features,
+    group_rows: int | None,
+    options: Mapping[str, Any],
+) -> int:
+    """Write a file for each shard. They replace the shards of any earlier export with this prefix."""
+    sizes = []
+    for tables in shards:
+        with staging.create() as sink:
+            sizes.append(write_parquet(sink, tables, features, group_rows, options))
+    names = [f"{prefix}-{index:05}-of-{len(sizes):05}.parquet" for index in range(len(sizes))]
+    earlier = re.compile(rf"{re.escape(prefix)}-\d{{5,}}-of-\d{{5,}}\.parquet")
+    staging.publish(names, [name for name in staging.existing_names() if earlier.fullmatch(name)])
+    return sum(sizes)
+
+
+def split_by_size(
+    tables: Iterable[pa.Table], features: Features, most_bytes: int, most_rows: int | None = None
+) -> Iterator[Iterator[pa.Table]]:
+    """Consecutive runs of rows within the limits: at least one run, and one row to a run where any remain.
+
+    Each run must be read to its end before the next is taken.
+    """
+    remaining = (table for table in tables if table.num_rows)
+    ahead = next(remaining, None)
+
+    def run() -> Iterator[pa.Table]:
+        nonlocal ahead
+        nbytes = rows = 0
+        while ahead is not None:
+            count = min(rows_within(ahead, features, most_bytes - nbytes), (most_rows or 2**63) - rows)
+            if rows and not count:
+                return
+            part = ahead.slice(0, max(count, 1))
+            nbytes, rows = nbytes + declared_nbytes(part, features), rows + part.num_rows
+            yield part
+            ahead = ahead.slice(part.num_rows) if part.num_rows < ahead.num_rows else next(remaining, None)
+
+    yield run()
+    while ahead is not None:
+        yield run()
+
+
+def _row_groups(tables: Iterable[pa.Table], features: Features, most_rows: int) -> Iterator[pa.Table]:
+    for run in split_by_size(tables, features, BATCH_BYTES, most_rows):
+        if parts := list(run):
+            yield pa.concat_tables(parts)
+
+
+def _require_writable(features: Features) -> None:
+    for name, feature in features.items():
+        if _has_empty_struct(feature):
+            raise SchemaError(
+                f"Column {name!r} holds a struct without fields, which Parquet cannot store. "
+                f"Remove it, or use cast_column({name!r}, Json())."
+            )
+
+
+def _has_empty_struct(feature: Feature) -> bool:
+    if isinstance(feature, dict):
+        return not feature or any(map(_has_empty_struct, feature.values()))
+    return isinstance(feature, List) and _has_empty_struct(feature.feature)

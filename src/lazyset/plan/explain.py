@@ -1,0 +1,67 @@
+"""A plan as text: the last step first, each with who runs it."""
+
+from collections.abc import Iterator, Mapping
+
+from lazyset.plan import nodes
+from lazyset.plan.nodes import Node
+from lazyset.plan.steps import Call
+
+_WIDTH = 90
+
+
+def explain(root: Node) -> str:
+    lines = list(_lines(root, "", ""))
+    width = max(len(text) for text, _ in lines)
+    return "\n".join(f"{text:{width}}  [{runner}]" for text, runner in lines)
+
+
+def _lines(node: Node, lead: str, indent: str) -> Iterator[tuple[str, str]]:
+    text, runner = _describe(node)
+    # Names and queries are the user's text: control characters in them must not reach a terminal.
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))
+    yield lead + (text if len(text) <= _WIDTH else text[: _WIDTH - 3] + "..."), runner
+    for number, child in enumerate(node.children, 1):
+        last = number == len(node.children)
+        yield from _lines(child, indent + ("`- " if last else "|- "), indent + ("   " if last else "|  "))
+
+
+def _describe(node: Node) -> tuple[str, str]:
+    match node:
+        case nodes.Scan():
+            rows = "" if node.rows is None else f" rows {node.rows.start}:{node.rows.stop}"
+            return f"Scan {node.source.describe()}{rows} {_names(node.names)}", "pyarrow"
+        case nodes.Project():
+            return f"Project {_names(node.names)}", "pyarrow"
+        case nodes.Cast():
+            return f"Cast {node.targets}", "pyarrow"
+        case nodes.Slice():
+            step = f":{node.step}" if node.step != 1 else ""
+            return f"Slice {node.start}:{'' if node.stop is None else node.stop}{step}", "pyarrow"
+        case nodes.Gather():
+            return f"Gather {len(node.indices)} rows", "pyarrow"
+        case nodes.Shard():
+            return f"Shard {node.index} of {node.count}", "pyarrow"
+        case nodes.Shuffle():
+            return f"Shuffle seed {node.seed}", "pyarrow"
+        case nodes.Sort():
+            keys = ", ".join(key.column + " descending" * key.descending for key in node.keys)
+            return f"Sort by {keys}", "Polars"
+        case nodes.Filter():
+            return f"Filter {node.predicate.text}", node.predicate.engine
+        case nodes.WithColumns():
+            engines = " and ".join(dict.fromkeys(expression.engine for expression in node.expressions))
+            return f"WithColumns {', '.join(expression.text for expression in node.expressions)}", engines
+        case nodes.PythonFilter() | nodes.PythonMap():
+            return _call(node.call), "Python"
+        case nodes.Sql():
+            return f"Sql {node.query}", "DuckDB"
+    return type(node).__name__, "pyarrow"
+
+
+def _names(names: Mapping[str, str]) -> str:
+    return f"({', '.join(new if new == old else f'{old} as {new}' for new, old in names.items())})"
+
+
+def _call(call: Call) -> str:
+    batches = f" in batches of {call.batch_size or 'all rows'}" if call.batched else ""
+    return f"{call.verb.capitalize()} {call.name}{batches}"

@@ -1,0 +1,101 @@
+"""The contract between a plan and wherever its rows come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from lazyset.features import Features
+
+
+class Cursor(NamedTuple):
+    """A place in a shard: the number of rows before it, and what lets the format seek there."""
+
+    row: int = 0
+    bookmark: tuple[int, ...] = ()
+
+
+START = Cursor()
+
+
+class Piece(NamedTuple):
+    """Consecutive rows of a shard, in the storage types of `features`."""
+
+    table: pa.Table
+    features: Features
+    cursor: Cursor
+    """Where the first row is. Its bookmark also serves any later row of the piece."""
+
+
+class Segment(NamedTuple):
+    """Rows that can be read without the ones before them, such as a Parquet row group."""
+
+    num_rows: int
+    nbytes: int
+    """An estimate of their decoded size."""
+
+
+class ParquetFiles(NamedTuple):
+    """Local files that an engine may read by itself."""
+
+    paths: list[str]
+    num_rows: list[int]
+    schema: pa.Schema
+
+
+class Source(ABC):
+    """Rows in numbered shards. The same scan gives the same rows every time."""
+
+    features: Features
+    num_shards: int
+
+    decoded: Any = None
+    """Where execution keeps the rows that it has read."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "decoded"}
+
+    @abstractmethod
+    def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
+        """A shard's rows from exactly `start` to its end, in pieces bounded by bytes and never empty."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A few words for `explain()` and for errors."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A name that changes whenever the rows may have."""
+
+    @property
+    def signature(self) -> str:
+        """Like `fingerprint`, but the same for a copy of the data elsewhere, so a saved state can travel."""
+        return self.fingerprint
+
+    @property
+    def segments(self) -> list[list[Segment]] | None:
+        """The segments of each shard, or None for a source that can only be streamed."""
+        return None
+
+    @property
+    def num_rows(self) -> int | None:
+        return None
+
+    @property
+    def row_bytes(self) -> int:
+        """The mean size of a row in the heaviest segment."""
+        return 1
+
+    @property
+    def mapped(self) -> bool:
+        """Whether reading a segment again costs nothing, because it is memory-mapped."""
+        return False
+
+    def parquet_files(self, columns: Sequence[str]) -> ParquetFiles | None:
+        """The files, if they hold `columns` exactly as the features describe them."""
+        return None
+
+    def verify(self) -> None:  # noqa: B027
+        """Raise `SourceChangedError` if the data is no longer what was opened."""

@@ -1,0 +1,84 @@
+"""The parameters of the nodes that run something of the user's: expressions and Python functions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import pyarrow as pa
+
+from lazyset.features import Feature, Features
+
+Engine = Literal["Polars", "DuckDB"]
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """A Polars expression or a SQL one, already checked against the columns it is for."""
+
+    engine: Engine
+    native: Any
+    text: str
+    fingerprint: str
+    reads: tuple[str, ...]
+    outputs: Features
+    row_wise: bool
+    """False when a value depends on other rows, as with `mean`, `shift` and `over ()`."""
+    repeatable: bool
+    """False when evaluating it again may give other values, as with `random()`."""
+
+
+class Presenter(Protocol):
+    """Turns Arrow into what a user asked for with `with_format`."""
+
+    @property
+    def name(self) -> str | None: ...
+
+    @property
+    def tabular(self) -> bool:
+        """Whether rows and batches are tables rather than dicts."""
+
+    def values(self, column: pa.ChunkedArray, feature: Feature) -> list[Any]:
+        """The column's value in each row."""
+
+    def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
+        """The column as it appears in a batch."""
+
+    def rows(self, table: pa.Table, features: Features) -> list[Any]: ...
+
+    def batch(self, table: pa.Table, features: Features) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A user's function, and how `map` or `filter` calls it."""
+
+    verb: Literal["map", "filter"]
+    function: Callable[..., Any]
+    presenter: Presenter
+    site: str
+    """The file and line of the user's call."""
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    input_columns: tuple[str, ...] | None = None
+    with_indices: bool = False
+    with_rank: bool = False
+    batched: bool = False
+    batch_size: int | None = 1000
+    """None makes the whole input one batch."""
+    drop_last_batch: bool = False
+    identity: str = ""
+    """A digest of the function's code and of what it captures."""
+
+    @property
+    def name(self) -> str:
+        function = getattr(self.function, "func", self.function)
+        return str(getattr(function, "__name__", type(function).__name__))
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """How what a `map` function returns becomes columns."""
+
+    remove: tuple[str, ...] = ()
+    features: Features | None = None
+    keep_types: bool = True
+    use_json: bool = True

@@ -1,0 +1,47 @@
+"""Progress bars, which appear only once work has lasted a second."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from lazyset.config import settings
+
+_QUIET_SECONDS = 1.0
+
+
+def disable_progress_bars() -> None:
+    settings.progress_bars = False
+
+
+def enable_progress_bars() -> None:
+    settings.progress_bars = True
+
+
+def are_progress_bars_disabled() -> bool:
+    return not settings.progress_bars
+
+
+def is_progress_bar_enabled() -> bool:
+    return settings.progress_bars
+
+
+@contextmanager
+def progress(description: str, total: int | None, unit: str = " rows") -> Iterator[Callable[[int], None]]:
+    """Give a function to call with each amount of work done."""
+    bar, done, due = None, 0, time.monotonic() + _QUIET_SECONDS
+
+    def advance(amount: int) -> None:
+        nonlocal bar, done
+        done += amount
+        if bar is not None:
+            bar.update(amount)
+        elif settings.progress_bars and time.monotonic() >= due:
+            from tqdm.auto import tqdm
+
+            bar = tqdm(desc=description, total=total, initial=done, unit=unit, unit_scale=True)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()
