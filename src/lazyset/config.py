@@ -48,6 +48,9 @@ class Settings:
 
     progress_bars: bool = field(default_factory=lambda: not _flag("HF_DATASETS_DISABLE_PROGRESS_BARS", False))
 
+    concurrency: int = 1000
+    """How many calls of an async function may be under way at once."""
+
     optimize: bool = True
     """Whether plans are rewritten. Turning this off changes speed, never rows."""
 

@@ -26,9 +26,11 @@ def is_progress_bar_enabled() -> bool:
 
 
 @contextmanager
-def progress(description: str, total: int | None, unit: str = " rows") -> Iterator[Callable[[int], None]]:
+def progress(
+    description: str, total: int | None, unit: str = " rows", *, done: int = 0
+) -> Iterator[Callable[[int], None]]:
     """Give a function to call with each amount of work done."""
-    bar, done, due = None, 0, time.monotonic() + _QUIET_SECONDS
+    bar, due = None, time.monotonic() + _QUIET_SECONDS
 
     def advance(amount: int) -> None:
         nonlocal bar, done

@@ -19,6 +19,12 @@ def single_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
 
 
+def from_numbers(numbers: np.ndarray) -> pa.Array:
+    """A view of a flat array of integers or floats. `pyarrow.array` is slower, and imports pandas."""
+    data = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data], 0)
+
+
 def null_mask(array: pa.Array) -> pa.BooleanArray | None:
     return array.is_null() if array.null_count else None
 
@@ -40,7 +46,7 @@ def offsets_of(lengths: Integers | Sequence[int]) -> Integers:
 
 
 def make_list(lengths: Integers, items: pa.Array, mask: pa.BooleanArray | None) -> pa.Array:
-    return pa.LargeListArray.from_arrays(offsets_of(lengths), items, mask=mask)
+    return pa.LargeListArray.from_arrays(from_numbers(offsets_of(lengths)), items, mask=mask)
 
 
 def make_fixed_list(lengths: Integers, items: pa.Array, mask: pa.BooleanArray | None, size: int) -> pa.Array:
@@ -90,7 +96,7 @@ def slice_table(table: pa.Table, start: int, stop: int) -> pa.Table:
 
 def take_rows(table: pa.Table, rows: Integers) -> pa.Table:
     """Rows of a table that is small enough to copy."""
-    return table.take(rows) if table.num_columns else make_table({}, len(rows))
+    return table.take(from_numbers(rows)) if table.num_columns else make_table({}, len(rows))
 
 
 def concat_tables(tables: Sequence[pa.Table]) -> pa.Table:

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
+from lazyset.errors import SchemaError
 from lazyset.features.cast import MISFITS, cast_array
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.dtypes import is_number
-from lazyset.features.types import NULL, Feature, Json, List, Map, Value, storage_type
+from lazyset.features.schema import Features
+from lazyset.features.types import NULL, Feature, Json, List, Map, Value, feature_of, storage_type
 
 
 def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
@@ -49,6 +51,30 @@ def fill_nulls(known: Feature, found: Feature) -> Feature:
     if isinstance(known, dict) and isinstance(found, dict):
         return {key: fill_nulls(member, found.get(key, NULL)) for key, member in known.items()}
     return known
+
+
+def aligned(parts: Iterable[Features]) -> Features:
+    """The columns of all the parts. Where two have one, its types may differ only by nulls and offset widths."""
+    united = Features()
+    for place, features in enumerate(parts):
+        for name, feature in features.items():
+            known = united[name] = fill_nulls(united.get(name, NULL), feature)
+            own = fill_nulls(feature, known)
+            if _narrow(own) != _narrow(known):
+                raise SchemaError(
+                    f"Column {name!r} is {feature} in dataset {place}, but {known} in an earlier one. "
+                    "Give it one type with cast_column."
+                )
+    return united
+
+
+def _narrow(feature: Feature) -> Feature:
+    match feature:
+        case dict():
+            return {name: _narrow(member) for name, member in feature.items()}
+        case List():
+            return List(_narrow(feature.feature), feature.length)
+    return feature_of(feature.pa_type) if isinstance(feature, Value) else feature
 
 
 def holds(feature: Feature, parts: Iterable[pa.Array]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from lazyset.plan import nodes
+from lazyset.plan import nodes, stream_nodes
 from lazyset.plan.nodes import Node
 from lazyset.plan.steps import Call
 
@@ -16,7 +16,7 @@ def explain(root: Node) -> str:
 
 
 def _lines(node: Node, lead: str, indent: str) -> Iterator[tuple[str, str]]:
-    text, runner = _describe(node)
+    text, runner = describe_node(node)
     # Names and queries are the user's text: control characters in them must not reach a terminal.
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))
     yield lead + (text if len(text) <= _WIDTH else text[: _WIDTH - 3] + "..."), runner
@@ -25,7 +25,8 @@ def _lines(node: Node, lead: str, indent: str) -> Iterator[tuple[str, str]]:
         yield from _lines(child, indent + ("`- " if last else "|- "), indent + ("   " if last else "|  "))
 
 
-def _describe(node: Node) -> tuple[str, str]:
+def describe_node(node: Node) -> tuple[str, str]:
+    """What a step does, and who runs it."""
     match node:
         case nodes.Scan():
             rows = "" if node.rows is None else f" rows {node.rows.start}:{node.rows.stop}"
@@ -53,6 +54,8 @@ def _describe(node: Node) -> tuple[str, str]:
             return f"WithColumns {', '.join(expression.text for expression in node.expressions)}", engines
         case nodes.PythonFilter() | nodes.PythonMap():
             return _call(node.call), "Python"
+        case stream_nodes.EditColumns():
+            return f"Project {', '.join(node.mentioned)}", "Python"
         case nodes.Sql():
             return f"Sql {node.query}", "DuckDB"
     return type(node).__name__, "pyarrow"

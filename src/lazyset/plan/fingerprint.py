@@ -32,6 +32,25 @@ def fingerprint(node: Node) -> str:
     return _known[node]
 
 
+def portable_parameters(node: Node) -> list[object]:
+    """What a node itself does, in terms that another machine shares. A function's code is left out."""
+    values = [getattr(node, field.name) for field in dataclasses.fields(node) if field.name not in ("child", "parts")]
+    return [type(node).__name__, *map(_portable, values)]
+
+
+def _portable(value: object) -> object:
+    match value:
+        case Source():
+            return value.signature
+        case Expression():
+            return value.text
+        case Call():
+            return _fields(value, "function", "presenter", "site", "kwargs", "identity")
+        case tuple():
+            return [_portable(item) for item in value]
+    return describe(value)
+
+
 def _fields(record: Any, *ignored: str) -> list[object]:
     names = [field.name for field in dataclasses.fields(record) if field.name not in ignored]
     return [describe(getattr(record, name)) for name in names]

@@ -25,6 +25,9 @@ class Work(Protocol):
     @property
     def provisional(self) -> bool: ...
 
+    @property
+    def finished(self) -> bool: ...
+
 
 class Memo:
     """Where execution keeps a node's result.
@@ -77,6 +80,13 @@ class Node:
 
     def _features(self) -> Features:
         raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Worked(Node):
+    """A step whose result takes work, and is kept."""
+
+    memo: Memo = field(default_factory=Memo, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,10 +190,8 @@ class Gather(Selection):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ComputedSelection(Selection):
+class ComputedSelection(Selection, Worked):
     """A selection whose row numbers take work to find."""
-
-    memo: Memo = field(default_factory=Memo, kw_only=True)
 
     @property
     def num_rows(self) -> int | None:
@@ -247,11 +255,10 @@ class PythonFilter(ComputedSelection):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WithColumns(Unary):
+class WithColumns(Unary, Worked):
     """Adds or replaces columns. Every expression sees the child's columns, not the others' results."""
 
     expressions: tuple[Expression, ...]
-    memo: Memo = field(default_factory=Memo, kw_only=True)
 
     def __post_init__(self) -> None:
         _require_distinct([name for expression in self.expressions for name in expression.outputs])
@@ -269,12 +276,11 @@ class WithColumns(Unary):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PythonMap(Unary):
+class PythonMap(Unary, Worked):
     """Its columns and types are whatever its function has returned so far."""
 
     call: Call
     outputs: Outputs
-    memo: Memo = field(default_factory=Memo, kw_only=True)
 
     @property
     def num_rows(self) -> int | None:
@@ -336,14 +342,13 @@ class Zip(Combination):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sql(Combination):
+class Sql(Combination, Worked):
     """A query over its parts, which it knows by the names in `tables`."""
 
     tables: tuple[str, ...]
     query: str
     params: Any
     outputs: Features
-    memo: Memo = field(default_factory=Memo, kw_only=True)
 
     @property
     def num_rows(self) -> int | None:
@@ -356,15 +361,14 @@ class Sql(Combination):
 def walk(root: Node) -> Iterator[Node]:
     """Every node once, each after its children."""
     seen: set[Node] = set()
-
-    def visit(node: Node) -> Iterator[Node]:
-        if node not in seen:
-            seen.add(node)
-            for child in node.children:
-                yield from visit(child)
+    pending = [(root, False)]
+    while pending:
+        node, expanded = pending.pop()
+        if expanded:
             yield node
-
-    return visit(root)
+        elif node not in seen:
+            seen.add(node)
+            pending += [(node, True), *((child, False) for child in reversed(node.children))]
 
 
 def sources(root: Node) -> list[Source]:

@@ -9,9 +9,28 @@ from lazyset.plan.nodes import Gather, Node, Shard, Shuffle, Slice
 
 Positions: TypeAlias = range | Integers
 
+ENDLESS = 2**63 - 1
+"""More rows than any dataset has."""
+
 
 def as_array(rows: Positions) -> Integers:
     return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64) if isinstance(rows, range) else rows
+
+
+def is_run(rows: Positions) -> bool:
+    """Whether the rows are known to be consecutive."""
+    return len(rows) == 1 or (isinstance(rows, range) and rows.step == 1)
+
+
+def is_ascending(rows: Positions) -> bool:
+    return rows.step > 0 if isinstance(rows, range) else bool((rows[1:] >= rows[:-1]).all())
+
+
+def highest(rows: Positions) -> int:
+    """The largest row number, or -1 if there is none."""
+    if not len(rows):
+        return -1
+    return max(rows[0], rows[-1]) if isinstance(rows, range) else int(rows.max())
 
 
 def compose(outer: Positions, inner: Positions) -> Positions:

@@ -1,6 +1,6 @@
 """The parameters of the nodes that run something of the user's: expressions and Python functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -19,12 +19,17 @@ class Expression:
     native: Any
     text: str
     fingerprint: str
-    reads: tuple[str, ...]
+    inputs: Features
+    """The columns that it reads."""
     outputs: Features
     row_wise: bool
     """False when a value depends on other rows, as with `mean`, `shift` and `over ()`."""
     repeatable: bool
     """False when evaluating it again may give other values, as with `random()`."""
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(self.inputs)
 
 
 class Presenter(Protocol):
@@ -46,6 +51,12 @@ class Presenter(Protocol):
     def rows(self, table: pa.Table, features: Features) -> list[Any]: ...
 
     def batch(self, table: pa.Table, features: Features) -> Any: ...
+
+    def loose_value(self, value: Any) -> Any:
+        """A value that a stream's function returned, and that so never was Arrow."""
+
+    def loose_column(self, values: Sequence[Any]) -> Any:
+        """Such values as they appear in a batch."""
 
 
 @dataclass(frozen=True, eq=False)

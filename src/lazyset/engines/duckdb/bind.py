@@ -44,7 +44,7 @@ def bind(native: str, name: str | None, features: Features, *, predicate: bool =
             text,
             text if predicate else f"{text} as {name or alias}",
             digest(text, name or alias),
-            tuple(reads),
+            pick(features, reads),
             Features(),
             row_wise=not parsed.has("WINDOW", "SUBQUERY"),
             repeatable=_is_repeatable(parsed),

@@ -8,6 +8,7 @@ from lazyset.engines.polars.fork_safety import run_safely
 from lazyset.engines.polars.frames import empty_frame, translated_errors
 from lazyset.errors import QueryError, require_columns
 from lazyset.features import Features
+from lazyset.features.schema import pick
 from lazyset.features.types import feature_of
 from lazyset.plan.fingerprint import digest
 from lazyset.plan.steps import Expression
@@ -26,7 +27,8 @@ def _bind(native: pl.Expr, features: Features, predicate: bool) -> Expression:
     require_columns(roots, features)
     # A constant reads a column all the same, so that Polars knows how many rows there are.
     reads = tuple(features) if uses_selectors(native) else tuple(roots or list(features)[:1])
-    frame = empty_frame(Features({name: features[name] for name in reads})).lazy()
+    inputs = pick(features, reads)
+    frame = empty_frame(inputs).lazy()
     with translated_errors():
         schema = frame.select(native).collect_schema()
         if predicate and schema.dtypes() != [pl.Boolean]:
@@ -38,7 +40,7 @@ def _bind(native: pl.Expr, features: Features, predicate: bool) -> Expression:
         outputs = Features(dict.fromkeys(outputs, features[roots[0]]))
     text = " ".join(str(native).split())
     repeatable = not any(word in text for word in ("python_udf", "sample", "shuffle"))
-    return Expression("Polars", native, text, _fingerprint(native), reads, outputs, row_wise, repeatable)
+    return Expression("Polars", native, text, _fingerprint(native), inputs, outputs, row_wise, repeatable)
 
 
 def _is_row_wise(frame: pl.LazyFrame, native: pl.Expr) -> bool:

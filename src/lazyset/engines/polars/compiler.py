@@ -11,7 +11,7 @@ from lazyset.plan import nodes
 from lazyset.plan.nodes import Node
 from lazyset.plan.steps import Expression
 
-ROW = "\0row"
+ROW = "lazyset row number"
 _SPARSE = 16
 
 

@@ -4,9 +4,9 @@ Slice(Shuffle(x), 0, 10)  ->  Gather(x, the permutation's first ten)
 """
 
 from lazyset.plan.nodes import Gather, Node, Shard, Shuffle, Slice
-from lazyset.plan.positions import compose, positions_given_length, select
+from lazyset.plan.positions import ENDLESS, compose, positions_given_length, select
 
-_ENDLESS = range(2**63 - 1)
+_ENDLESS = range(ENDLESS)
 
 
 def compose_selections(node: Node) -> Node | None:

@@ -1,0 +1,67 @@
+"""Checks and conversions that several methods apply to their arguments."""
+
+import operator
+import os
+import sys
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from lazyset.features.arrays import Integers
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def names_of(columns: str | Iterable[str] | None) -> tuple[str, ...]:
+    return () if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
+
+
+def at_least(least: int, name: str, value: Any) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}.") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}.")
+    return number
+
+
+def shard_index(count: int, index: int, name: str = "index") -> int:
+    if not 0 <= at_least(-sys.maxsize, name, index) < count:
+        raise ValueError(f"{name} must be from 0 to {count - 1}, not {index}.")
+    return operator.index(index)
+
+
+def integers_of(indices: Iterable[Any]) -> Integers:
+    """A copy, so that later edits to the user's own array change nothing."""
+    array = np.array(indices if isinstance(indices, list | tuple) or hasattr(indices, "__array__") else list(indices))
+    if array.size and array.dtype.kind == "O" and all(isinstance(index, int) for index in array.flat):
+        array = np.array([max(-sys.maxsize, min(index, sys.maxsize)) for index in array.flat])
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        hint = " For a mask, use np.flatnonzero(mask)." if array.dtype == bool else ""
+        raise TypeError(f"Row numbers must be a flat list of integers, not {array.ndim}-D {array.dtype}.{hint}")
+    return (np.minimum(array, sys.maxsize) if array.dtype == np.uint64 else array).astype(np.int64, copy=False)
+
+
+def seed_from_global_state() -> int:
+    """As in `datasets`, so that `np.random.seed` decides an unseeded shuffle."""
+    state: Any = np.random.get_state()
+    seed = int(state[1][state[2] if state[2] < len(state[1]) else 0])
+    np.random.random()
+    return seed
+
+
+def use_json(on_mixed_types: str | None) -> bool:
+    if on_mixed_types not in (None, "use_json"):
+        raise ValueError(f"on_mixed_types must be 'use_json' or None, not {on_mixed_types!r}.")
+    return on_mixed_types is not None
+
+
+def call_site() -> str:
+    """The file and line from which the user called lazyset."""
+    frame: FrameType = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,16 @@
+"""`Dataset`, put together from a class for each topic."""
+
+from lazyset.api.dataset.constructing import Constructing
+from lazyset.api.dataset.exporting import Exporting
+from lazyset.api.dataset.querying import Querying
+from lazyset.api.dataset.reading import Reading
+from lazyset.api.dataset.selecting import Selecting
+from lazyset.api.dataset.transforming import Transforming
+
+
+class Dataset(Constructing, Reading, Selecting, Transforming, Querying, Exporting):
+    """Numbered rows, described by a plan. A method returns a new dataset, and rows are computed when they are read.
+
+    >>> Dataset.from_dict({"n": [3, 1, 2]}).filter("n > 1").sort("n")[:]
+    {'n': [2, 3]}
+    """

@@ -1,0 +1,146 @@
+"""A dataset's state, its shape and its format."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Self
+
+from lazyset.api.arguments import names_of
+from lazyset.api.info import DatasetInfo
+from lazyset.api.view import View
+from lazyset.errors import require_columns
+from lazyset.execution.access import access, is_pending, settle
+from lazyset.execution.compaction import kept_shallow
+from lazyset.execution.forking import prepare_at_fork
+from lazyset.features import Features
+from lazyset.formatting import Format
+from lazyset.plan.fingerprint import fingerprint
+from lazyset.plan.nodes import Node, Slice
+from lazyset.plan.optimize import optimize
+
+
+class Indexed(View):
+    def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
+        # As in `datasets`, where a table without columns has no rows.
+        plan = kept_shallow(optimize(plan if plan.columns else Slice(plan, 0, 0)))
+        super()._start(plan, info, split, format)
+        if is_pending(plan):
+            prepare_at_fork(self, plan)
+
+    def _derive(self, plan: Node, fingerprint: str | None = None, renamed: Mapping[str, str] | None = None) -> Self:
+        derived = super()._derive(plan, None, renamed)
+        if fingerprint is not None:
+            derived._fingerprint = fingerprint
+        return derived
+
+    def _final_features(self) -> Features:
+        return settle(self._plan).features
+
+    def _frozen(self) -> tuple[Self, str]:
+        """For a function that captures this dataset."""
+        return copy.copy(self), f"{self._fingerprint} {self._format.type} {self._format.columns}"
+
+    def __copy__(self) -> Self:
+        return self._derive(self._plan, vars(self).get("_fingerprint"))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._of(self._plan, self._info.copy(), self._split, self._format)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Deferred work is finished first, so that no process repeats it. Files are named, not copied."""
+        return type(self)._of, (access.resolve_all(self._plan), self._info, self._split, self._format)
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self._plan)
+
+    @cached_property
+    def features(self) -> Features:
+        """The columns and their types. It finishes a deferred `map`, whose later rows could widen them."""
+        return (self._final_features() if self._plan.provisional else self._plan.features).copy()
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self._plan.columns)
+
+    @property
+    def num_columns(self) -> int:
+        return len(self._plan.columns)
+
+    @cached_property
+    def num_rows(self) -> int:
+        """It finishes a deferred filter, and a batched map that may change the number."""
+        return access.count(self._plan)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.num_rows, self.num_columns
+
+    def __len__(self) -> int:
+        return self.num_rows
+
+    def __bool__(self) -> bool:
+        return access.reach(self._plan, 1) > 0
+
+    def __repr__(self) -> str:
+        return f"Dataset({{\n    features: {self.column_names},\n    num_rows: {self.num_rows}\n}})"
+
+    @property
+    def format(self) -> dict[str, Any]:
+        own = self._format
+        return {
+            "type": own.type,
+            "format_kwargs": dict(own.options),
+            "columns": self.column_names if own.columns is None else list(own.columns),
+            "output_all_columns": own.others_too,
+        }
+
+    def set_format(
+        self,
+        type: str | None = None,
+        columns: str | Iterable[str] | None = None,
+        output_all_columns: bool = False,
+        **format_kwargs: Any,
+    ) -> None:
+        """Choose, in place, what reading returns and which columns it shows. The stored rows do not change."""
+        require_columns(names_of(columns), self._plan.columns)
+        options = format_kwargs.pop("format_kwargs", {}) | format_kwargs
+        self._set_format(
+            Format.named(type, options, None if columns is None else names_of(columns), output_all_columns)
+        )
+
+    def reset_format(self) -> None:
+        self._set_format(Format())
+
+    def with_format(
+        self,
+        type: str | None = None,
+        columns: str | Iterable[str] | None = None,
+        output_all_columns: bool = False,
+        **format_kwargs: Any,
+    ) -> Self:
+        """Like `set_format`, on a new dataset."""
+        formatted = copy.copy(self)
+        formatted.set_format(type, columns, output_all_columns, **format_kwargs)
+        return formatted
+
+    @contextmanager
+    def formatted_as(
+        self,
+        type: str | None = None,
+        columns: str | Iterable[str] | None = None,
+        output_all_columns: bool = False,
+        **format_kwargs: Any,
+    ) -> Iterator[None]:
+        """Like `set_format`, until the block ends."""
+        before = self._format
+        self.set_format(type, columns, output_all_columns, **format_kwargs)
+        try:
+            yield
+        finally:
+            self._set_format(before)
+
+    def _set_format(self, format: Format) -> None:
+        self._format = format
+        vars(self).pop("_read_row", None)

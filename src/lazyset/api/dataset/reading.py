@@ -1,0 +1,80 @@
+"""Indexing and iterating."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from lazyset.api.arguments import at_least, integers_of
+from lazyset.api.column import Column
+from lazyset.api.dataset.base import Indexed
+from lazyset.errors import require_columns
+from lazyset.execution.access import access, is_pending
+from lazyset.execution.bounds import checked_rows, sliced_rows
+from lazyset.execution.single_rows import python_row_reader
+from lazyset.features.arrays import slice_table
+from lazyset.plan.positions import Positions
+
+_WINDOW_BYTES = 4 << 20
+_ROWS_AT_ONCE = 512
+
+
+class Reading(Indexed):
+    _read_row: Callable[[int], Any] | None = None
+
+    def __getitem__(self, key: int | slice | str | Iterable[int]) -> Any:
+        """A row for a number, a batch for a slice or several numbers, and a lazy column for a name."""
+        if type(key) is int and self._read_row is not None and 0 <= key < self.num_rows:
+            return self._read_row(key)
+        if isinstance(key, str):
+            return self._column(key)
+        if isinstance(key, slice):
+            return self._batch(sliced_rows(self._plan, key))
+        if isinstance(key, Iterable) and getattr(key, "ndim", 1) > 0:
+            return self._batch(self._positions(key))
+        if isinstance(key, bool | np.bool_) or not isinstance(key, SupportsIndex):
+            raise TypeError(f"Index a dataset by row number, slice, list of numbers or column name, not by {key!r}.")
+        return self._row(operator.index(key))
+
+    def __getitems__(self, keys: Iterable[int]) -> list[Any]:
+        """Several rows in one read, which is how a torch DataLoader asks."""
+        table = access.fetch(self._plan, self._shown(), self._positions(keys))
+        return self._format.rows(table, self._plan.features)
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(self._batches(_ROWS_AT_ONCE, self._format.rows, whole=False))
+
+    def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
+        """Batches in order."""
+        size = at_least(1, "batch_size", batch_size)
+        return self._batches(size, self._format.batch, whole=True, least=size if drop_last_batch else 1)
+
+    def _batches(self, size: int, present: Callable[..., Any], *, whole: bool, least: int = 1) -> Iterator[Any]:
+        plan = self._plan
+        for window in access.windows(plan, self._shown(), size if whole else 1, _WINDOW_BYTES):
+            features = plan.features
+            for start in range(0, window.num_rows - least + 1, size):
+                yield present(slice_table(window, start, start + size), features)
+
+    def _shown(self) -> list[str]:
+        return self._format.shown(self._plan.columns)
+
+    def _row(self, number: int) -> Any:
+        [row] = self._positions(range(number, number + 1))
+        if self._read_row is None and self._format.type is None and not is_pending(self._plan):
+            self._read_row = python_row_reader(self._plan, self._shown())
+        return self._read_row(int(row)) if self._read_row else self.__getitems__(range(row, row + 1))[0]
+
+    def _batch(self, rows: Positions) -> Any:
+        table = access.fetch(self._plan, self._shown(), rows)
+        return self._format.batch(table, self._plan.features)
+
+    def _column(self, name: str) -> Any:
+        require_columns([name], self._plan.columns)
+        column = Column(self._plan, name, self._format.presenter_of(name))
+        return column[:] if self._format.presenter_of(name).tabular else column
+
+    def _positions(self, indices: Iterable[int]) -> Positions:
+        return checked_rows(self._plan, indices if isinstance(indices, range) else integers_of(indices))

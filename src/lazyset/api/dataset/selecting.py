@@ -1,0 +1,157 @@
+"""Choosing and ordering rows. None of these copies a row.
+
+`keep_in_memory`, `load_from_cache_file`, `writer_batch_size` and the `*_cache_file_name` arguments are needless
+here: row numbers are kept in memory and never written.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from typing import Self
+
+import numpy as np
+
+from lazyset.api.arguments import at_least, integers_of, names_of, seed_from_global_state, shard_index
+from lazyset.api.dataset.base import Indexed
+from lazyset.api.dicts import DatasetDict
+from lazyset.errors import require_columns
+from lazyset.execution.access import access
+from lazyset.execution.bounds import checked_rows
+from lazyset.features import ClassLabel
+from lazyset.features.arrays import Integers
+from lazyset.plan.draws import stratified_split
+from lazyset.plan.nodes import Shard, Shuffle, Slice, Sort, SortKey
+from lazyset.plan.positions import Positions, select
+
+_NULLS_LAST = {"at_end": True, "last": True, "at_start": False, "first": False}
+
+
+class Selecting(Indexed):
+    def select(
+        self,
+        indices: Iterable[int],
+        keep_in_memory: bool = False,
+        indices_cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+        new_fingerprint: str | None = None,
+    ) -> Self:
+        """The rows with these numbers, in this order. A `range` costs nothing, whatever its length."""
+        rows = checked_rows(self._plan, indices if isinstance(indices, range) else integers_of(indices))
+        return self._derive(select(self._plan, rows), new_fingerprint)
+
+    def shard(
+        self,
+        num_shards: int,
+        index: int,
+        contiguous: bool = True,
+        keep_in_memory: bool = False,
+        indices_cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+    ) -> Self:
+        """One of `num_shards` consecutive parts, which concatenate to the whole, or else every `num_shards`-th row."""
+        count = at_least(1, "num_shards", num_shards)
+        index = shard_index(count, index)
+        return self._derive(Shard(self._plan, count, index) if contiguous else Slice(self._plan, index, None, count))
+
+    def shuffle(
+        self,
+        seed: int | None = None,
+        generator: np.random.Generator | None = None,
+        keep_in_memory: bool = False,
+        load_from_cache_file: bool | None = None,
+        indices_cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+        new_fingerprint: str | None = None,
+    ) -> Self:
+        """The rows in random order: for a given seed, the order that `datasets` gives."""
+        if generator is None:
+            seed = seed_from_global_state() if seed is None else at_least(0, "seed", seed)
+            return self._derive(Shuffle(self._plan, seed), new_fingerprint)
+        return self._derive(select(self._plan, _generator(seed, generator).permutation(len(self))), new_fingerprint)
+
+    def sort(
+        self,
+        column_names: str | Sequence[str],
+        reverse: bool | Sequence[bool] = False,
+        null_placement: str = "at_end",
+        keep_in_memory: bool = False,
+        load_from_cache_file: bool | None = None,
+        indices_cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+        new_fingerprint: str | None = None,
+    ) -> Self:
+        """A stable sort, which reads only its keys. Nulls, with NaN beside them, stay put when it is reversed."""
+        names = names_of(column_names)
+        directions = list(reverse) if isinstance(reverse, Iterable) else [reverse] * len(names)
+        if not names or len(directions) != len(names):
+            raise ValueError(f"Give sort at least one column, and one `reverse` for all or for each of {list(names)}.")
+        if null_placement not in _NULLS_LAST:
+            raise ValueError(f"null_placement must be 'at_start' or 'at_end', not {null_placement!r}.")
+        keys = tuple(SortKey(name, bool(descending)) for name, descending in zip(names, directions, strict=True))
+        return self._derive(Sort(self._plan, keys, _NULLS_LAST[null_placement]), new_fingerprint)
+
+    def train_test_split(
+        self,
+        test_size: float | None = None,
+        train_size: float | None = None,
+        shuffle: bool = True,
+        stratify_by_column: str | None = None,
+        seed: int | None = None,
+        generator: np.random.Generator | None = None,
+        keep_in_memory: bool = False,
+        load_from_cache_file: bool | None = None,
+        train_indices_cache_file_name: str | None = None,
+        test_indices_cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+        train_new_fingerprint: str | None = None,
+        test_new_fingerprint: str | None = None,
+    ) -> DatasetDict:
+        """Disjoint `train` and `test` rows. A size is a count or a fraction, and the test size defaults to 0.25."""
+        train, test = _split_sizes(len(self), train_size, test_size) if self else (0, 0)
+        sides: tuple[Positions, Positions]
+        if not shuffle and stratify_by_column is not None:
+            raise ValueError("stratify_by_column needs shuffle=True.")
+        if not shuffle or not self:
+            sides = range(train), range(train, train + test)
+        elif stratify_by_column is not None:
+            sides = stratified_split(self._labels(stratify_by_column), train, test, _generator(seed, generator))
+        else:
+            order = _generator(seed, generator).permutation(len(self))
+            sides = order[test : test + train], order[:test]
+        return DatasetDict(
+            train=self._derive(select(self._plan, sides[0]), train_new_fingerprint),
+            test=self._derive(select(self._plan, sides[1]), test_new_fingerprint),
+        )
+
+    def _labels(self, name: str) -> Integers:
+        require_columns([name], self._plan.columns)
+        column = access.fetch(self._plan, [name], range(len(self))).column(0)
+        if not isinstance(self._plan.features[name], ClassLabel):
+            raise ValueError(f"Only a ClassLabel column can stratify. Call class_encode_column({name!r}) first.")
+        return column.fill_null(-2).to_numpy()
+
+
+def _generator(seed: int | None, generator: np.random.Generator | None) -> np.random.Generator:
+    if generator is None:
+        return np.random.default_rng(seed_from_global_state() if seed is None else seed)
+    if seed is not None or not isinstance(generator, np.random.Generator):
+        raise ValueError("Give either a seed or a numpy.random.Generator, not both or anything else.")
+    return generator
+
+
+def _split_sizes(total: int, train_size: float | None, test_size: float | None) -> tuple[int, int]:
+    if train_size is None and test_size is None:
+        test_size = 0.25
+    for name, size in (("train_size", train_size), ("test_size", test_size)):
+        limit = total if isinstance(size, Integral) else 1
+        if size is not None and not (isinstance(size, Real) and 0 < size < limit):
+            raise ValueError(f"{name} is {size!r}. Give a fraction between 0 and 1, or a count from 1 to {total - 1}.")
+    train, test = (
+        None if size is None else int(size) if isinstance(size, Integral) else rounded(size * total)
+        for size, rounded in ((train_size, math.floor), (test_size, math.ceil))
+    )
+    train = total - (test or 0) if train is None else train
+    test = total - train if test is None else test
+    if train + test > total or not train:
+        raise ValueError(f"{total} rows cannot give {train} for training and {test} for testing. Change the sizes.")
+    return train, test

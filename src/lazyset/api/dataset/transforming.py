@@ -1,0 +1,180 @@
+"""Changing values: functions, casts and labels.
+
+`keep_in_memory`, `disable_nullable` and `suffix_template` are needless here: results stay in memory until the
+budget is reached, every column may hold nulls, and workers write no files of their own.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from lazyset import engines
+from lazyset.api.arguments import at_least, names_of, use_json
+from lazyset.api.dataset.base import Indexed
+from lazyset.config import settings
+from lazyset.errors import ColumnError, require_columns
+from lazyset.execution.access import access
+from lazyset.execution.compaction import materialized
+from lazyset.execution.functions.named_result import run_into_file
+from lazyset.execution.functions.start import Schedule, Start
+from lazyset.execution.labels import encoded_as_classes
+from lazyset.execution.work.base import rows_per_batch
+from lazyset.features import Feature, Features, Value
+from lazyset.plan.nodes import Node, Project
+from lazyset.plan.steps import Call, Outputs
+
+_CHECKED_ROWS = 1000
+
+
+class Transforming(Indexed):
+    def map(
+        self,
+        function: Callable[..., Any] | None = None,
+        with_indices: bool = False,
+        with_rank: bool = False,
+        input_columns: str | Iterable[str] | None = None,
+        batched: bool = False,
+        batch_size: int | None = 1000,
+        drop_last_batch: bool = False,
+        remove_columns: str | Iterable[str] | None = None,
+        keep_in_memory: bool = False,
+        load_from_cache_file: bool | None = None,
+        cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+        features: Mapping[str, Feature] | None = None,
+        disable_nullable: bool = False,
+        fn_kwargs: Mapping[str, Any] | None = None,
+        num_proc: int | None = None,
+        suffix_template: str = "_{rank:05d}_of_{num_proc:05d}",
+        new_fingerprint: str | None = None,
+        desc: str | None = None,
+        try_original_type: bool | None = True,
+        on_mixed_types: str | None = "use_json",
+        *,
+        lazy: bool | None = None,
+    ) -> Self:
+        """Add or replace columns with what `function` returns for each row, or each batch. Order is kept.
+
+        The first `writer_batch_size` rows run now. The others run once, when they are read, on a frozen copy of
+        the function, unless that could be noticed or `lazy=False`. Columns that it leaves alone are not copied.
+
+        >>> ds.map(lambda row: {"size": len(row["text"])})
+        """
+        flags = {"with_indices": with_indices, "with_rank": with_rank, "drop_last_batch": drop_last_batch}
+        call = self._call("map", function, input_columns, fn_kwargs, batch_size, batched=batched, **flags)
+        require_columns(removed := names_of(remove_columns), self._plan.columns)
+        declared = None if features is None else Features(features).copy()
+        outputs = Outputs(removed, declared, bool(try_original_type), use_json(on_mixed_types))
+        schedule = _schedule(lazy, num_proc, writer_batch_size, desc or "Map")
+        return self._run(call, outputs, schedule, cache_file_name, load_from_cache_file, new_fingerprint)
+
+    def filter(
+        self,
+        function: Any = None,
+        with_indices: bool = False,
+        with_rank: bool = False,
+        input_columns: str | Iterable[str] | None = None,
+        batched: bool = False,
+        batch_size: int | None = 1000,
+        keep_in_memory: bool = False,
+        load_from_cache_file: bool | None = None,
+        cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+        fn_kwargs: Mapping[str, Any] | None = None,
+        num_proc: int | None = None,
+        suffix_template: str = "_{rank:05d}_of_{num_proc:05d}",
+        new_fingerprint: str | None = None,
+        desc: str | None = None,
+        *,
+        lazy: bool | None = None,
+    ) -> Self:
+        """The rows for which a function, a Polars expression or SQL text is true, in order.
+
+        A function runs as in `map`. An expression runs on all cores when rows are read, and null counts as false.
+
+        >>> ds.filter("score > 0.5")
+        """
+        flags = {"with_indices": with_indices, "with_rank": with_rank, "batched": batched}
+        if engines.is_expression(function):
+            others = {"input_columns": input_columns, "fn_kwargs": fn_kwargs, "cache_file_name": cache_file_name}
+            filtered = self._filter_by_expression(function, new_fingerprint, **flags, **others)
+            if lazy is False:
+                len(filtered)
+            return filtered
+        call = self._call("filter", function, input_columns, fn_kwargs, batch_size, **flags)
+        schedule = _schedule(lazy, num_proc, writer_batch_size, desc or "Filter")
+        return self._run(call, None, schedule, cache_file_name, load_from_cache_file, new_fingerprint)
+
+    def cast(
+        self,
+        features: Mapping[str, Feature],
+        batch_size: int | None = 1000,
+        keep_in_memory: bool = False,
+        load_from_cache_file: bool | None = None,
+        cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+        num_proc: int | None = None,
+    ) -> Self:
+        """Every column as its feature in `features`, in that order. The other arguments are needless here.
+
+        The first rows are checked now and the others as they are read. A value that does not fit is a `CastError`.
+        """
+        require_columns(features, self._plan.columns)
+        if absent := [name for name in self._plan.columns if name not in features]:
+            raise ColumnError(f"cast needs a feature for every column, but got none for {absent}. Or use cast_column.")
+        return self._derive(Project.keeping(self._checked_cast(features), list(features)))
+
+    def cast_column(self, column: str, feature: Feature, new_fingerprint: str | None = None) -> Self:
+        """Like `cast`, for one column."""
+        require_columns([column], self._plan.columns)
+        return self._derive(self._checked_cast({column: feature}), new_fingerprint)
+
+    def class_encode_column(self, column: str, include_nulls: bool = False) -> Self:
+        """The column as a `ClassLabel`, whose names are its distinct values sorted as text. It reads the column."""
+        require_columns([column], self._plan.columns)
+        if not isinstance(feature := self._final_features()[column], Value):
+            raise ValueError(f"Only a column of plain values can become classes, and {column!r} is {feature}.")
+        return self._derive(encoded_as_classes(self._plan, column, include_nulls))
+
+    def flatten_indices(
+        self,
+        keep_in_memory: bool = False,
+        cache_file_name: str | None = None,
+        writer_batch_size: int | None = 1000,
+        features: Mapping[str, Feature] | None = None,
+        disable_nullable: bool = False,
+        num_proc: int | None = None,
+        new_fingerprint: str | None = None,
+    ) -> Self:
+        """A copy of the rows, stored in their present order. Reading does not need it to be fast."""
+        if cache_file_name is not None:
+            written = self.with_format().map(batched=True, features=features, cache_file_name=cache_file_name)
+            return self._derive(written._plan, new_fingerprint)
+        plan = self._plan if features is None else self.cast(features)._plan
+        return self._derive(materialized(plan), new_fingerprint)
+
+    def _checked_cast(self, features: Mapping[str, Feature]) -> Node:
+        plan = self._cast_node(features)
+        if plan is not self._plan:
+            access.fetch(plan, list(features), range(access.reach(plan, rows_per_batch(plan, _CHECKED_ROWS))))
+        return plan
+
+    def _run(
+        self,
+        call: Call,
+        outputs: Outputs | None,
+        schedule: Schedule,
+        file: str | None,
+        reuse: bool | None,
+        name: str | None,
+    ) -> Self:
+        require_columns(call.input_columns or (), self._plan.columns)
+        start = Start(self._plan, replace(call, identity=name or ""), outputs)
+        plan = start.run(schedule) if file is None else run_into_file(start, schedule, file, reuse=reuse is not False)
+        return self._derive(plan, name)
+
+
+def _schedule(lazy: bool | None, num_proc: int | None, chunk_rows: int | None, label: str) -> Schedule:
+    processes = None if num_proc in (None, 0) else at_least(1, "num_proc", num_proc)
+    rows = at_least(1, "writer_batch_size", chunk_rows or 1000)
+    return Schedule(settings.lazy if lazy is None else lazy, processes, rows, label)

@@ -1,0 +1,144 @@
+"""What a dataset and a stream share: a plan, a format, and the verbs that mean the same on both."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, Self
+
+from lazyset import engines
+from lazyset.api.arguments import at_least, call_site, names_of
+from lazyset.api.info import DatasetInfo
+from lazyset.errors import require_columns
+from lazyset.features import Feature, Features
+from lazyset.formatting import Format
+from lazyset.plan.explain import explain
+from lazyset.plan.nodes import Cast, Filter, Node, Project, Slice, WithColumns
+from lazyset.plan.steps import Call, Expression
+from lazyset.plan.stream_nodes import EditColumns
+
+
+class View(ABC):
+    _plan: Node
+    _format: Format
+    _info: DatasetInfo
+    _split: Any
+
+    @classmethod
+    def _of(cls, plan: Node, info: DatasetInfo | None = None, split: Any = None, format: Format | None = None) -> Self:
+        view = object.__new__(cls)
+        view._start(plan, info, split, format)
+        return view
+
+    def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
+        self._plan, self._split, self._format = plan, split, format or Format()
+        self._info = copy.copy(info) if info else DatasetInfo()
+
+    def _derive(self, plan: Node, fingerprint: str | None = None, renamed: Mapping[str, str] | None = None) -> Self:
+        format = self._format
+        if format.columns is not None:
+            format = format.following(self._plan.columns, plan.columns, renamed)
+        return self._of(plan, self._info, self._split, format)
+
+    @abstractmethod
+    def _final_features(self) -> Features:
+        """For an engine, which must know the types beforehand."""
+
+    @property
+    @abstractmethod
+    def features(self) -> Features | None: ...
+
+    @property
+    def info(self) -> DatasetInfo:
+        self._info.features = self.features
+        return self._info
+
+    @property
+    def split(self) -> Any:
+        return self._split
+
+    def explain(self) -> str:
+        """The optimised plan, last step first, with who runs each step. Nothing is run."""
+        return explain(self._plan)
+
+    def take(self, n: int) -> Self:
+        """The first `n` rows, or all if there are fewer."""
+        return self._derive(Slice(self._plan, 0, at_least(0, "n", n)))
+
+    def skip(self, n: int) -> Self:
+        """All rows but the first `n`."""
+        return self._derive(Slice(self._plan, at_least(0, "n", n), None))
+
+    def select_columns(self, column_names: str | Iterable[str], new_fingerprint: str | None = None) -> Self:
+        """Only these columns, in this order. The others are never read."""
+        return self._edit_columns(EditColumns(self._plan, keep=names_of(column_names)), new_fingerprint)
+
+    def remove_columns(self, column_names: str | Iterable[str], new_fingerprint: str | None = None) -> Self:
+        return self._edit_columns(EditColumns(self._plan, remove=names_of(column_names)), new_fingerprint)
+
+    def rename_column(
+        self, original_column_name: str, new_column_name: str, new_fingerprint: str | None = None
+    ) -> Self:
+        return self.rename_columns({original_column_name: new_column_name}, new_fingerprint)
+
+    def rename_columns(self, column_mapping: Mapping[str, str], new_fingerprint: str | None = None) -> Self:
+        """All at once, so two columns may swap names."""
+        for name in column_mapping.values():
+            if not isinstance(name, str) or not name:
+                raise ValueError(f"A column's new name must be a string that is not empty, not {name!r}.")
+        return self._edit_columns(EditColumns(self._plan, rename=dict(column_mapping)), new_fingerprint)
+
+    def with_columns(self, *expressions: Any, **named: Any) -> Self:
+        """Add or replace columns, with Polars expressions or SQL text. Each sees the columns as they were.
+
+        >>> ds.with_columns(words=pl.col("text").str.split(" ").list.len(), size="length(text)")
+        """
+        listed = [each for item in expressions for each in (item if isinstance(item, list | tuple) else [item])]
+        bound = [self._bind(each, None) for each in listed] + [self._bind(each, name) for name, each in named.items()]
+        return self._derive(WithColumns(self._plan, tuple(bound)) if bound else self._plan)
+
+    def _edit_columns(self, edit: EditColumns, fingerprint: str | None) -> Self:
+        require_columns(edit.mentioned, self._plan.columns)
+        return self._derive(Project(self._plan, edit.names_among(self._plan.columns)), fingerprint, edit.rename)
+
+    def _cast_node(self, features: Mapping[str, Feature]) -> Node:
+        targets = Features(features).copy()
+        if not self._plan.provisional:
+            known = self._plan.features
+            targets = Features({name: feature for name, feature in targets.items() if feature != known.get(name)})
+        return Cast(self._plan, targets) if targets else self._plan
+
+    def _bind(self, native: object, name: str | None, *, predicate: bool = False) -> Expression:
+        return engines.bind(native, name, self._final_features(), predicate=predicate)
+
+    def _filter_by_expression(self, native: object, fingerprint: str | None, **for_functions: object) -> Self:
+        if given := [name for name, value in for_functions.items() if value]:
+            raise ValueError(f"{given[0]} is for a function, and this filter is an expression. Leave it out.")
+        return self._derive(Filter(self._plan, self._bind(native, None, predicate=True)), fingerprint)
+
+    def _call(
+        self,
+        verb: Literal["map", "filter"],
+        function: Callable[..., Any] | None,
+        input_columns: str | Iterable[str] | None,
+        fn_kwargs: Mapping[str, Any] | None,
+        batch_size: int | None,
+        **flags: Any,
+    ) -> Call:
+        if function is None:
+            function, input_columns = _unchanged if verb == "map" else _every_row, None
+            flags["batched"] = flags["batched"] and verb == "map"
+        if not callable(function):
+            hint = " For an expression, use with_columns." if engines.is_expression(function) else ""
+            raise TypeError(f"{verb} takes a function, not a {type(function).__name__}.{hint}")
+        size = None if batch_size is None or batch_size <= 0 else at_least(1, "batch_size", batch_size)
+        columns = None if input_columns is None else names_of(input_columns)
+        presenter = self._format.presenter
+        return Call(verb, function, presenter, call_site(), dict(fn_kwargs or {}), columns, batch_size=size, **flags)
+
+
+def _unchanged(row: Any, *args: Any, **kwargs: Any) -> Any:
+    return row
+
+
+def _every_row(*args: Any, **kwargs: Any) -> bool:
+    return True

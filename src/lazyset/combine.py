@@ -1,0 +1,88 @@
+"""Putting datasets together."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from lazyset.api.dataset import Dataset
+from lazyset.api.info import DatasetInfo
+from lazyset.errors import SchemaError
+from lazyset.execution.access import settle
+from lazyset.features import Features
+from lazyset.features.widen import aligned
+from lazyset.formatting import Format
+from lazyset.plan.draws import Stopping, interleaving
+from lazyset.plan.nodes import Cast, Concat, Node, Project, Zip
+from lazyset.plan.positions import select
+
+
+def concatenate_datasets(
+    dsets: Iterable[Any], info: DatasetInfo | None = None, split: Any = None, axis: int = 0
+) -> Any:
+    """The rows of each dataset in turn, or with `axis=1` their columns side by side. Nothing is copied.
+
+    A column that only some have is None in the others.
+    """
+    parts = _checked(dsets, "concatenate")
+    if axis not in (0, 1):
+        raise ValueError(f"axis must be 0 or 1, not {axis!r}.")
+    lengths = [len(part) for part in parts]
+    if axis == 1 and len(set(lengths)) > 1:
+        raise SchemaError(f"Datasets put side by side must have one length, but these have {lengths} rows.")
+    plan = Zip(tuple(part._plan for part in parts), lengths[0]) if axis else _stacked(parts)
+    return Dataset._of(plan, info or parts[0]._info, split, _common_format(parts, plan))
+
+
+def interleave_datasets(
+    datasets: Iterable[Any],
+    probabilities: Sequence[float] | None = None,
+    seed: int | None = None,
+    info: DatasetInfo | None = None,
+    split: Any = None,
+    stopping_strategy: Stopping = "first_exhausted",
+) -> Any:
+    """A row from each dataset in turn, or from one drawn by `probabilities`. Nothing is copied.
+
+    It ends when the first dataset runs out, or when the last does, with the others starting again
+    (`"all_exhausted"`) or not (`"all_exhausted_without_replacement"`).
+    """
+    parts = _checked(datasets, "interleave")
+    if stopping_strategy not in get_args(Stopping):
+        raise ValueError(f"stopping_strategy must be one of {get_args(Stopping)}, not {stopping_strategy!r}.")
+    weights = None if probabilities is None else [float(weight) for weight in probabilities]
+    if weights is not None and (
+        len(weights) != len(parts) or min(weights) < 0 or not np.isclose(sum(weights), 1, 0, 1e-8)
+    ):
+        raise ValueError(f"Give a probability for each of the {len(parts)} datasets, summing to 1, not {weights}.")
+    plan = select(_stacked(parts), interleaving([len(part) for part in parts], weights, seed, stopping_strategy))
+    return Dataset._of(plan, info or parts[0]._info, split, _common_format(parts, plan))
+
+
+def _checked(given: Iterable[Any], verb: str) -> list[Any]:
+    parts = list(given)
+    if not parts:
+        raise ValueError(f"There is nothing to {verb}: give at least one dataset.")
+    for place, part in enumerate(parts):
+        if isinstance(part, dict):
+            raise ValueError(f"Item {place} has the splits {list(part)}. Choose one of them to {verb}.")
+        if not isinstance(part, Dataset):
+            raise ValueError(f"Item {place} is a {type(part).__name__}, and only datasets can be given to {verb}.")
+    return parts
+
+
+def _stacked(parts: list[Dataset]) -> Node:
+    features = aligned([settle(part._plan).features for part in parts])
+    return Concat(tuple(_with_features(part._plan, features) for part in parts), tuple(map(len, parts)))
+
+
+def _with_features(plan: Node, features: Features) -> Node:
+    changed = Features({name: feature for name, feature in features.items() if plan.features.get(name) != feature})
+    return Project.keeping(Cast(plan, changed) if changed else plan, list(features))
+
+
+def _common_format(parts: list[Dataset], plan: Node) -> Format:
+    first = parts[0]._format
+    if any(part._format != first for part in parts):
+        return Format()
+    return first.following(parts[0].column_names, plan.columns)

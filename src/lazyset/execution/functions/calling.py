@@ -1,0 +1,51 @@
+"""Calling a function with the arguments that `map` and `filter` promise."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+from lazyset.plan.steps import Call
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def bound(call: Call) -> Callable[..., Any]:
+    return partial(call.function, **call.kwargs) if call.kwargs else call.function
+
+
+def call_each(call: Call, inputs: Sequence[Iterable[Any]], places: Sequence[Any], rank: int | None) -> list[Any]:
+    """A result for each place: a row's number, or a batch's range of them. `inputs` are the leading arguments."""
+    arguments = list(inputs)
+    if call.with_indices:
+        arguments.append(map(list, places) if call.batched else places)
+    if call.with_rank:
+        arguments.append(repeat(rank))
+    function = bound(call)
+    results: list[Any] = []
+    if is_async(call.function):
+        from lazyset.execution.functions.coroutines import await_all
+
+        calls = [partial(function, *each) for each in zip(*arguments, strict=False)]
+        return await_all(calls, lambda error, number: note_place(error, call, places[number]))
+    try:
+        results.extend(map(function, *arguments))
+        if len(results) < len(places):
+            raise RuntimeError(f"{call.name} raised StopIteration.")
+    except Exception as error:
+        note_place(error, call, places[len(results)])
+        raise
+    return results
+
+
+def note_place(error: BaseException, call: Call, place: int | range) -> None:
+    where = f"rows {place.start} to {place.stop - 1}" if isinstance(place, range) else f"row {place}"
+    error.add_note(f"While running {call.name} on {where}, for the {call.verb} at {call.site}.")
+
+
+def batches_of(call: Call, span: range) -> list[range]:
+    size = call.batch_size or len(span)
+    return [span[start : start + size] for start in range(0, len(span), size)]

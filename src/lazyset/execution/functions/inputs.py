@@ -1,0 +1,60 @@
+"""Some Arrow rows as a function's input."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+import pyarrow as pa
+
+from lazyset.execution.functions.calling import batches_of, call_each
+from lazyset.execution.functions.rows import Columns, Row
+from lazyset.execution.functions.watch import unwatched
+from lazyset.features import Features
+from lazyset.features.arrays import make_table, slice_table
+from lazyset.plan.steps import Call
+
+
+class Inputs:
+    """The rows numbered `span`. An *item* is what one call gets: a row, or a batch."""
+
+    def __init__(self, call: Call, features: Features, read: Callable[[str], pa.ChunkedArray], span: range) -> None:
+        self.call, self.features, self.read, self.span = call, features, read, span
+        self.places: Sequence[Any] = batches_of(call, span) if call.batched else span
+        # Not a bound method: that cycle would keep a chunk's values alive until the next collection.
+        self.columns = Columns(features, lambda name: _present(call, features, read, span, name))
+
+    def results(self, rank: int | None) -> list[Any]:
+        return call_each(self.call, self.arguments(), self.places, rank)
+
+    def arguments(self) -> list[Iterable[Any]]:
+        if self.call.presenter.tabular:
+            items = self._tables()
+            if self.call.input_columns is None:
+                return [items]
+            return [[item[name] for item in items] for name in self.call.input_columns]
+        if self.call.input_columns is None:
+            return [map(Row, repeat(self.columns), range(len(self.places)))]
+        return [self.columns[name] for name in self.call.input_columns]
+
+    def fresh(self, name: str) -> Sequence[Any]:
+        """A column's items once more, as they were before the function saw them."""
+        return _present(self.call, self.features, self.read, self.span, name)
+
+    def _tables(self) -> list[Any]:
+        with unwatched():
+            table = make_table({name: self.read(name) for name in self.features}, len(self.span))
+        if not self.call.batched:
+            return self.call.presenter.rows(table, self.features)
+        batches = batches_of(self.call, range(len(self.span)))
+        return [self.call.presenter.batch(slice_table(table, at.start, at.stop), self.features) for at in batches]
+
+
+def _present(
+    call: Call, features: Features, read: Callable[[str], pa.ChunkedArray], span: range, name: str
+) -> list[Any]:
+    with unwatched():
+        column, feature = read(name), features[name]
+        if not call.batched:
+            return call.presenter.values(column, feature)
+        batches = batches_of(call, range(len(span)))
+        return [call.presenter.column(column.slice(at.start, len(at)), feature) for at in batches]

@@ -1,0 +1,123 @@
+"""Running a task's chunks in worker processes."""
+
+import multiprocessing
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import IO, Any
+
+import cloudpickle
+
+from lazyset.errors import WorkerError
+from lazyset.execution.forking import own_fork
+
+Job = Callable[[range, int], Any]
+
+
+def run_in_processes(job: Job, shares: Sequence[Sequence[range]], *, fork: bool) -> Iterator[tuple[range, Any]]:
+    """Each span with its result, as they finish. The worker of rank `n` runs `shares[n]`."""
+    workers: list[_Worker] = []
+    arrivals: queue.Queue[tuple[_Worker, Any]] = queue.Queue()
+    try:
+        for rank, spans in enumerate(shares):
+            workers.append(_Worker(job, spans, rank, fork))
+        for worker in workers:  # Only now, since a process with threads should not fork.
+            threading.Thread(target=worker.forward, args=(arrivals,), daemon=True).start()
+        for _ in range(sum(map(len, shares))):
+            worker, message = arrivals.get()
+            if message is None:
+                raise worker.death()
+            span, result, error = pickle.loads(message)
+            if error is not None:
+                raise error
+            yield span, result
+    finally:
+        for worker in workers:
+            worker.stop()
+
+
+class _Worker:
+    def __init__(self, job: Job, spans: Sequence[range], rank: int, fork: bool) -> None:
+        self._rank, self._expected = rank, len(spans)
+        self._process: Any
+        if fork:
+            reading, writing = os.pipe()
+            self._process = multiprocessing.get_context("fork").Process(
+                target=_work, args=(job, spans, rank, writing, reading)
+            )
+            with own_fork():
+                self._process.start()
+            os.close(writing)
+            self._answers: IO[bytes] = os.fdopen(reading, "rb")
+        else:
+            # Not multiprocessing's spawn, which would run the user's script again.
+            order = cloudpickle.dumps((job, spans, rank))
+            command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+            self._answers = self._process.stdout
+            with suppress(BrokenPipeError), self._process.stdin as orders:
+                orders.write(order)
+
+    def forward(self, arrivals: "queue.Queue[tuple[_Worker, Any]]") -> None:
+        with self._answers:
+            try:
+                for _ in range(self._expected):
+                    arrivals.put((self, pickle.load(self._answers)))
+            except (EOFError, pickle.UnpicklingError):
+                arrivals.put((self, None))
+
+    def stop(self) -> int:
+        self._process.kill()
+        if isinstance(self._process, subprocess.Popen):
+            return self._process.wait()
+        self._process.join()
+        return self._process.exitcode
+
+    def death(self) -> WorkerError:
+        code = self.stop()
+        cause = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        return WorkerError(
+            f"The worker of rank {self._rank} {cause}. If memory ran out, lower num_proc or batch_size. "
+            "To debug the function, run it without num_proc."
+        )
+
+
+def serve() -> None:
+    """A worker that was started afresh."""
+    answers = os.dup(1)
+    os.dup2(2, 1)  # What the function prints must not land among the answers.
+    job, spans, rank = pickle.load(sys.stdin.buffer)
+    _work(job, spans, rank, answers)
+
+
+def _work(job: Job, spans: Sequence[range], rank: int, descriptor: int, parents_end: int | None = None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends its workers.
+    if parents_end is not None:
+        os.close(parents_end)
+    with suppress(BrokenPipeError), os.fdopen(descriptor, "wb") as answers:
+        for span in spans:
+            try:
+                message = pickle.dumps((span, job(span, rank), None), protocol=5)
+            except Exception as error:
+                message = cloudpickle.dumps((span, None, _portable(error, rank)))
+            sys.stdout.flush()
+            pickle.dump(message, answers, protocol=5)
+            answers.flush()
+
+
+def _portable(error: Exception, rank: int) -> Exception:
+    trace = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    error.add_note(f"Raised in the worker of rank {rank}:\n{trace}")
+    try:
+        pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        return WorkerError("".join(traceback.format_exception_only(error)))
+    return error

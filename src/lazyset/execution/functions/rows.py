@@ -1,0 +1,110 @@
+"""What a function is given: a mapping that converts a column only when the function looks at it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, Self
+
+DELETED: Any = object()
+
+
+class Columns(dict[str, Sequence[Any]]):
+    """For each column that has been looked at, its value in each of a chunk's rows, or in each of its batches."""
+
+    def __init__(self, names: Iterable[str], load: Callable[[str], Sequence[Any]]) -> None:
+        self.names = dict.fromkeys(names)
+        self.edits: dict[int, dict[str, Any]] = {}
+        """What the function assigned or deleted, by the number of the row or batch."""
+        self._load = load
+
+    def __missing__(self, name: str) -> Sequence[Any]:
+        if name not in self.names:
+            raise KeyError(name)
+        values = self[name] = self._load(name)
+        return values
+
+
+class Row(MutableMapping[str, Any]):
+    """A row or a batch. Reading is its hot path, so all that editing needs is in `_EditedRow`, which it becomes."""
+
+    __slots__ = ("_columns", "_edits", "_index")
+    _edits: dict[str, Any]
+
+    def __init__(self, columns: Columns, index: int) -> None:
+        self._columns = columns
+        self._index = index
+
+    def __getitem__(self, name: str) -> Any:
+        return self._columns[name][self._index]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._edits = self._columns.edits[self._index] = {name: value}
+        self.__class__ = _EditedRow
+
+    def __delitem__(self, name: str) -> None:
+        if name not in self:
+            raise KeyError(name)
+        self[name] = DELETED
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns.names)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def __or__(self, other: Mapping[str, Any]) -> "Row":
+        return self.copy().__ior__(other)
+
+    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**other, **self}
+
+    def __ior__(self, other: Mapping[str, Any]) -> Self:
+        self.update(other)
+        return self
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return dict(self)
+
+    def copy(self) -> "Row":
+        twin = _EditedRow(self._columns, self._index)
+        twin._edits = dict(edits_of(self))
+        return twin
+
+    __copy__ = copy
+
+
+class _EditedRow(Row):
+    __slots__ = ()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._edits:
+            return self._columns[name][self._index]
+        if self._edits[name] is DELETED:
+            raise KeyError(name)
+        return self._edits[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._edits[name] = value
+
+    def __contains__(self, name: Any) -> bool:
+        return self._edits[name] is not DELETED if name in self._edits else name in self._columns.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([name for name in self._columns.names | self._edits if name in self])
+
+
+def edits_of(row: Row) -> Mapping[str, Any]:
+    return row._edits if type(row) is _EditedRow else {}
+
+
+def is_own_row(result: object, columns: Columns, index: int) -> bool:
+    """Whether a function returned the row that it was given, or a copy of it."""
+    return type(result) in (Row, _EditedRow) and result._columns is columns and result._index == index  # type: ignore[attr-defined]

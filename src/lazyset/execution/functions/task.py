@@ -1,0 +1,61 @@
+"""A function, applied to any chunk of a dataset's rows."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lazyset.errors import DeferredFunctionWarning
+from lazyset.execution.access import access
+from lazyset.execution.functions.filtering import filter_chunk
+from lazyset.execution.functions.inputs import Inputs
+from lazyset.execution.functions.mapping import map_chunk
+from lazyset.execution.functions.snapshot import Snapshot
+from lazyset.execution.functions.watch import unwatched
+from lazyset.plan.nodes import Node
+from lazyset.plan.steps import Call, Outputs
+
+
+@dataclass
+class Task:
+    child: Node
+    call: Call
+    outputs: Outputs | None
+    """None for a filter."""
+    frozen_as: str | None = None
+    """The digest of a frozen function, until it is seen to change."""
+    chunks_run: int = 0
+
+    def __call__(self, span: range, rank: int | None = None) -> Any:
+        child = self.child
+        with unwatched():
+            access.fetch(child, (), span)  # Functions beneath run first, since they may widen the types.
+            last = self.frozen_as is not None and access.reach(child, span.stop + 1) == span.stop
+        inputs = Inputs(self.call, child.features, lambda name: access.fetch(child, [name], span).column(0), span)
+        result = filter_chunk(inputs, rank) if self.outputs is None else map_chunk(inputs, self.outputs, rank)
+        self.chunks_run += 1
+        if self.frozen_as is not None and (last or self.chunks_run.bit_count() == 1):
+            self._warn_if_changed()
+        return result
+
+    def freeze(self, snapshot: Snapshot) -> bool:
+        """Go on with a copy of the function, if one can be made."""
+        if (copied := snapshot.thaw()) is None:
+            return False
+        self.call = replace(self.call, function=copied[0], kwargs=dict(copied[1]))
+        self.frozen_as = snapshot_of(self.call).digest
+        return True
+
+    def _warn_if_changed(self) -> None:
+        if snapshot_of(self.call).digest != self.frozen_as:
+            self.frozen_as = None
+            warnings.warn(
+                f"{self.call.name}, given to {self.call.verb} at {self.call.site}, changed what it captures after its "
+                "first batch. By then it was running as a frozen copy, so your own objects did not change. "
+                "Pass lazy=False.",
+                DeferredFunctionWarning,
+                stacklevel=2,
+            )
+
+
+def snapshot_of(call: Call) -> Snapshot:
+    return Snapshot((call.function, tuple(call.kwargs.items())))

@@ -1,0 +1,104 @@
+"""Noticing what a function does outside itself, through Python's audit events and the global random states."""
+
+import os
+import pickle
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from lazyset.execution.functions.doubt import Doubt
+
+_READING = "open os.listdir os.scandir glob.glob"
+_WRITING = (
+    "socket.connect socket.bind socket.sendto subprocess.Popen os.system os.exec os.fork os.posix_spawn os.spawn "
+    "os.mkdir os.remove os.rename os.rmdir os.link os.symlink os.truncate os.chmod os.putenv sqlite3.connect "
+    "http.client.send _thread.start_new_thread _thread.start_joinable_thread"
+)
+_EVENTS = dict.fromkeys(_READING.split(), Doubt.READS) | dict.fromkeys(_WRITING.split(), Doubt.WRITES)
+
+
+class SideEffectBlocked(BaseException):
+    """Not an `Exception`, so that the function's own handlers let it through."""
+
+
+@dataclass
+class Watch:
+    blocks: bool
+    doubt: Doubt = Doubt.NONE
+
+
+_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+@contextmanager
+def watching(*, harmless: bool = False) -> Iterator[Watch]:
+    """With `harmless`, writing raises `SideEffectBlocked` and the random states are put back."""
+    _install_hook()
+    watch = Watch(harmless)
+    states = [(get, put, get()) for get, put in _global_generators()]
+    token = _watch.set(watch)
+    try:
+        yield watch
+    finally:
+        _watch.reset(token)
+        for get, put, before in states:
+            if _comparable(get()) != _comparable(before):
+                watch.doubt |= Doubt.RANDOM
+                if harmless:
+                    put(before)
+
+
+def unwatched() -> AbstractContextManager[None]:
+    """For lazyset's own reading, which a function sets off by looking at a column."""
+    return under(None)
+
+
+@contextmanager
+def under(watch: Watch | None) -> Iterator[None]:
+    token = _watch.set(watch)
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+
+
+@cache
+def _install_hook() -> None:
+    sys.addaudithook(_hook)
+
+
+def _hook(event: str, args: tuple[Any, ...]) -> None:
+    if event not in _EVENTS or (watch := _watch.get()) is None or _is_importing(sys._getframe()):
+        return
+    writes = _EVENTS[event] is Doubt.WRITES or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR))
+    watch.doubt |= Doubt.WRITES if writes else Doubt.READS
+    if writes and watch.blocks:
+        raise SideEffectBlocked(event)
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    """Whether an import lies between the event and the function that lazyset called."""
+    while frame and not frame.f_globals.get("__name__", "").endswith("functions.calling"):
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _global_generators() -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
+    generators: list[tuple[Any, Any]] = [(random.getstate, random.setstate), (np.random.get_state, np.random.set_state)]
+    if hasattr(torch := sys.modules.get("torch"), "get_rng_state"):
+        generators.append((getattr(torch, "get_rng_state"), getattr(torch, "set_rng_state")))  # noqa: B009
+    return generators
+
+
+def _comparable(state: Any) -> bytes:
+    return state.numpy().tobytes() if hasattr(state, "numpy") else pickle.dumps(state)

@@ -1,0 +1,121 @@
+"""Random access to a source's files, through a cache of decoded units.
+
+A pass in order over a large source keeps only the units around it. Rows that are read out of order are
+kept, and spilled if need be, so no way of reading decodes a unit again and again.
+"""
+
+import os
+import weakref
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
+
+import numpy as np
+import pyarrow as pa
+
+from lazyset.config import memory_budget
+from lazyset.execution.storage.blocks import Blocks, unsort
+from lazyset.execution.storage.column import BlockColumn
+from lazyset.execution.storage.stored import StoredRows
+from lazyset.execution.storage.units import Units
+from lazyset.execution.threads import Lock, submit, thread_count
+from lazyset.features.arrays import single_array
+from lazyset.features.types import storage_type
+from lazyset.plan.positions import Positions, as_array, is_ascending
+from lazyset.plan.source import Source
+
+Job = tuple[int, tuple[str, ...]]
+"""A unit, and the columns of it to decode."""
+
+_SMALL_SOURCE_SHARE = 8
+_MOST_OPEN_JOBS = 32
+
+
+def rows_of(source: Source) -> "StoredRows | DecodedRows":
+    if isinstance(source, StoredRows):
+        return source
+    if source.decoded is None:
+        source.decoded = DecodedRows(source)
+    return source.decoded
+
+
+class DecodedRows:
+    def __init__(self, source: Source) -> None:
+        self._source = weakref.ref(source)  # The source owns this cache, and a cycle would delay freeing it.
+        self._mapped, self._num_rows = source.mapped, source.num_rows
+        self._units = Units(source)
+        self.columns = {name: BlockColumn(storage_type(feature)) for name, feature in source.features.items()}
+        self._decoded_before: set[tuple[int, str]] = set()
+        self._jobs: dict[Job, Future[list[pa.Array]]] = {}
+        self._open_scans: dict[tuple[int, Job], Iterator[pa.Table]] = {}
+        self._lock = Lock()
+
+    def read(self, names: Sequence[str], rows: Positions, *, keep: bool = True) -> list[pa.ChunkedArray]:
+        """The columns at these rows. Without `keep`, rows read in order are not held for a later pass."""
+        held = [self.columns[name].blocks for name in names]
+        if not len(rows) or all(blocks.num_rows == self._num_rows for blocks in held):
+            return [self.columns[name].read(rows, blocks) for name, blocks in zip(names, held, strict=True)]
+        with self._lock:
+            if is_ascending(rows):
+                return list(map(pa.chunked_array, self._read_in_order(names, rows, keep=keep, scattered=False)))
+            order = np.argsort(as_array(rows))
+            columns = self._read_in_order(names, as_array(rows)[order], keep=True, scattered=True)
+            return [unsort(parts, order) for parts in columns]
+
+    def _read_in_order(
+        self, names: Sequence[str], rows: Positions, *, keep: bool, scattered: bool
+    ) -> list[list[pa.Array]]:
+        divided = self._units.divide(rows)
+        first, last = divided[0][0], divided[-1][0]
+        continues = first > 0 and self.columns[names[0]].blocks.find(self._units.starts[first] - 1) is not None
+        wanted = [unit for unit, _ in divided]
+        if continues and not scattered:
+            wanted += range(last + 1, min(last + 1 + thread_count(), len(self._units)))
+        jumps = scattered or (first > 0 and not continues)
+        small = keep and self._units.nbytes <= memory_budget() // _SMALL_SOURCE_SHARE
+        results: list[list[pa.Array]] = [[] for _ in names]
+        for place, (unit, part) in enumerate(divided):
+            returns = jumps and keep and (unit, names[0]) in self._decoded_before
+            durable = returns or (scattered and len(divided) > 1)
+            held = self._hold(names, unit, wanted[place + 1 : place + 1 + thread_count()], durable, trim=not small)
+            for parts, blocks in zip(results, held, strict=True):
+                parts += blocks.read(part).chunks
+        return results
+
+    def _hold(self, names: Sequence[str], unit: int, upcoming: list[int], durable: bool, *, trim: bool) -> list[Blocks]:
+        """The blocks of each column, with this unit among them."""
+        start = self._units.starts[unit]
+        held = {name: self.columns[name].blocks for name in names}
+        if absent := tuple(name for name in held if not held[name].find(start)):
+            if upcoming and not self._mapped:
+                self._start([unit, *upcoming], absent)
+            job = self._jobs.pop((unit, absent), None)
+            for name, array in zip(absent, job.result() if job else self._decode(unit, absent), strict=True):
+                column = self.columns[name]
+                if trim:
+                    column.keep_only_near(start - 1, start + len(array) + 1)
+                block = column.add(start, array, durable=durable, mapped=self._mapped)
+                held[name] = Blocks(array.type, [block])
+                self._decoded_before.add((unit, name))
+        return [held[name] for name in names]
+
+    def _start(self, units: list[int], names: tuple[str, ...]) -> None:
+        for unit in units:
+            if (unit, names) not in self._jobs and not self.columns[names[0]].blocks.find(self._units.starts[unit]):
+                before = self._jobs.get((unit - 1, names)) if unit in self._units.continuations else None
+                self._jobs[unit, names] = submit(self._decode, unit, names, before)
+        while len(self._jobs) > _MOST_OPEN_JOBS:
+            del self._jobs[next(iter(self._jobs))]
+
+    def _decode(self, unit: int, names: tuple[str, ...], after: Future[list[pa.Array]] | None = None) -> list[pa.Array]:
+        if after:
+            wait([after])
+        source = self._source()
+        assert source is not None, "only a unit read ahead outlives its source"
+        # By process, since a scan that came through a fork may share its file's position.
+        scan = self._open_scans.pop((os.getpid(), (unit, names)), None) or self._units.decode(source, names, unit)
+        table = next(scan)
+        if unit + 1 in self._units.continuations:
+            if len(self._open_scans) >= _MOST_OPEN_JOBS:
+                self._open_scans.clear()
+            self._open_scans[os.getpid(), (unit + 1, names)] = scan
+        return [single_array(column) for column in table.columns]

@@ -1,0 +1,102 @@
+"""Rows that exist nowhere else: given by the user, or computed."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from lazyset.config import BATCH_BYTES
+from lazyset.execution.storage.column import BlockColumn
+from lazyset.features import Feature, Features
+from lazyset.features.arrays import columns_of, make_table, single_array
+from lazyset.features.cast import cast_array
+from lazyset.features.schema import pick
+from lazyset.features.types import storage_type
+from lazyset.plan.fingerprint import describe, digest
+from lazyset.plan.positions import Positions
+from lazyset.plan.source import START, Cursor, Piece, Source
+
+_MOST_PIECE_ROWS = 1 << 16
+
+
+class StoredRows(Source):
+    """Whoever computes the rows adds them, and uses this as a source only once they are all there."""
+
+    num_shards = 1
+
+    def __init__(self, features: Mapping[str, Feature], label: str) -> None:
+        self.features = Features()
+        self.columns: dict[str, BlockColumn] = {}
+        self.length = 0
+        self._label = label
+        self._row_bytes: dict[str, int] = {}
+        for name, feature in features.items():
+            self.set_feature(name, feature)
+
+    @classmethod
+    def of(cls, tables: Iterable[pa.Table], features: Features, label: str = "rows in memory") -> "StoredRows":
+        stored = cls(features, label)
+        for table in tables:
+            stored.append(table)
+        return stored
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Copied, since a pickled slice would carry all that it was cut from.
+        tables = [_compact(piece.table) for piece in self.scan(0, list(self.features))]
+        return type(self).of, (tables, self.features, self._label)
+
+    def set_feature(self, name: str, feature: Feature) -> None:
+        """Add a column, or cast the rows that one has. A failed cast changes nothing."""
+        if name in self.columns:
+            column = self.columns[name].converted(storage_type(feature), lambda array: cast_array(array, feature))
+        else:
+            column = BlockColumn(storage_type(feature))
+        self.columns[name], self.features = column, pick(self.features | {name: feature}, [*self.features, name])
+
+    def put(self, name: str, start: int, values: pa.Array | pa.ChunkedArray) -> None:
+        for array in values.chunks if isinstance(values, pa.ChunkedArray) else [values]:
+            if len(array):
+                weight = self.columns[name].add(start, array).weight
+                self._row_bytes[name] = max(self._row_bytes.get(name, 0), weight // len(array))
+                start += len(array)
+
+    def append(self, table: pa.Table) -> None:
+        for name, column in columns_of(table).items():
+            self.put(name, self.length, column)
+        self.length += table.num_rows
+
+    def read(self, names: Sequence[str], rows: Positions) -> list[pa.ChunkedArray]:
+        return [self.columns[name].read(rows) for name in names]
+
+    def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
+        features, size = pick(self.features, columns), max(1, min(_MOST_PIECE_ROWS, BATCH_BYTES // self.row_bytes))
+        for first in range(start.row, self.length, size):
+            rows = range(first, min(first + size, self.length))
+            table = make_table(dict(zip(columns, self.read(columns, rows), strict=True)), len(rows))
+            yield Piece(table, features, Cursor(first))
+
+    def describe(self) -> str:
+        return self._label
+
+    @property
+    def num_rows(self) -> int:
+        return self.length
+
+    @property
+    def row_bytes(self) -> int:
+        return max(1, sum(self._row_bytes.values()))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        hasher = hashlib.sha256()
+        for piece in self.scan(0, list(self.features)):
+            for batch in _compact(piece.table).to_batches():
+                hasher.update(batch.serialize())
+        return digest(describe(self.features), self.length, hasher.digest())
+
+
+def _compact(table: pa.Table) -> pa.Table:
+    columns = {name: pa.concat_arrays([single_array(column)]) for name, column in columns_of(table).items()}
+    return make_table(columns, table.num_rows)

@@ -1,0 +1,121 @@
+"""Consecutive rows of a stream, each of which knows the state that follows it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from lazyset.features import Feature, Features
+from lazyset.features.arrays import make_table, slice_table, take_rows
+from lazyset.features.infer import infer_column
+from lazyset.features.records import transpose
+from lazyset.features.to_python import to_rows
+from lazyset.plan.nodes import Node
+from lazyset.plan.positions import Positions, as_array, is_run
+
+State: TypeAlias = dict[str, Any]
+Marks: TypeAlias = Callable[[int], State]
+"""From a number of rows consumed to the state then."""
+Record: TypeAlias = dict[str, Any]
+Convert: TypeAlias = Callable[[pa.Table, Features], list[Any]]
+
+_WINDOW_ROWS = 512
+_WINDOW_BYTES = 4 << 20
+
+
+class ArrowRows:
+    """A table that converts a window of rows at a time, so that chunks of one row stay cheap."""
+
+    __slots__ = ("_convert", "_converted", "_first", "features", "table", "window")
+
+    def __init__(self, table: pa.Table, features: Features) -> None:
+        self.table, self.features = table, features
+        self.window = max(1, min(_WINDOW_ROWS, _WINDOW_BYTES * table.num_rows // max(table.nbytes, 1)))
+        self._convert: Convert | None = None
+        self._first = 0
+        self._converted: list[Any] = []
+
+    def converted(self, start: int, length: int, convert: Convert) -> list[Any]:
+        if length >= self.window:
+            return convert(slice_table(self.table, start, start + length), self.features)
+        if convert != self._convert or not self._first <= start <= self._first + len(self._converted) - length:
+            self._converted = convert(slice_table(self.table, start, start + self.window), self.features)
+            self._convert, self._first = convert, start
+        return self._converted[start - self._first : start - self._first + length]
+
+
+class Chunk:
+    """At least one row. They are Arrow until a Python function returns something, and from then on its own objects."""
+
+    __slots__ = ("data", "length", "marks", "offset", "start")
+
+    def __init__(self, data: ArrowRows | list[Record], start: int, length: int, marks: Marks, offset: int = 0) -> None:
+        self.data, self.start, self.length, self.marks, self.offset = data, start, length, marks, offset
+
+    @classmethod
+    def of_table(cls, table: pa.Table, features: Features, marks: Marks, offset: int = 0) -> "Chunk":
+        return cls(ArrowRows(table, features), 0, table.num_rows, marks, offset)
+
+    def state_after(self, count: int) -> State:
+        """For a count of at least one."""
+        return self.marks(self.offset + count)
+
+    def slice(self, start: int, stop: int) -> "Chunk":
+        return Chunk(self.data, self.start + start, min(stop, self.length) - start, self.marks, self.offset + start)
+
+    def marked(self, marks: Marks, offset: int = 0) -> "Chunk":
+        return Chunk(self.data, self.start, self.length, marks, offset)
+
+    def take(self, rows: Positions) -> "Chunk":
+        """Rows in any order. Only if they ascend do the states make sense."""
+        if is_run(rows):
+            return self.slice(int(rows[0]), int(rows[-1]) + 1)
+        places, marks, offset = as_array(rows), self.marks, self.offset
+
+        def after(count: int) -> State:
+            return marks(offset + int(places[count - 1]) + 1)
+
+        if isinstance(self.data, list):
+            return Chunk([self.data[place] for place in (places + self.start).tolist()], 0, len(places), after)
+        return Chunk.of_table(take_rows(self.table()[0], np.asarray(places)), self.data.features, after)
+
+    def windows(self) -> "Sequence[Chunk] | Iterator[Chunk]":
+        """In parts small enough to turn into Python objects."""
+        if isinstance(self.data, list) or self.length <= self.data.window:
+            return (self,)
+        size = self.data.window
+        return (self.slice(start, start + size) for start in range(0, self.length, size))
+
+    def records(self) -> list[Record]:
+        if isinstance(self.data, list):
+            return self.data[self.start : self.start + self.length]
+        return self.data.converted(self.start, self.length, to_rows)
+
+    def table(self, hints: Mapping[str, Feature] | None = None) -> tuple[pa.Table, Features]:
+        """As Arrow. Python values keep the type in `hints` if they fit it."""
+        if isinstance(self.data, ArrowRows):
+            return slice_table(self.data.table, self.start, self.start + self.length), self.data.features
+        return infer_table(transpose(self.records()), self.length, hints or {})
+
+
+class Runner(Protocol):
+    """What a step needs of the pass that it is part of."""
+
+    epoch: int
+
+    def chunks(self, node: Node, state: State) -> Iterator[Chunk]: ...
+
+
+def infer_table(columns: Mapping[str, Any], length: int, hints: Mapping[str, Feature]) -> tuple[pa.Table, Features]:
+    typed = {
+        name: infer_column(name, values, use_json=True, previous=hints.get(name)) for name, values in columns.items()
+    }
+    table = make_table({name: column.array for name, column in typed.items()}, length)
+    return table, Features({name: column.feature for name, column in typed.items()})
+
+
+def counted(chunk: Chunk, key: str, before: int) -> Marks:
+    """The chunk's states inside that of a step which counts its input, and had counted `before` rows."""
+    marks, offset = chunk.marks, chunk.offset
+    return lambda count: {"input": marks(offset + count), key: before + count}

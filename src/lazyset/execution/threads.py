@@ -1,0 +1,66 @@
+"""The threads that decode files, and locks, both of which survive a fork."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+T = TypeVar("T")
+
+_MOST_THREADS = 8
+
+_pool: ThreadPoolExecutor | None = None
+_running: set[Future[Any]] = set()
+_locks: WeakSet["Lock"] = WeakSet()
+
+
+class Lock:
+    """A re-entrant lock. A forked child gets it released, since the thread that held it is not there."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        _locks.add(self)
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
+
+
+@cache
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
+
+
+def submit(function: Callable[..., T], *args: Any) -> Future[T]:
+    global _pool
+    if _pool is None:
+        _pool = ThreadPoolExecutor(thread_count(), "lazyset")
+    try:
+        future = _pool.submit(function, *args)
+    except RuntimeError:  # The main thread has ended, and an exit handler or another thread is still reading.
+        future = Future()
+        future.set_result(function(*args))
+    _running.add(future)
+    future.add_done_callback(_running.discard)
+    return future
+
+
+def _before_fork() -> None:
+    wait(list(_running))
+
+
+def _after_fork() -> None:
+    global _pool
+    _pool = None
+    for lock in _locks:
+        lock._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

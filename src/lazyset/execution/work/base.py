@@ -1,0 +1,82 @@
+"""What all work has in common, and what it needs from the code that reads its input."""
+
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from lazyset.config import BATCH_BYTES
+from lazyset.engines.host import Host
+from lazyset.execution.storage.stored import StoredRows
+from lazyset.execution.threads import Lock
+from lazyset.features import Features
+from lazyset.plan.nodes import Node, PythonMap, Sql, WithColumns, sources, walk
+from lazyset.plan.positions import ENDLESS, Positions
+
+
+class Rows(Host, Protocol):
+    def reach(self, node: Node, wanted: int) -> int:
+        """The node's length, or `wanted` if it has that many rows."""
+
+    def fetch(self, node: Node, columns: Sequence[str], rows: Positions) -> pa.Table: ...
+
+    def resolve_all(self, node: Node) -> Node: ...
+
+
+class Work(ABC):
+    """It holds its node's input, but never its node: that cycle would delay freeing the result."""
+
+    def __init__(self, rows: Rows, child: Node) -> None:
+        self._rows = rows
+        self._child = child
+        self._lock = Lock()
+        self.finished = False
+        self.when_unread: weakref.finalize[..., Any] | None = None
+        """What happens if this is dropped before anything has asked for its result."""
+
+    @property
+    def features(self) -> Features:
+        return self._child.features
+
+    @property
+    def provisional(self) -> bool:
+        return not self.finished or self._child.provisional
+
+    @property
+    @abstractmethod
+    def num_rows(self) -> int | None: ...
+
+    @abstractmethod
+    def reach(self, wanted: int) -> int:
+        """Do as little as tells whether there are `wanted` rows. Returns that, or the length if it is less."""
+
+    def finish(self) -> None:
+        self.reach(ENDLESS)
+
+
+class Selecting(Work):
+    @abstractmethod
+    def positions(self) -> Positions:
+        """The input's row numbers, for the rows reached so far."""
+
+
+class Computing(Work):
+    store: StoredRows
+    """The columns that do not pass through from the input."""
+
+    @abstractmethod
+    def compute(self, rows: Positions) -> None:
+        """See that `store` has these rows."""
+
+
+def row_bytes(node: Node) -> int:
+    """A generous estimate of a row's size."""
+    computed = (each.memo.work for each in walk(node) if isinstance(each, PythonMap | WithColumns | Sql))
+    stored = [work.store.row_bytes for work in computed if isinstance(work, Computing)]
+    return max((source.row_bytes for source in sources(node)), default=1) + sum(stored)
+
+
+def rows_per_batch(node: Node, most_rows: int, most_bytes: int = BATCH_BYTES) -> int:
+    return max(1, min(most_rows, most_bytes // max(1, row_bytes(node))))

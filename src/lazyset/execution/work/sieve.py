@@ -1,0 +1,61 @@
+"""Filters: the row numbers that pass, found from the first row on."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
+
+import numpy as np
+
+from lazyset.execution.work.base import Rows, Selecting
+from lazyset.features.arrays import Integers
+from lazyset.plan.nodes import Node
+from lazyset.plan.positions import ENDLESS, Positions
+from lazyset.progress import progress
+
+
+class Sieve(Selecting):
+    """`test` gives the rows of a chunk that pass, counted from the chunk's start."""
+
+    def __init__(self, rows: Rows, child: Node, test: Callable[[range], Integers], sizes: Iterable[int], label: str):
+        super().__init__(rows, child)
+        self._test, self._sizes, self._label = test, iter(sizes), label
+        self._kept = np.empty(0, np.int64)
+        self._count = self._tested = 0
+
+    @property
+    def num_rows(self) -> int | None:
+        return self._count if self.finished else None
+
+    def positions(self) -> Positions:
+        return range(self._count) if self._count == self._tested else self._kept[: self._count]
+
+    def reach(self, wanted: int) -> int:
+        if self._count < wanted and not self.finished:
+            with self._lock, progress(self._label, self._child.num_rows, done=self._tested) as advance:
+                while self._count < wanted and not self.finished:
+                    advance(self.run_next_chunk())
+        return min(wanted, self._count)
+
+    def run_next_chunk(self) -> int:
+        """Returns the number of rows tested."""
+        stop = min(self._tested + next(self._sizes), ENDLESS)
+        span = range(self._tested, self._rows.reach(self._child, stop))
+        if span:
+            self.accept(span, self._test(span))
+        if span.stop < stop or span.stop == self._child.num_rows:
+            self.finished = True
+        return len(span)
+
+    def accept(self, span: range, passed: Integers) -> None:
+        count = self._count + len(passed)
+        if count > len(self._kept):
+            self._kept = np.concatenate([self._kept[: self._count], np.empty(count, np.int64)])
+        self._kept[self._count : count] = passed + span.start
+        self._count, self._tested = count, span.stop
+
+
+def growing_sizes(first: int, most: int, factor: int) -> Iterator[int]:
+    """Small at first, so that the first rows come quickly, and then large, so that the rest come cheaply."""
+    while first < most:
+        yield first
+        first *= factor
+    yield from repeat(most)

@@ -1,0 +1,72 @@
+"""The formats whose rows and batches are tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from lazyset.extras import require
+from lazyset.features import Feature, Features
+from lazyset.features.arrays import columns_of, make_table, slice_table
+from lazyset.features.cast import to_declared
+from lazyset.features.to_python import decoder, to_python
+
+
+class ArrowPresenter:
+    """In the declared types, except that a column of over 2 GiB keeps its 64-bit offsets."""
+
+    name: str | None = "arrow"
+    tabular = True
+
+    def batch(self, table: pa.Table, features: Features) -> Any:
+        return declared_table(table, features)
+
+    def rows(self, table: pa.Table, features: Features) -> list[Any]:
+        return [self.batch(slice_table(table, row, row + 1), features) for row in range(table.num_rows)]
+
+    def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
+        return to_declared(column, feature)
+
+    def values(self, column: pa.ChunkedArray, feature: Feature) -> list[Any]:
+        return [self.column(column.slice(row, 1), feature) for row in range(len(column))]
+
+    def loose_value(self, value: Any) -> Any:
+        return value
+
+    def loose_column(self, values: Sequence[Any]) -> Any:
+        return values
+
+
+class PandasPresenter(ArrowPresenter):
+    name = "pandas"
+
+    def __init__(self) -> None:
+        self._pandas = require("pandas", "pandas")
+
+    def batch(self, table: pa.Table, features: Features) -> Any:
+        frame = table.to_pandas()
+        for name, column in columns_of(table).items():
+            if decoder(features[name]) or _would_round(column):
+                frame[name] = self.column(column, features[name])
+        return frame
+
+    def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
+        if decoder(feature):
+            return self._pandas.Series(to_python(column, feature), dtype=object)
+        return column.to_pandas(integer_object_nulls=_would_round(column))
+
+
+def declared_table(table: pa.Table, features: Features) -> pa.Table:
+    columns = {name: to_declared(column, features[name]) for name, column in columns_of(table).items()}
+    return make_table(columns, table.num_rows)
+
+
+def _would_round(column: pa.ChunkedArray) -> bool:
+    """pandas makes floats of integers that have nulls among them."""
+    if not column.null_count or not pa.types.is_integer(column.type):
+        return False
+    try:
+        column.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return True
+    return False
