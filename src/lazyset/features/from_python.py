@@ -17,8 +17,9 @@ import pyarrow as pa
 
 from lazyset.features.arrays import Integers, make_fixed_list, make_list, make_map, make_struct
 from lazyset.features.class_label import ClassLabel
+from lazyset.features.numbers import plain_numbers
 from lazyset.features.scalars import cast_scalars
-from lazyset.features.types import JSON_STORAGE, Feature, Json, List, Map, storage_type
+from lazyset.features.types import JSON_STORAGE, Feature, Json, List, Map, Value, storage_type
 
 _PLAIN_TYPES = {
     frozenset({str}): pa.large_string(),
@@ -51,6 +52,8 @@ def infer_array(values: Sequence[Any], *, use_json: bool) -> pa.Array:
     With `use_json`, mixed types and dicts with uneven keys become JSON. Without it the former raise and the
     latter are filled with None.
     """
+    if (numbers := plain_numbers(values)) is not None:
+        return numbers
     values, types = _unwrapped(values)
     present = types - {NoneType}
     kinds = {_kind(cls) for cls in present}
@@ -72,6 +75,8 @@ def infer_array(values: Sequence[Any], *, use_json: bool) -> pa.Array:
 
 def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
     """The values as an array of `feature`. One that does not fit raises `ValueError` or `TypeError`."""
+    if isinstance(feature, Value | ClassLabel) and (numbers := plain_numbers(values)) is not None:
+        return cast_scalars(numbers, feature)
     values, types = _unwrapped(values)
     kinds = {_kind(cls) for cls in types - {NoneType}}
     if not kinds:

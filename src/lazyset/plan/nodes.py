@@ -75,6 +75,11 @@ class Node:
         return 1 + max((child.depth for child in self.children), default=0)
 
     @cached_property
+    def paths(self) -> int:
+        """The number of ways down to a scan. It doubles each time that two views of one plan are combined."""
+        return sum(child.paths for child in set(self.children)) or 1
+
+    @cached_property
     def _final_features(self) -> Features:
         return self._features()
 

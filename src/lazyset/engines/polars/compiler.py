@@ -58,12 +58,14 @@ def compile_plan(node: Node, host: Host) -> pl.LazyFrame:
     return batch_source(node, host)
 
 
-def sort(frame: pl.LazyFrame, keys: tuple[nodes.SortKey, ...], nulls_last: bool) -> pl.LazyFrame:
+def sort(
+    frame: pl.LazyFrame, keys: tuple[nodes.SortKey, ...], nulls_last: bool, *, has_nan: bool = True
+) -> pl.LazyFrame:
     types = frame.collect_schema()
     by: list[tuple[pl.Expr, bool]] = []
     for key in keys:
         values = column(key.column)
-        if types[key.column].is_float():
+        if has_nan and types[key.column].is_float():
             # To Polars NaN is the largest number. Here it sits beside the nulls.
             by += [(values.fill_nan(None), key.descending), (values.is_null(), not nulls_last)]
         else:

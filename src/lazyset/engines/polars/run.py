@@ -43,7 +43,9 @@ def _evaluated(frame: pl.LazyFrame, natives: list[pl.Expr], outputs: list[str]) 
 
 
 def _sorted(frame: pl.LazyFrame, keys: tuple[SortKey, ...], nulls_last: bool) -> pl.LazyFrame:
-    return sort(frame.with_row_index(ROW), keys, nulls_last).select(ROW)
+    held = frame.collect()
+    has_nan = any(values.dtype.is_float() and values.is_nan().any() for values in held)
+    return sort(held.lazy().with_row_index(ROW), keys, nulls_last, has_nan=has_nan).select(ROW)
 
 
 def _run(rows: pa.Table | Planned, step: Callable[..., pl.LazyFrame], *args: Any) -> pa.Table:

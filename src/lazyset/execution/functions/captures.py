@@ -21,6 +21,15 @@ def goes_by_value(function: object) -> bool:
     return is_users_file(code.co_filename) or ("<locals>" in code.co_qualname and bool(function.__closure__))
 
 
+def is_sentinel(value: object) -> bool:
+    """Whether it holds nothing, and so can only matter by being itself."""
+    cls = type(value)
+    if cls is object:
+        return True
+    plain = cls.__bases__ == (object,) and getattr(value, "__dict__", None) == {} and cls.__new__ is object.__new__
+    return plain and not hasattr(cls, "__slots__") and not is_users_module(sys.modules.get(cls.__module__))
+
+
 def is_users_module(value: object) -> bool:
     if not isinstance(value, ModuleType) or value.__name__ in sys.builtin_module_names:
         return False

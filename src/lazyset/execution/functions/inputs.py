@@ -1,13 +1,12 @@
 """Some Arrow rows as a function's input."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
 
 from lazyset.execution.functions.calling import batches_of, call_each
-from lazyset.execution.functions.rows import Columns, Row
+from lazyset.execution.functions.rows import Columns, rows_over
 from lazyset.execution.functions.watch import unwatched
 from lazyset.features import Features
 from lazyset.features.arrays import make_table, slice_table
@@ -33,7 +32,7 @@ class Inputs:
                 return [items]
             return [[item[name] for item in items] for name in self.call.input_columns]
         if self.call.input_columns is None:
-            return [map(Row, repeat(self.columns), range(len(self.places)))]
+            return [rows_over(self.columns, len(self.places))]
         return [self.columns[name] for name in self.call.input_columns]
 
     def fresh(self, name: str) -> Sequence[Any]:

@@ -26,11 +26,9 @@ class Row(MutableMapping[str, Any]):
     """A row or a batch. Reading is its hot path, so all that editing needs is in `_EditedRow`, which it becomes."""
 
     __slots__ = ("_columns", "_edits", "_index")
+    _columns: Columns
     _edits: dict[str, Any]
-
-    def __init__(self, columns: Columns, index: int) -> None:
-        self._columns = columns
-        self._index = index
+    _index: int
 
     def __getitem__(self, name: str) -> Any:
         return self._columns[name][self._index]
@@ -74,8 +72,8 @@ class Row(MutableMapping[str, Any]):
         return dict(self)
 
     def copy(self) -> "Row":
-        twin = _EditedRow(self._columns, self._index)
-        twin._edits = dict(edits_of(self))
+        twin = _EditedRow()
+        twin._columns, twin._index, twin._edits = self._columns, self._index, dict(edits_of(self))
         return twin
 
     __copy__ = copy
@@ -99,6 +97,14 @@ class _EditedRow(Row):
 
     def __iter__(self) -> Iterator[str]:
         return iter([name for name in self._columns.names | self._edits if name in self])
+
+
+def rows_over(columns: Columns, count: int) -> Iterator[Row]:
+    for index in range(count):
+        row = Row()  # Without an `__init__`, which would cost as much as a small function does.
+        row._columns = columns
+        row._index = index
+        yield row
 
 
 def edits_of(row: Row) -> Mapping[str, Any]:

@@ -24,6 +24,7 @@ from lazyset.execution.functions.captures import (
     goes_by_value,
     holds_empty_container,
     is_self_contained,
+    is_sentinel,
     is_users_module,
     is_users_package,
     own_members,
@@ -130,7 +131,7 @@ class _Pickler(pickle.Pickler):
         if hasattr(type(value), "_frozen"):  # A dataset, whose rows never change.
             frozen: tuple[object, str] = value._frozen()
             return frozen
-        return value, "sentinel" if type(value) is object else None
+        return value, ("sentinel", type(value)) if is_sentinel(value) else None
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType):

@@ -30,7 +30,7 @@ class BlockColumn:
     def __init__(self, arrow_type: pa.DataType) -> None:
         self.blocks = Blocks(arrow_type)
         self._last_use = next(_clock)
-        self._added = 0
+        self._added = self._newest = 0
         self._gather_cost = 0
 
     def add(self, start: int, array: pa.Array, *, durable: bool = True, mapped: bool = False) -> Block:
@@ -40,19 +40,22 @@ class BlockColumn:
             if len(array):
                 self.blocks = self.blocks.including(block)
             _columns.add(self)
-            self._last_use = next(_clock)
+            self._last_use, self._newest = next(_clock), start
             self._added += durable
             if durable and self._added % _TIDY_EVERY == 0:
                 self._tidy()
             _account_for(block.weight)
         return block
 
-    def read(self, rows: Positions, blocks: Blocks | None = None) -> pa.ChunkedArray:
-        """Rows that are at hand: in `blocks`, if the caller has looked at the column before."""
+    def read(self, rows: Positions, blocks: Blocks | None = None, *, again: bool = True) -> pa.ChunkedArray:
+        """Rows that are at hand: in `blocks`, if the caller has looked at the column before.
+
+        `again` says that more reads like this one may follow, so that it can pay to prepare for them.
+        """
         blocks = blocks or self.blocks
         self._last_use = next(_clock)
         column = blocks.read(rows)
-        if len(blocks.all) > 1 and not is_run(rows) and column.num_chunks == 1:
+        if again and len(blocks.all) > 1 and not is_run(rows) and column.num_chunks == 1:
             self._pay_for_gather(column.nbytes + _COST_OF_A_TAKE * min(len(rows), len(blocks.all)))
         return column
 
@@ -88,19 +91,20 @@ class BlockColumn:
             blocks = self.blocks
             whole = blocks.all and blocks.num_rows == blocks.all[-1].stop - blocks.all[0].start
             nbytes = sum(block.weight or block.array.get_total_buffer_size() for block in blocks.all)
-            if whole and nbytes <= min(self._gather_cost * 16, _budget() // 3):
+            if whole and nbytes <= min(self._gather_cost * 2, _budget() // 3):
                 self.blocks = Blocks(blocks.type, [joined(blocks.all)._replace(durable=True)])
                 _account_for(nbytes)
             elif not whole or nbytes > _budget() // 3:
-                self._gather_cost = -nbytes // 16
+                self._gather_cost = -nbytes // 2
 
     def _shed(self) -> None:
-        self._keep(lambda block: block.durable or not block.weight)
-        in_memory = [block for block in self.blocks.all if block.weight]
+        # The newest block is being read, and dropping it would have it decoded again for every batch.
+        self._keep(lambda block: block.durable or not block.weight or block.start == self._newest)
+        in_memory = [block for block in self.blocks.all if block.weight and block.durable]
         if in_memory:
-            mapped = [block for block in self.blocks.all if not block.weight]
+            staying = [block for block in self.blocks.all if not (block.weight and block.durable)]
             spilled = spill(map(joined, adjacent_runs(in_memory, _SPILLED_BLOCK_BYTES)), self.blocks.type)
-            self.blocks = Blocks(self.blocks.type, sorted(mapped + spilled, key=lambda block: block.start))
+            self.blocks = Blocks(self.blocks.type, sorted(staying + spilled, key=lambda block: block.start))
 
 
 def _budget() -> int:

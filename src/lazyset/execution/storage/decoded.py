@@ -6,6 +6,7 @@ kept, and spilled if need be, so no way of reading decodes a unit again and agai
 
 import os
 import weakref
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 
@@ -45,6 +46,8 @@ class DecodedRows:
         self._units = Units(source)
         self.columns = {name: BlockColumn(storage_type(feature)) for name, feature in source.features.items()}
         self._decoded_before: set[tuple[int, str]] = set()
+        self._recent: deque[int] = deque(maxlen=4)
+        """The units where the latest reads ended."""
         self._jobs: dict[Job, Future[list[pa.Array]]] = {}
         self._open_scans: dict[tuple[int, Job], Iterator[pa.Table]] = {}
         self._lock = Lock()
@@ -53,7 +56,7 @@ class DecodedRows:
         """The columns at these rows. Without `keep`, rows read in order are not held for a later pass."""
         held = [self.columns[name].blocks for name in names]
         if not len(rows) or all(blocks.num_rows == self._num_rows for blocks in held):
-            return [self.columns[name].read(rows, blocks) for name, blocks in zip(names, held, strict=True)]
+            return [self.columns[name].read(rows, blocks, again=keep) for name, blocks in zip(names, held, strict=True)]
         with self._lock:
             if is_ascending(rows):
                 return list(map(pa.chunked_array, self._read_in_order(names, rows, keep=keep, scattered=False)))
@@ -66,11 +69,13 @@ class DecodedRows:
     ) -> list[list[pa.Array]]:
         divided = self._units.divide(rows)
         first, last = divided[0][0], divided[-1][0]
-        continues = first > 0 and self.columns[names[0]].blocks.find(self._units.starts[first] - 1) is not None
+        continues = first - 1 in self._recent
+        if last not in self._recent:
+            self._recent.append(last)
         wanted = [unit for unit, _ in divided]
         if continues and not scattered:
             wanted += range(last + 1, min(last + 1 + thread_count(), len(self._units)))
-        jumps = scattered or (first > 0 and not continues)
+        jumps = scattered or not (continues or (first == 0 and len(rows) > 1))
         small = keep and self._units.nbytes <= memory_budget() // _SMALL_SOURCE_SHARE
         results: list[list[pa.Array]] = [[] for _ in names]
         for place, (unit, part) in enumerate(divided):

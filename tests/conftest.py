@@ -1,0 +1,102 @@
+import json
+import os
+import tempfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+_SCRATCH = tempfile.TemporaryDirectory()
+os.environ.update(
+    HF_HOME=f"{_SCRATCH.name}/hf",
+    HF_HUB_OFFLINE="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_DATASETS_DISABLE_PROGRESS_BARS="1",
+    LAZYSET_CACHE=f"{_SCRATCH.name}/cache",
+    AWS_EC2_METADATA_DISABLED="true",
+)
+
+import lazyset  # noqa: E402
+
+hypothesis_settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("EXAMPLES", "100")),
+    suppress_health_check=list(HealthCheck),
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def hf():
+    import datasets
+
+    datasets.disable_caching()
+    return datasets
+
+
+@pytest.fixture
+def same(hf):
+    """Run a program against both libraries, check that the answers agree, and return ours."""
+    from helpers import assert_identical
+
+    def run(program):
+        ours = program(lazyset)
+        assert_identical(ours, program(hf))
+        return ours
+
+    return run
+
+
+@pytest.fixture(params=[False, True], ids=["indexed", "streaming"])
+def streaming(request):
+    return request.param
+
+
+@pytest.fixture
+def setting(monkeypatch):
+    return lambda **values: [monkeypatch.setattr(lazyset.settings, name, value) for name, value in values.items()]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(path)
+
+    return write_file
+
+
+@pytest.fixture
+def jsonl(write):
+    return lambda name, rows: write(name, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    def write_file(columns, name="rows.parquet", **options):
+        pq.write_table(pa.table(columns), tmp_path / name, **options)
+        return str(tmp_path / name)
+
+    return write_file
+
+
+@pytest.fixture
+def numbers(parquet):
+    """20,000 rows of `id` and `text`, in row groups of 5,000."""
+    path = parquet({"id": range(20_000), "text": [f"row {i}" for i in range(20_000)]}, row_group_size=5_000)
+    return lazyset.load_dataset("parquet", data_files=path, split="train")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("LAZYSET_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

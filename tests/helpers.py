@@ -1,0 +1,83 @@
+"""Comparisons and small tools that several test files use."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from collections.abc import Mapping
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+import lazyset
+
+
+def load(kind, files, streaming=False, lib=lazyset, **options):
+    return lib.load_dataset(kind, data_files=files, split="train", streaming=streaming, **options)
+
+
+def column(rows, name="id"):
+    return [row[name] for row in rows]
+
+
+def plain(value):
+    """Either library's objects as nested Python values that keep every type."""
+    kind = type(value).__name__
+    if kind == "Dataset":
+        rows = value.with_format(None)
+        return {"features": value.features.to_dict(), "names": value.column_names, "rows": plain(list(rows))}
+    if kind in ("IterableDataset", "Column", "IterableColumn"):
+        return plain(list(value))
+    if kind == "Features":
+        return value.to_dict()
+    if isinstance(value, pa.Table):
+        return ["table", str(value.schema.remove_metadata()), plain(value.to_pylist())]
+    if isinstance(value, pa.ChunkedArray):
+        return ["chunked", str(value.type), plain(value.to_pylist())]
+    if isinstance(value, pd.DataFrame):
+        return ["frame", {name: plain(series) for name, series in value.items()}]
+    if isinstance(value, pd.Series):
+        return ["series", str(value.dtype), plain(value.tolist())]
+    if isinstance(value, np.ndarray | np.generic) or kind == "Tensor":
+        return [kind, str(value.dtype), tuple(value.shape), plain(value.tolist())]
+    if isinstance(value, Mapping):
+        return {key: plain(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(member) for member in value]
+    return f"{kind}:{value!r}"
+
+
+def assert_identical(found, expected):
+    """Equality in which NaN equals NaN, but 1, 1.0 and True all differ."""
+    assert plain(found) == plain(expected)
+
+
+def read_in_legs(build, leg):
+    """A stream's rows, with a new stream resumed from saved JSON after every `leg` of them."""
+    rows, state = [], None
+    while True:
+        stream = build()
+        if state:
+            stream.load_state_dict(json.loads(state))
+        part = list(islice(stream, leg))
+        rows += part
+        state = json.dumps(stream.state_dict())
+        if len(part) < leg:
+            return rows
+
+
+def call_log(path):
+    """A function that notes numbers on a bare descriptor, which no frozen copy hides, and one that reads them."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    return lambda number: os.write(descriptor, b"%d\n" % number), lambda: list(map(int, path.read_text().split()))
+
+
+def run_script(folder, source, *arguments, check=True):
+    script = folder / "script.py"
+    script.write_text(textwrap.dedent(source))
+    done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, timeout=240, cwd=folder)
+    assert not check or done.returncode == 0, done.stderr
+    return done

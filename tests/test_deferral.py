@@ -1,0 +1,233 @@
+"""Deferring a function never changes a program's answer."""
+
+import functools
+import gc
+import importlib
+import logging
+import operator
+import os
+import random
+import re
+import sys
+import threading
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from helpers import call_log, column
+
+from lazyset import SchemaError
+from lazyset.errors import DeferredFunctionWarning, UnreadResultWarning
+
+ROWS = 20_000
+FACTOR = 2
+
+
+@pytest.fixture
+def log(tmp_path):
+    return call_log(tmp_path / "log")
+
+
+def test_each_row_runs_once_and_only_when_wanted(numbers, log):
+    note, noted = log
+    mapped = numbers.map(lambda row: {"n": note(row["id"])})
+    assert (len(mapped), mapped.column_names, len(noted())) == (ROWS, ["id", "text", "n"], 1000)
+    assert mapped[-1]["id"] == ROWS - 1
+    assert len(noted()) == 2000
+    views = [mapped.shuffle(seed=0), mapped.filter("n > 0"), mapped.sort("text"), mapped.remove_columns("id")]
+    with_threads = [threading.Thread(target=list, args=(view,)) for view in views]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, with_threads))
+    assert sorted(noted()) == list(range(ROWS))
+
+
+def test_a_filter_runs_only_as_far_as_its_reader(numbers, log):
+    note, noted = log
+    kept = numbers.filter(lambda row: note(row["id"]) and row["id"] % 2)
+    assert column(kept.select(range(600))) == list(range(1, 1200, 2))
+    assert len(noted()) == 2000
+    assert (len(kept), len(noted())) == (ROWS // 2, ROWS)
+
+
+def test_lazy_false_and_its_setting_finish_at_the_call(numbers, log, setting):
+    note, noted = log
+    numbers.map(lambda row: {"n": note(1)}, lazy=False)
+    setting(lazy=False)
+    numbers.filter(lambda row: note(1))
+    assert len(noted()) == 2 * ROWS
+
+
+def scaled(value):
+    return value * FACTOR
+
+
+@dataclass
+class Options:
+    by: int = 2
+
+    def apply(self, value):
+        return value * self.by
+
+
+class ReadsAGlobal:
+    def __call__(self, row):
+        return {"n": row["id"] * FACTOR}
+
+
+def decorated(function):
+    @functools.wraps(function)
+    def wrapper(row):
+        return function(row)
+
+    return wrapper
+
+
+def test_functions_are_frozen_by_value(numbers, monkeypatch):
+    table, array, options, members = {"by": [2]}, np.array([2]), Options(), {2}
+    functions = [
+        lambda row: {"n": scaled(row["id"])},
+        lambda row: {"n": row["id"] * table["by"][0]},
+        lambda row: {"n": row["id"] * int(array[0])},
+        lambda row: {"n": row["id"] * max(members)},
+        lambda row: {"n": options.apply(row["id"])},
+        functools.partial(lambda row, by: {"n": row["id"] * by["by"][0]}, by=table),
+        decorated(lambda row: {"n": row["id"] * FACTOR}),
+        np.errstate(all="ignore")(lambda row: {"n": row["id"] * FACTOR}),
+        ReadsAGlobal(),
+    ]
+    mapped = [numbers.map(function) for function in functions]
+    mapped.append(numbers.map(lambda row, by: {"n": row["id"] * by["by"][0]}, fn_kwargs={"by": table}))
+    monkeypatch.setitem(globals(), "FACTOR", 0)
+    table["by"][0] = array[0] = options.by = 0
+    members.add(9)
+    assert [ds[-1]["n"] for ds in mapped] == [2 * (ROWS - 1)] * len(mapped)
+
+
+def test_ordinary_functions_are_deferred(numbers, log):
+    note, noted = log
+    options, pattern, lookup = Options(), re.compile("o"), numbers.take(3)
+    numbers.map(lambda row: {"n": note(options.apply(scaled(len(pattern.findall(lookup[0]["text"])))))})
+    assert len(noted()) == 1000
+
+
+def test_the_users_own_modules_are_frozen(numbers, write, tmp_path, monkeypatch):
+    write("own_scaling.py", "BY = 2\ndef scale(n):\n    return n * BY\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("own_scaling")
+    try:
+        mapped = numbers.map(lambda row: {"n": module.scale(row["id"]) + module.BY})
+        module.BY = 0
+        assert mapped[-1]["n"] == 2 * ROWS
+    finally:
+        del sys.modules["own_scaling"]
+
+
+def effects(folder):
+    """Each has an effect only in the last row, or one that only running it shows."""
+    last, late, counts, lock, rng = ROWS - 1, [], {"late": 0}, threading.Lock(), np.random.default_rng(0)
+    total, opener, draw = 0, open, random.random
+
+    def count(row):
+        if row["id"] == last:
+            counts["late"] += 1
+
+    def rebind(row):
+        nonlocal total
+        total += row["id"] == last
+
+    def locked(row):
+        with lock:
+            return 1
+
+    return {
+        "empty container": lambda row: row["id"] == last and operator.iadd(late, [1]),
+        "counter": count,
+        "rebinding": rebind,
+        "print": lambda row: row["id"] == last and print(end=""),
+        "logging": lambda row: row["id"] == last and logging.getLogger().info("late"),
+        "environment": lambda row: os.environ.get("HOME"),
+        "file": lambda row: row["id"] == 0 and opener(folder / "seen", "w").close(),
+        "global generator": lambda row: row["id"] == last and np.random.normal(),
+        "imported generator": lambda row: row["id"] == last and draw(),
+        "own generator": lambda row: row["id"] == last and rng.integers(5),
+        "unpicklable": locked,
+    }
+
+
+@pytest.mark.parametrize("name", effects(None))
+def test_a_function_that_could_be_noticed_finishes_at_the_call(numbers, log, tmp_path, name):
+    note, noted = log
+    effect = effects(tmp_path)[name]
+    numbers.map(lambda row: {"n": note(1), "effect": str(effect(row))})
+    assert len(noted()) == ROWS
+
+
+def test_a_function_that_returns_none_finishes_at_the_call(numbers, log):
+    note, noted = log
+    numbers.map(lambda row: note(1) and None)
+    assert len(noted()) == ROWS
+
+
+def test_an_unread_result_warns(numbers):
+    with pytest.warns(UnreadResultWarning, match=r"test_deferral.py:\d+.*lazy=False"):
+        numbers.map(lambda row: {"n": 1})
+    gc.collect()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert numbers.map(lambda row: {"n": 1})[0]["n"] == 1
+    assert not caught
+
+
+def test_a_late_change_to_what_is_captured_warns(numbers):
+    seen = [0]
+    mapped = numbers.map(lambda row: {"n": row["id"] == ROWS - 1 and bool(operator.iadd(seen, [1]))})
+    with pytest.warns(DeferredFunctionWarning, match="lazy=False"):
+        list(mapped)
+
+
+def test_a_late_column_names_the_way_out(numbers):
+    def late(row):
+        return {"a": 1, "b": 2} if row["id"] == 5000 else {"a": 1}
+
+    with pytest.raises(SchemaError, match=r"'b'.*lazy=False"):
+        list(numbers.map(late))
+    assert numbers.map(late, lazy=False)[4999:5002]["b"] == [None, 2, None]
+
+
+def test_a_late_error_keeps_its_type_and_names_its_row_and_call(numbers):
+    mapped = numbers.map(lambda row: {"n": 1 / (row["id"] - 7777)})
+    for read in (list, lambda ds: ds[7777], lambda ds: ds.sql("select sum(n) from self"), lambda ds: ds.to_lazyframe()):
+        with pytest.raises(ZeroDivisionError) as caught:
+            read(mapped)
+        assert "row 7777" in caught.value.__notes__[0]
+        assert "test_deferral.py" in caught.value.__notes__[0]
+    assert mapped[-1]["n"] > 0
+
+
+def test_a_fork_inherits_finished_work(numbers, log):
+    note, noted = log
+    mapped = numbers.map(lambda row: {"n": note(1)}).filter(lambda row: row["id"] % 2)
+    if (child := os.fork()) == 0:
+        os._exit(len(list(mapped)) != ROWS // 2)
+    assert os.waitpid(child, 0)[1] == 0
+    assert len(list(mapped)) * 2 == len(noted()) == ROWS
+
+
+@pytest.mark.parametrize("verb", ["map", "filter"])
+def test_a_named_file_is_reused_only_by_the_same_plan(numbers, log, tmp_path, verb):
+    note, noted = log
+
+    def run(step, **options):
+        def function(row):
+            keep = note(1) and row["id"] % step == 0
+            return {"keep": keep} if verb == "map" else keep
+
+        result = getattr(numbers, verb)(function, cache_file_name=str(tmp_path / "result.arrow"), **options)
+        return len(noted()) // ROWS, sum(result["keep"]) if verb == "map" else len(result)
+
+    assert [run(2), run(2), run(4), run(4, load_from_cache_file=False)] == [
+        (1, 10_000),
+        (1, 10_000),
+        (2, 5000),
+        (3, 5000),
+    ]
