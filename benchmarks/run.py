@@ -57,9 +57,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.child:
         return run_here(*options.child)
-    print(
-        "| Job | lazyset, s | datasets, s | Speed-up | lazyset, peak MB | datasets, peak MB |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Job | lazyset, s | datasets, s | Speed-up | lazyset, peak MB | datasets, peak MB |")
+    print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as data:
         subprocess.run([sys.executable, corpus.__file__, data, str(options.rows)], check=True)
         for job in options.jobs or JOBS:

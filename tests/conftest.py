@@ -5,11 +5,18 @@ import tempfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import servers
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 _SCRATCH = tempfile.TemporaryDirectory()
+_HUB = servers.Hub()  # Bound first, because the Hub's client reads its address as it is imported.
 os.environ.update(
+    HF_ENDPOINT=_HUB.url,
+    HF_HUB_DISABLE_XET="1",
+    AWS_ACCESS_KEY_ID="dummy",
+    AWS_SECRET_ACCESS_KEY="dummy",
+    NO_PROXY="127.0.0.1",
     HF_HOME=f"{_SCRATCH.name}/hf",
     HF_HUB_OFFLINE="1",
     HF_HUB_DISABLE_TELEMETRY="1",
@@ -37,6 +44,24 @@ def hf():
 
     datasets.disable_caching()
     return datasets
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    from huggingface_hub import HfFileSystem, constants
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    HfFileSystem.clear_instance_cache()
+    _HUB.reset()
+    return _HUB
+
+
+@pytest.fixture
+def web(setting):
+    setting(retry_wait=0.001)
+    server = servers.Files()
+    yield server
+    server.close()
 
 
 @pytest.fixture

@@ -1,16 +1,21 @@
 """Comparisons and small tools that several test files use."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 import textwrap
+import zipfile
 from collections.abc import Mapping
 from itertools import islice
 
 import numpy as np
 import pandas as pd
+import PIL.Image
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 import lazyset
 
@@ -81,3 +86,33 @@ def run_script(folder, source, *arguments, check=True):
     done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, timeout=240, cwd=folder)
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def parquet_bytes(columns, **options):
+    buffer = io.BytesIO()
+    pq.write_table(pa.table(columns), buffer, **options)
+    return buffer.getvalue()
+
+
+def tar_bytes(members, format=tarfile.PAX_FORMAT):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=format) as archive:
+        for name, body in members.items() if isinstance(members, dict) else members:
+            info = tarfile.TarInfo(name)
+            info.size, info.mtime = len(body), 1.5
+            archive.addfile(info, io.BytesIO(body))
+    return buffer.getvalue()
+
+
+def zip_bytes(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, body in members.items():
+            archive.writestr(name, body)
+    return buffer.getvalue()
+
+
+def png_bytes(width=2, colour=(9, 9, 9)):
+    buffer = io.BytesIO()
+    PIL.Image.new("RGB", (width, 3), colour).save(buffer, "PNG")
+    return buffer.getvalue()

@@ -1,5 +1,6 @@
 """Deferring a function never changes a program's answer."""
 
+import decimal
 import functools
 import gc
 import importlib
@@ -14,6 +15,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 import pytest
 from helpers import call_log, column
 
@@ -231,3 +233,56 @@ def test_a_named_file_is_reused_only_by_the_same_plan(numbers, log, tmp_path, ve
         (2, 5000),
         (3, 5000),
     ]
+
+
+def test_deferred_rows_run_in_the_context_of_the_call(numbers):
+    with decimal.localcontext(prec=3):
+        mapped = numbers.map(lambda row: {"n": str(decimal.Decimal(row["id"]) / 70)})
+    assert mapped[-1]["n"] == "286"
+
+
+def test_a_model_runs_inside_its_with_block(numbers):
+    import torch
+
+    model = torch.nn.Linear(1, 1)
+    with torch.no_grad():
+        mapped = numbers.map(lambda b: {"n": model(torch.tensor(b["id"]).float()[:, None]).numpy()}, batched=True)
+    assert len(mapped[-1]["n"]) == 1
+
+
+def test_a_native_read_sees_the_file_as_it_was(numbers, parquet):
+    side = parquet({"v": [1]}, "side.parquet")
+    mapped = numbers.map(lambda b: {"v": [pl.read_parquet(side)["v"][0]] * len(b["id"])}, batched=True)
+    parquet({"v": [2]}, "side.parquet")
+    assert mapped[-1]["v"] == 1
+
+
+def test_a_frozen_set_keeps_its_order(numbers):
+    members = set()
+    for member in (16, 8, 0, 24):
+        members.add(member)
+    assert numbers.map(lambda row: {"n": list(members)})[-1]["n"] == list(members)
+
+
+class Counting:
+    def __init__(self):
+        self.dropped = 0
+
+    def keep(self, row):
+        if row["id"] == ROWS - 1:
+            self.dropped += 1
+        return True
+
+
+def test_a_method_that_assigns_to_self_finishes_at_the_call(numbers):
+    counting = Counting()
+    numbers.filter(counting.keep)
+    assert counting.dropped == 1
+
+
+def test_a_callback_in_an_expression_is_bound_at_the_call(numbers):
+    results = []
+    for k in (1, 2):
+        added = pl.col("id").map_elements(lambda n: max(n, k), return_dtype=pl.Int64)  # noqa: B023
+        results.append(numbers.take(1).with_columns(z=added))
+    assert [ds[0]["z"] for ds in results] == [1, 2]

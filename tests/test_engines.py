@@ -85,7 +85,7 @@ def test_other_mistakes_are_too(numbers, mistake):
 
 def test_an_error_in_the_data_is_translated(numbers):
     for bad in (pl.col("text").cast(int) > 0, "text::int > 0"):
-        with pytest.raises(QueryError, match="row 0"):
+        with pytest.raises(QueryError, match=r"row \d"):
             len(numbers.filter(bad))
 
 
@@ -138,3 +138,23 @@ def test_expressions_run_in_a_process_forked_after_both_engines_did(numbers):
     if (child := os.fork()) == 0:
         os._exit(total())
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 20
+
+
+def test_json_at_any_depth_survives_the_engines_and_the_arrow_format(jsonl, tmp_path):
+    chats = [[{"role": "user"}, {"role": "bot", "tools": [1]}], [{"role": "user"}]]
+    rows = [{"meta": meta, "chat": chat} for meta, chat in zip([{"a": 1}, "text"], chats, strict=True)]
+    ds = load("json", jsonl("chats.jsonl", rows))
+    ds.to_parquet(tmp_path / "out.parquet")
+    assert list(ds.sql("from self").sql("from self")) == list(load("parquet", str(tmp_path / "out.parquet"))) == rows
+    assert list(ds.filter("len(chat) > 1")) == list(ds.filter(pl.col("chat").list.len() > 1)) == rows[:1]
+    assert ds.with_columns(again="meta", more=pl.col("chat"))[0] == rows[0] | {"again": {"a": 1}, "more": chats[0]}
+    assert len(ds.to_duckdb().fetchall()) == len(ds.to_lazyframe().collect()) == 2
+    assert ds.skip(1).with_format("arrow").map(lambda table: table, batched=True).to_list() == rows[1:]
+
+
+def test_sql_keeps_uuids_and_refuses_to_cut_nanoseconds():
+    ids = Dataset(pa.table({"u": pa.array([bytes(16)], pa.uuid())}))
+    assert ids.sql("from self")[0] == ids[0]
+    assert ids.class_encode_column("u").features["u"].names == [str(ids[0]["u"])]
+    with pytest.raises(ValueError, match="'d'"):
+        Dataset(pa.table({"d": pa.array([1001], pa.duration("ns"))})).sql("from self")[0]

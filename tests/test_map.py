@@ -79,11 +79,13 @@ CASES = {
     "arguments": (lambda n, s, i, rank, k: {"new": f"{n}{s}{i}{rank}{k}"},
                   {"input_columns": ["n", "s"], "with_indices": True, "with_rank": True, "fn_kwargs": {"k": 1}}),
     "async": (later, {}),
-    "batches": (lambda b, i: {"size": [len(i)] * len(i), "i": i}, {"batched": True, "batch_size": 3, "with_indices": True}),
+    "batches": (lambda b, i: {"size": [len(i)] * len(i), "i": i},
+                {"batched": True, "batch_size": 3, "with_indices": True}),
     "one batch": (lambda b: {"size": [len(b["n"])] * len(b["n"])}, {"batched": True, "batch_size": None}),
     "last dropped": (lambda b: {"new": b["s"]}, {"batched": True, "batch_size": 3, "drop_last_batch": True}),
     "batch edited": (halve_in_place, {"batched": True}),
-    "resized": (lambda b: {"c": b["s"] * 2}, {"batched": True, "batch_size": 2, "remove_columns": ["n", "s", "tags", "y"]}),
+    "resized": (lambda b: {"c": b["s"] * 2},
+                {"batched": True, "batch_size": 2, "remove_columns": ["n", "s", "tags", "y"]}),
     "array batch": (lambda b: {"v": np.array(b["n"])[:, None] * [1.0, 2.0]}, {"batched": True}),
 }  # fmt: skip
 
@@ -235,3 +237,31 @@ def test_a_late_misfit_names_its_row(numbers):
         numbers.cast_column("id", Value("int8"))
     with pytest.raises(ValueError, match="'id', row 5000: 5000"):
         column(numbers.cast_column("id", ClassLabel(5000)))
+
+
+def test_a_function_may_reuse_its_output(same):
+    row, buffer, mask = {"b": None}, np.zeros(2), np.zeros(2, bool)
+
+    def fill_row(given):
+        row["b"] = given["a"]
+        return row
+
+    def fill_buffer(batch):
+        buffer[:] = batch["a"]
+        return {"b": buffer}
+
+    def program(lib):
+        ds = lib.Dataset.from_dict({"a": range(6)})
+        kept = ds.filter(lambda batch: np.greater(batch["a"], 3, out=mask), batched=True, batch_size=2)
+        return ds.map(fill_row), ds.map(fill_buffer, batched=True, batch_size=2), kept
+
+    same(program)
+
+
+def test_a_named_pandas_index_comes_back_as_a_column():
+    ds = Dataset.from_dict({"t": ["a", "a", "b"], "v": [1, 2, 3]}).with_format("pandas")
+    assert ds.map(lambda df: df.groupby("t").sum(), batched=True).to_dict() == {"v": [3, 3], "t": ["a", "b"]}
+
+
+def test_a_negative_label_marks_a_row_to_ignore(same):
+    same(lambda lib: base(lib).map(lambda batch: {"y": [-100] * 7}, batched=True))

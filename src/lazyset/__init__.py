@@ -4,13 +4,25 @@ from lazyset import config, errors, utils
 from lazyset.api.column import Column
 from lazyset.api.dataset import Dataset
 from lazyset.api.dicts import DatasetDict, IterableDatasetDict
-from lazyset.api.info import DatasetInfo
+from lazyset.api.info import DatasetInfo, SplitInfo
 from lazyset.api.stream import IterableDataset
 from lazyset.combine import concatenate_datasets, interleave_datasets
 from lazyset.config import settings
 from lazyset.errors import SchemaError
-from lazyset.features import ClassLabel, Features, Json, LargeList, List, Map, Sequence, Value
-from lazyset.load import load_dataset
+from lazyset.features import Audio, ClassLabel, Features, Image, Json, LargeList, List, Map, Sequence, Value, Video
+from lazyset.io.formats import register_format
+from lazyset.io.reader import Reader
+from lazyset.load import (
+    get_dataset_config_info,
+    get_dataset_config_names,
+    get_dataset_default_config_name,
+    get_dataset_infos,
+    get_dataset_split_names,
+    load_dataset,
+    load_dataset_builder,
+)
+from lazyset.load.download import DownloadConfig, DownloadMode, VerificationMode
+from lazyset.plan.source import Cursor, Piece
 from lazyset.progress import (
     are_progress_bars_disabled,
     disable_progress_bars,
@@ -24,21 +36,31 @@ disable_progress_bar = disable_progress_bars
 enable_progress_bar = enable_progress_bars
 
 __all__ = [
+    "Audio",
     "ClassLabel",
     "Column",
+    "Cursor",
     "Dataset",
     "DatasetDict",
     "DatasetInfo",
+    "DownloadConfig",
+    "DownloadMode",
     "Features",
+    "Image",
     "IterableDataset",
     "IterableDatasetDict",
     "Json",
     "LargeList",
     "List",
     "Map",
+    "Piece",
+    "Reader",
     "SchemaError",
     "Sequence",
+    "SplitInfo",
     "Value",
+    "VerificationMode",
+    "Video",
     "are_progress_bars_disabled",
     "concatenate_datasets",
     "config",
@@ -47,9 +69,16 @@ __all__ = [
     "enable_progress_bar",
     "enable_progress_bars",
     "errors",
+    "get_dataset_config_info",
+    "get_dataset_config_names",
+    "get_dataset_default_config_name",
+    "get_dataset_infos",
+    "get_dataset_split_names",
     "interleave_datasets",
     "is_progress_bar_enabled",
     "load_dataset",
+    "load_dataset_builder",
+    "register_format",
     "settings",
     "utils",
 ]

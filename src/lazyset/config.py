@@ -51,6 +51,15 @@ class Settings:
     concurrency: int = 1000
     """How many calls of an async function may be under way at once."""
 
+    retries: int = 8
+    """How often a remote read is tried again before it fails."""
+
+    retry_wait: float = 0.25
+    """The seconds before the first retry. Each later wait is twice the last, up to 30."""
+
+    max_record_size: int | str = "512MiB"
+    """The largest line, CSV record, JSON value or archive member that is read."""
+
     optimize: bool = True
     """Whether plans are rewritten. Turning this off changes speed, never rows."""
 

@@ -46,12 +46,40 @@ class DatasetGenerationError(LazysetError, ValueError):
     """A data file cannot be read."""
 
 
+class DatasetNotFoundError(LazysetError, FileNotFoundError):
+    """A name is no format, folder or Hub dataset that can be reached."""
+
+
+class DataFilesNotFoundError(LazysetError, FileNotFoundError):
+    """No data file is where it was said to be."""
+
+
+class CardError(LazysetError, ValueError):
+    """A dataset card cannot be read."""
+
+
+class OutsideFolderError(LazysetError, ValueError):
+    """A card or a metadata file names a path outside its dataset."""
+
+
+class MediaError(LazysetError, OSError):
+    """An image, a sound or a video cannot be decoded."""
+
+
+class RemoteError(LazysetError, ConnectionError):
+    """A remote file could not be read, however often that was tried."""
+
+
 class SourceChangedError(LazysetError, OSError):
     """A file changed or vanished after a dataset opened it."""
 
 
 class WorkerError(LazysetError, RuntimeError):
     """A worker process died."""
+
+
+class DataWarning(UserWarning):
+    """Some of the input was left out."""
 
 
 class DeferredFunctionWarning(RuntimeWarning):

@@ -14,6 +14,7 @@ from lazyset.execution.access import access
 from lazyset.execution.bounds import checked_rows, sliced_rows
 from lazyset.features import Feature
 from lazyset.features.dtypes import is_number
+from lazyset.features.types import has_media
 from lazyset.plan.nodes import Node
 from lazyset.plan.positions import Positions
 from lazyset.plan.steps import Presenter
@@ -46,6 +47,8 @@ class Column(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         windows = access.windows(self._plan, [self.column_name], 1, _WINDOW_BYTES)
+        if has_media(self.features):
+            windows = (table.slice(row, 1) for table in windows for row in range(table.num_rows))
         return chain.from_iterable(self._presenter.values(self._within(table), self.features) for table in windows)
 
     def __reversed__(self) -> Iterator[Any]:

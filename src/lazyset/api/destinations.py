@@ -11,7 +11,7 @@ import pyarrow as pa
 from lazyset.api.arguments import at_least
 from lazyset.features import Features
 from lazyset.io.atomic import Staging, atomic_file
-from lazyset.io.files import file_system
+from lazyset.io.file_systems import file_system
 from lazyset.io.parquet_writer import split_by_size, write_parquet, write_shards
 from lazyset.progress import progress
 from lazyset.utils.py_utils import convert_file_size_to_int

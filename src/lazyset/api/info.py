@@ -8,6 +8,16 @@ from lazyset.features import Features
 
 
 @dataclass
+class SplitInfo:
+    name: str = ""
+    num_bytes: int = 0
+    num_examples: int = 0
+    shard_lengths: list[int] | None = None
+    original_shard_lengths: list[int] | None = None
+    dataset_name: str | None = None
+
+
+@dataclass
 class DatasetInfo:
     description: str = ""
     citation: str = ""

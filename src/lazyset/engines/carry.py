@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from lazyset.features import ClassLabel, Feature, Json, Value
+from lazyset.features import Feature, Json, Value
 from lazyset.features.arrays import columns_of, make_table
-from lazyset.features.types import feature_of, replace_leaves, storage_type
+from lazyset.features.cast import cast_column
+from lazyset.features.types import Leaf, feature_of, replace_leaves, storage_type
 
 
 def for_engine(table: pa.Table, change: Callable[[pa.DataType], pa.DataType | None]) -> pa.Table:
@@ -15,7 +16,7 @@ def for_engine(table: pa.Table, change: Callable[[pa.DataType], pa.DataType | No
     A 256-bit decimal goes as a 128-bit one where its precision allows, else as text.
     """
 
-    def carried(leaf: Value | ClassLabel | Json) -> Feature:
+    def carried(leaf: Leaf) -> Feature:
         if isinstance(leaf, Json):
             return Value("string")
         own = leaf.pa_type
@@ -25,7 +26,7 @@ def for_engine(table: pa.Table, change: Callable[[pa.DataType], pa.DataType | No
 
     columns = columns_of(table)
     for name, column in columns.items():
-        wanted = storage_type(replace_leaves(feature_of(column.type), carried))
-        if wanted != column.type:
-            columns[name] = column.cast(wanted)
+        wanted = replace_leaves(feature_of(column.type), carried)
+        if storage_type(wanted) != column.type:
+            columns[name] = cast_column(column, wanted, name, parse_json=True)
     return make_table(columns, table.num_rows)

@@ -7,7 +7,7 @@ from typing import Any
 
 from lazyset.execution.access import access
 from lazyset.execution.storage.decoded import rows_of
-from lazyset.features.to_python import decoder
+from lazyset.features.to_python import row_decoder
 from lazyset.plan import nodes
 from lazyset.plan.nodes import Node
 
@@ -17,15 +17,8 @@ RowReader = Callable[[int], dict[str, Any]]
 def python_row_reader(plan: Node, columns: Sequence[str]) -> RowReader:
     plan = access.resolve_all(plan)
     read = _reader(plan, {name: name for name in columns})
-    decoders = {name: decode for name in columns if (decode := decoder(plan.features[name]))}
-    if not decoders:
-        return read
-
-    def read_and_decode(row: int) -> dict[str, Any]:
-        values = read(row)
-        return values | {name: decode(values[name]) for name, decode in decoders.items()}
-
-    return read_and_decode
+    decode = row_decoder({name: plan.features[name] for name in columns})
+    return read if decode is None else lambda row: decode(read(row))
 
 
 def _reader(node: Node, names: Mapping[str, str]) -> RowReader:

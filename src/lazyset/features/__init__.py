@@ -1,7 +1,23 @@
 """Column types, and the one place where values are inferred, widened and cast."""
 
 from lazyset.features.class_label import ClassLabel
+from lazyset.features.media.audio import Audio
+from lazyset.features.media.image import Image
+from lazyset.features.media.video import Video
 from lazyset.features.schema import Features
 from lazyset.features.types import Feature, Json, LargeList, List, Map, Sequence, Value
 
-__all__ = ["ClassLabel", "Feature", "Features", "Json", "LargeList", "List", "Map", "Sequence", "Value"]
+__all__ = [
+    "Audio",
+    "ClassLabel",
+    "Feature",
+    "Features",
+    "Image",
+    "Json",
+    "LargeList",
+    "List",
+    "Map",
+    "Sequence",
+    "Value",
+    "Video",
+]

@@ -10,19 +10,23 @@ import pyarrow.compute as pc
 from lazyset.errors import CastError
 from lazyset.features import arrays
 from lazyset.features.class_label import ClassLabel
-from lazyset.features.dtypes import is_json, is_list, is_text
+from lazyset.features.dtypes import is_bytes, is_json, is_list, is_text
 from lazyset.features.from_python import encode_array, to_json_array
+from lazyset.features.media.base import Media
 from lazyset.features.scalars import cast_scalars
 from lazyset.features.to_python import to_python
 from lazyset.features.types import (
     JSON_STORAGE,
+    STORED_MEDIA,
     Feature,
     Json,
     List,
     Map,
+    Value,
     declared_type,
     feature_of,
     leaves,
+    replace_leaves,
     storage_type,
 )
 
@@ -47,6 +51,8 @@ def cast_array(array: pa.Array, target: Feature, *, parse_json: bool = False) ->
             return array.storage.cast(wanted)
         return encode_array(to_python(array, Json()), target)
     mask = arrays.null_mask(array)
+    if isinstance(target, Media):
+        return _to_media(array, target)
     if isinstance(target, dict) and pa.types.is_struct(array.type):
         parts = arrays.struct_parts(array)
         if extra := [name for name in parts if name not in target]:
@@ -95,11 +101,13 @@ def cast_column(
     return pa.chunked_array(done, storage_type(target))
 
 
-def conform(table: pa.Table, features: Mapping[str, Feature], first_row: int = 0) -> pa.Table:
+def conform(
+    table: pa.Table, features: Mapping[str, Feature], first_row: int = 0, *, parse_json: bool = False
+) -> pa.Table:
     """The table with exactly these columns, in storage types. One that it lacks is filled with None."""
     present, rows = arrays.columns_of(table), range(first_row, first_row + table.num_rows)
     columns = {
-        name: cast_column(present.get(name, pa.nulls(table.num_rows)), feature, name, rows)
+        name: cast_column(present.get(name, pa.nulls(table.num_rows)), feature, name, rows, parse_json=parse_json)
         for name, feature in features.items()
     }
     return arrays.make_table(columns, table.num_rows)
@@ -140,6 +148,11 @@ def to_declared(column: pa.ChunkedArray, feature: Feature) -> pa.ChunkedArray:
     wanted = declared_type(feature)
     if column.type == wanted or column.nbytes > _SMALL_OFFSET_LIMIT:
         return column
+    if any(isinstance(leaf, Json) for leaf in leaves(feature)):  # Arrow casts no extension type to another.
+        as_text = replace_leaves(feature, lambda leaf: Value("string") if isinstance(leaf, Json) else leaf)
+        narrow = to_declared(cast_column(column, as_text, "", parse_json=True), as_text)
+        fits = narrow.type == declared_type(as_text)
+        return pa.chunked_array([chunk.view(wanted) for chunk in narrow.chunks], wanted) if fits else column
     try:
         return column.cast(wanted)
     except pa.ArrowInvalid:
@@ -159,6 +172,16 @@ def _plain_layout(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.ExtensionArray) and not is_json(array.type):
         return array.storage
     return array
+
+
+def _to_media(array: pa.Array, target: Media) -> pa.Array:
+    if is_text(array.type) or is_bytes(array.type):
+        array = arrays.make_struct(
+            {"path" if is_text(array.type) else "bytes": array}, len(array), arrays.null_mask(array)
+        )
+    if pa.types.is_struct(array.type) and set(array.type.names) <= STORED_MEDIA.keys():
+        return cast_array(array, STORED_MEDIA)
+    return encode_array(array.to_pylist(), target)
 
 
 def _to_json(array: pa.Array, parse_json: bool) -> pa.Array:

@@ -17,9 +17,11 @@ import pyarrow as pa
 
 from lazyset.features.arrays import Integers, make_fixed_list, make_list, make_map, make_struct
 from lazyset.features.class_label import ClassLabel
+from lazyset.features.lazy_row import Undecoded
+from lazyset.features.media.base import Media
 from lazyset.features.numbers import plain_numbers
 from lazyset.features.scalars import cast_scalars
-from lazyset.features.types import JSON_STORAGE, Feature, Json, List, Map, Value, storage_type
+from lazyset.features.types import JSON_STORAGE, STORED_MEDIA, Feature, Json, List, Map, Value, storage_type
 
 _PLAIN_TYPES = {
     frozenset({str}): pa.large_string(),
@@ -87,6 +89,9 @@ def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
             if not feature.decode:  # Such a column is read as JSON text, so that is what comes back.
                 values = [json.loads(value) if isinstance(value, str) else value for value in values]
             return to_json_array(values)
+        case Media():
+            stored = [None if value is None else feature.encode_example(value) for value in values]
+            return encode_array(stored, STORED_MEDIA)
         case dict():
             _require_kind(kinds, "struct", "a dict")
             if extra := [key for key in _keys(values) if key not in feature]:
@@ -158,7 +163,11 @@ _dump_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default
 def _kind(cls: type) -> str:
     if cls is np.ndarray:
         return "list"
-    if cls.__name__ in ("NAType", "NaTType") or issubclass(cls, pa.Scalar | pa.Array | pa.ChunkedArray):
+    if (
+        cls is Undecoded
+        or cls.__name__ in ("NAType", "NaTType")
+        or issubclass(cls, pa.Scalar | pa.Array | pa.ChunkedArray)
+    ):
         return "wrapped"
     if hasattr(cls, "__array__") and not issubclass(cls, np.generic):
         return "wrapped"
@@ -177,6 +186,8 @@ def _unwrapped(values: Sequence[Any]) -> tuple[Sequence[Any], frozenset[type]]:
 def _unwrap(value: Any) -> Any:
     cls: type = type(value)
     if _kind(cls) == "wrapped":
+        if isinstance(value, Undecoded):
+            return value.stored
         if isinstance(value, pa.Scalar):
             return value.as_py()
         if isinstance(value, pa.Array | pa.ChunkedArray):
@@ -236,7 +247,7 @@ def _flatten(values: Sequence[Any], types: Set[type]) -> tuple[Integers, Any]:
 
 def _encode_items(items: Any, feature: Feature) -> pa.Array:
     if isinstance(items, np.ndarray):
-        if items.ndim == 1 and items.dtype.kind in "biuf" and not isinstance(feature, dict | List | Map | Json):
+        if items.ndim == 1 and items.dtype.kind in "biuf" and not isinstance(feature, dict | List | Map | Json | Media):
             return cast_scalars(pa.array(items), feature)
         items = list(items)
     return encode_array(items, feature)

@@ -1,6 +1,7 @@
 """A column that a user or a user's function supplied, as an Arrow array with its feature."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,11 @@ from lazyset.features.cast import MISFITS, cast_array, cast_column, misfit_error
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.dtypes import is_number, is_text
 from lazyset.features.from_python import MixedTypesError, as_numpy, encode_array, from_ndarray, infer_array
+from lazyset.features.lazy_row import Undecoded
+from lazyset.features.media.audio import Audio, Sound
+from lazyset.features.media.base import Media
+from lazyset.features.media.image import Image, is_image
+from lazyset.features.media.video import Clip, Video
 from lazyset.features.types import (
     NULL,
     Feature,
@@ -81,6 +87,8 @@ def infer_column(
             return Typed(encode_array(values, previous), previous)
         except MISFITS:
             pass
+    if isinstance(values, list) and (media := _media_feature(values)) is not None:
+        return declare_column(name, values, media, first_row)
     array, feature = infer_plainly(name, values, use_json, first_row)
     if feature == NULL:
         return Typed(array, feature)
@@ -120,7 +128,35 @@ def _is_lost_in_python(feature: Feature) -> bool:
             return any(_is_lost_in_python(member) for member in feature.values())
         case List():
             return _is_lost_in_python(feature.feature)
-    return isinstance(feature, Json | Map)
+    return isinstance(feature, Json | Map | Media)
+
+
+def _media_feature(values: list[Any]) -> Feature | None:
+    """The feature of a column that holds decoded media at any depth, going by its first value that tells."""
+    for value in values:
+        if isinstance(value, Undecoded):
+            return value.feature
+        if value is None or (isinstance(value, list | tuple) and not value):
+            continue
+        if isinstance(value, Sound | Clip) or is_image(value):
+            return Audio() if isinstance(value, Sound) else Video() if isinstance(value, Clip) else Image()
+        if isinstance(value, list | tuple):
+            nested = isinstance(value[0], list | tuple | dict) or value[0] is None
+            items = (
+                [item for each in values if isinstance(each, list | tuple) for item in each]
+                if nested
+                else list(value[:1])
+            )
+            return (inner := _media_feature(items)) and List(inner)
+        if not isinstance(value, dict):
+            return None
+        structs = [each for each in values if isinstance(each, dict)]
+        members = {key: [each.get(key) for each in structs] for key in dict.fromkeys(chain.from_iterable(structs))}
+        media = {key: _media_feature(member) for key, member in members.items()}
+        if not any(media.values()):
+            return None
+        return {key: media[key] or infer_plainly(key, member, True, 0).feature for key, member in members.items()}
+    return None
 
 
 def _same_kind(found: Feature, previous: Feature) -> bool:

@@ -1,10 +1,12 @@
 """Casts between scalar types. One that would lose more than float precision raises `ValueError`."""
 
+from uuid import UUID
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lazyset.features.class_label import ClassLabel
+from lazyset.features.class_label import UNLABELLED, ClassLabel
 from lazyset.features.dtypes import is_text
 from lazyset.features.types import Value, storage_type
 
@@ -16,6 +18,8 @@ def cast_scalars(array: pa.Array, target: Value | ClassLabel) -> pa.Array:
     if isinstance(target, ClassLabel):
         return _to_labels(array, target)
     wanted = storage_type(target)
+    if wanted == pa.uuid() and is_text(array.type):
+        array = pa.array([text and UUID(text).bytes for text in array.to_pylist()], pa.binary(16))
     if pa.types.is_interval(array.type) and pa.types.is_duration(wanted):
         return _interval_to_duration(array, wanted)
     if pa.types.is_timestamp(array.type) and pa.types.is_date(wanted):
@@ -38,9 +42,8 @@ def _to_labels(array: pa.Array, label: ClassLabel) -> pa.Array:
         names = array.cast(pa.large_string()).dictionary_encode()
         return pa.array(label.str2int(names.dictionary.to_pylist()), pa.int64()).take(names.indices)
     numbers = array.cast(pa.int64())
-    for extreme in pc.min_max(numbers).as_py().values():
-        if extreme is not None:
-            label.encode_example(extreme)
+    # Any negative number marks a row to ignore, as -100 does for a loss.
+    label.encode_example(max(pc.max(numbers).as_py() or 0, 0) if label.names else UNLABELLED)
     return numbers
 
 

@@ -3,16 +3,22 @@
 import copy
 import json
 from collections.abc import Iterable, Mapping
+from inspect import signature
 from typing import Any
 
 import pyarrow as pa
 
 from lazyset.errors import SchemaError
 from lazyset.features.class_label import ClassLabel
+from lazyset.features.media.audio import Audio
+from lazyset.features.media.base import Media
+from lazyset.features.media.image import Image
+from lazyset.features.media.video import Video
 from lazyset.features.types import (
     Feature,
     Json,
     LargeList,
+    Leaf,
     List,
     Map,
     Sequence,
@@ -25,6 +31,8 @@ from lazyset.features.types import (
 )
 
 METADATA_KEY = b"huggingface"
+KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Json, Image, Audio, Video)}
+"""The features that are described by their keyword arguments alone."""
 
 # Parquet has no such units, so a file gives these columns back in the next finer one.
 _AS_PARQUET_STORES = {"timestamp[s": "timestamp[ms", "time32[s": "time32[ms", "date64": "date32"}
@@ -84,9 +92,14 @@ def storage_schema(features: Mapping[str, Feature]) -> pa.Schema:
     return pa.schema({name: storage_type(feature) for name, feature in features.items()})
 
 
+def empty_table(features: Mapping[str, Feature]) -> pa.Table:
+    """`Schema.empty_table` fails on JSON inside a list."""
+    return pa.table({name: pa.nulls(0, storage_type(feature)) for name, feature in features.items()})
+
+
 def _physical_type(feature: Feature) -> pa.DataType:
-    def as_stored(leaf: Value | ClassLabel | Json) -> Feature:
-        if isinstance(leaf, Json):
+    def as_stored(leaf: Leaf) -> Feature:
+        if isinstance(leaf, Json | Media):
             return leaf
         dtype = leaf.dtype
         for unit, stored in _AS_PARQUET_STORES.items():
@@ -126,6 +139,8 @@ def _to_plain(feature: Feature) -> dict[str, Any]:
                 fields["length"] = feature.length
         case Map():
             fields = {"key": _to_plain(feature.key), "value": _to_plain(feature.value)}
+        case Media():
+            fields = feature.parameters()
         case Json():
             fields = {} if feature.decode else {"decode": False}
     return {**fields, "_type": type(feature).__name__}
@@ -147,8 +162,9 @@ def _from_plain(plain: Any) -> Feature:
             return LargeList(_from_plain(plain["feature"]))
         case {"_type": "Map"}:
             return Map(_from_plain(plain["key"]), _from_plain(plain["value"]))
-        case {"_type": "Json"}:
-            return Json(plain.get("decode", True))
+        case {"_type": str(kind)} if kind in KINDS:
+            known = signature(KINDS[kind]).parameters
+            return KINDS[kind](**{key: value for key, value in plain.items() if key in known})
         case {"_type": str(kind)}:
             raise ValueError(f"lazyset has no feature of type {kind!r}.")
         case dict():

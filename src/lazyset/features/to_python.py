@@ -6,7 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.features.types import Feature, Json, List, Map
+from lazyset.features.lazy_row import LazyRow, Undecoded
+from lazyset.features.media.base import Media
+from lazyset.features.types import Feature, Json, List, Map, has_media
 
 Decoder = Callable[[Any], Any]
 
@@ -19,11 +21,21 @@ def to_python(column: pa.Array | pa.ChunkedArray, feature: Feature) -> list[Any]
 
 def to_rows(table: pa.Table, features: dict[str, Feature]) -> list[dict[str, Any]]:
     rows = table.to_pylist() if table.num_columns else [{} for _ in range(table.num_rows)]
-    for name in table.column_names:
-        if decode := decoder(features[name]):
-            for row in rows:
-                row[name] = decode(row[name])
-    return rows
+    decode = row_decoder({name: features[name] for name in table.column_names})
+    return rows if decode is None else list(map(decode, rows))
+
+
+def row_decoder(features: dict[str, Feature]) -> Decoder | None:
+    """Like `decoder`, for a row, which it changes. Media are left until their field is read."""
+    decoders = [(name, decode, has_media(own)) for name, own in features.items() if (decode := decoder(own))]
+    kind = LazyRow if any(later for _, _, later in decoders) else None
+
+    def decode_row(row: dict[str, Any]) -> dict[str, Any]:
+        for name, decode, later in decoders:
+            row[name] = Undecoded(row[name], decode, features[name]) if later else decode(row[name])
+        return kind(row) if kind else row
+
+    return decode_row if decoders else None
 
 
 def decoder(feature: Feature) -> Decoder | None:
@@ -36,6 +48,8 @@ def _decoder_of_present(feature: Feature) -> Decoder | None:
     match feature:
         case Json(decode=True):
             return json.loads
+        case Media() if feature.decodes:
+            return feature.decode_example
         case List() if item := decoder(feature.feature):
             return lambda values: [item(value) for value in values]
         case Map() if entry := decoder(feature.value):

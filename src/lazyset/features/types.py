@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.dtypes import canonical_dtype, dtype_of, is_bytes, is_json, is_list, is_text, parse_dtype
+from lazyset.features.media.base import Media
 
 JSON_STORAGE = pa.json_(pa.large_string())
 
@@ -81,9 +82,11 @@ class Json:
     id: str | None = field(default=None, compare=False, repr=False)
 
 
-Feature: TypeAlias = Value | ClassLabel | List | Map | Json | dict[str, Any]
+Leaf: TypeAlias = Value | ClassLabel | Json | Media
+Feature: TypeAlias = Leaf | List | Map | dict[str, Any]
 
 NULL = Value("null")
+STORED_MEDIA = {"bytes": Value("binary"), "path": Value("string")}
 
 
 def Sequence(feature: Feature, length: int = -1, id: str | None = None) -> Feature:
@@ -99,12 +102,12 @@ def normalize(feature: object) -> Feature:
         return {name: normalize(member) for name, member in feature.items()}
     if isinstance(feature, list | tuple) and len(feature) == 1:
         return List(feature[0])
-    if isinstance(feature, Value | ClassLabel | List | Map | Json):
+    if isinstance(feature, Value | ClassLabel | List | Map | Json | Media):
         return feature
     raise TypeError(f"{feature!r} is not a feature. Use Value('int64'), ClassLabel, List, Json or a dict of them.")
 
 
-def leaves(feature: Feature) -> Iterator[Value | ClassLabel | Json]:
+def leaves(feature: Feature) -> Iterator[Leaf]:
     match feature:
         case dict():
             for member in feature.values():
@@ -117,7 +120,12 @@ def leaves(feature: Feature) -> Iterator[Value | ClassLabel | Json]:
             yield feature
 
 
-def replace_leaves(feature: Feature, change: Callable[[Value | ClassLabel | Json], Feature]) -> Feature:
+def has_media(feature: Feature) -> bool:
+    """Whether reading a value decodes an image, a sound or a video."""
+    return any(isinstance(leaf, Media) and leaf.decodes for leaf in leaves(feature))
+
+
+def replace_leaves(feature: Feature, change: Callable[[Leaf], Feature]) -> Feature:
     match feature:
         case dict():
             return {name: replace_leaves(member, change) for name, member in feature.items()}
@@ -152,6 +160,8 @@ def _arrow_type(feature: Feature, large: bool) -> pa.DataType:
             return pa.map_(_arrow_type(feature.key, large), _arrow_type(feature.value, large))
         case Json():
             return JSON_STORAGE if large else pa.json_()
+        case Media():
+            return _arrow_type(STORED_MEDIA, large)
     if large and is_text(feature.pa_type):
         return pa.large_string()
     if large and is_bytes(feature.pa_type):

@@ -9,6 +9,7 @@ from lazyset.errors import SchemaError
 from lazyset.features.cast import MISFITS, cast_array
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.dtypes import is_number
+from lazyset.features.media.base import Media
 from lazyset.features.schema import Features
 from lazyset.features.types import NULL, Feature, Json, List, Map, Value, feature_of, storage_type
 
@@ -22,6 +23,9 @@ def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
         return left
     if left == NULL:
         return right
+    for media, other in ((left, right), (right, left)):
+        if isinstance(media, Media) and (type(other) is type(media) or storage_type(other) == storage_type(media)):
+            return media
     if isinstance(left, Json) or isinstance(right, Json):
         return left if isinstance(left, Json) else right
     if isinstance(left, List) and isinstance(right, List):

@@ -15,6 +15,8 @@ from lazyset.features import Feature, Features, List
 from lazyset.features.arrays import columns_of, list_parts, offsets_of, single_array, struct_parts
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.from_python import as_numpy
+from lazyset.features.media.audio import Sound
+from lazyset.features.media.image import is_image
 from lazyset.features.to_python import to_python
 from lazyset.features.types import leaves, storage_type
 from lazyset.formatting.python import PythonPresenter
@@ -32,6 +34,9 @@ class ArrayPresenter(PythonPresenter):
         """From a writable array of numbers or booleans that nothing else uses."""
         raise NotImplementedError
 
+    def image(self, pixels: np.ndarray) -> Any:
+        return self.tensor(pixels)
+
     def collection(self, items: list[Any]) -> Any:
         return items
 
@@ -40,8 +45,8 @@ class ArrayPresenter(PythonPresenter):
 
     def rows(self, table: pa.Table, features: Features) -> list[Any]:
         columns = [self.values(column, features[name]) for name, column in columns_of(table).items()]
-        names = table.column_names
-        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        names, rows = table.column_names, zip(*columns, strict=True) if columns else [()] * table.num_rows
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def values(self, column: pa.ChunkedArray, feature: Feature) -> list[Any]:
         return self._each(single_array(column), feature)
@@ -50,7 +55,9 @@ class ArrayPresenter(PythonPresenter):
         return self._whole(single_array(column), feature)
 
     def loose_value(self, value: Any) -> Any:
-        if isinstance(value, Mapping):
+        if is_image(value):
+            return self.image(np.array(value))
+        if isinstance(value, Mapping) and not isinstance(value, Sound):
             return {key: self.loose_value(member) for key, member in value.items()}
         if isinstance(value, list | tuple):
             return self.loose_column(value)

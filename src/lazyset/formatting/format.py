@@ -66,7 +66,7 @@ class Format:
             return rows
         if self.presenter.tabular:
             return [self.batch(table.slice(row, 1), features) for row in range(table.num_rows)]
-        return [own | rest for own, rest in zip(rows or [{}] * len(plain), _PLAIN.rows(plain, features), strict=True)]
+        return [own | rest for own, rest in zip(rows, _PLAIN.rows(plain, features), strict=True)]
 
     def batch(self, table: pa.Table, features: Features) -> Any:
         formatted, plain = self._split(table)

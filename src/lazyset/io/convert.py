@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from lazyset.errors import CastError, DatasetGenerationError
+from lazyset.errors import DatasetGenerationError
 from lazyset.features import Features
-from lazyset.features.cast import conform
 from lazyset.features.schema import storage_schema
 from lazyset.io.atomic import atomic_folder
 from lazyset.io.files import DataFile
 from lazyset.io.formats.arrow import ArrowReader
 from lazyset.io.reader import Reader
+from lazyset.io.schema_rule import conform_file
 from lazyset.plan.fingerprint import describe, digest
 from lazyset.plan.source import START
 
@@ -22,11 +22,13 @@ _LAYOUT_VERSION = 1
 
 
 def convert(
-    reader: Reader, cache: Path, target: Features | None, *, again: bool, advance: Callable[[int], None]
+    reader: Reader, *, cache: Path, target: Features | None, again: bool, advance: Callable[[int], None]
 ) -> list[ArrowReader]:
     """The file's rows as `target`, or in their own types: a new part begins wherever those widen."""
     file = reader.file
-    folder = cache / digest(_LAYOUT_VERSION, reader.name, str(file), file.stamp, file.signature, describe(target))
+    name = reader.name, reader.options_digest, str(file), file.stamp, file.signature
+    folder = cache / digest(_LAYOUT_VERSION, *name, describe(target), describe(reader.declared))
+    again = again or file.stamp[1] is None  # Nothing would tell that it had changed.
     if not again and (parts := _open_parts(folder)) is not None:
         return parts
     with atomic_folder(folder, replace=folder.exists()) as scratch:
@@ -39,11 +41,8 @@ def convert(
                 pa.ipc.new_file(sink, schema) as writer,
             ):
                 for piece in run:
-                    try:
-                        table = conform(piece.table, features, piece.cursor.row)
-                    except CastError as error:
-                        raise CastError(f"{str(file)!r}: {error}") from None
-                    writer.write_table(table.combine_chunks() if table.num_columns else table)
+                    table = conform_file(piece.table, features, piece.cursor.row, str(file))
+                    writer.write_table(table)
                     advance(table.num_rows)
             count += 1
         file.verify()

@@ -2,71 +2,77 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 
-from lazyset.errors import CastError
 from lazyset.features import Features
 from lazyset.features.arrays import slice_table
-from lazyset.features.cast import conform
 from lazyset.features.schema import pick
 from lazyset.io.formats.parquet import ParquetReader
 from lazyset.io.reader import Reader
-from lazyset.io.schema_rule import admit, require_same_columns
+from lazyset.io.schema_rule import Rule, admit, conform_file, unsurveyed
 from lazyset.plan.fingerprint import describe, digest
 from lazyset.plan.source import START, Cursor, ParquetFiles, Piece, Segment, Source
 
 
 class FileSource(Source):
-    """With `surveyed`, the features come from the first rows only, and later rows are checked against them."""
+    """With a `rule`, the features come from the first files or rows only, and the later ones are held to them."""
 
-    def __init__(self, readers: Sequence[Reader], features: Features, label: str, *, surveyed: bool = False) -> None:
+    def __init__(self, readers: Sequence[Reader], features: Features, label: str, rule: Rule | None = None) -> None:
         self.readers = readers
         self.features = features
         self.num_shards = len(readers)
         self._label = label
-        self._surveyed = surveyed
+        self._rule = rule
 
     def describe(self) -> str:
         return self._label
 
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
-        reader = self.readers[shard]
+        reader, rule = self.readers[shard], self._rule
         features, seen = pick(self.features, columns), Features()
+        if rule and reader.features:
+            self._check_footer(rule, reader, reader.features)
         for piece in reader.scan(columns, start, self.features):
             seen = piece.features
             skipped = max(0, start.row - piece.cursor.row)
             if skipped >= piece.table.num_rows:
                 continue
-            if self._surveyed:
+            if rule:
                 if shard and seen.keys() - self.features.keys():
-                    self._require_same_columns(reader, seen)
+                    self._require_same_columns(rule, reader, seen)
                 features = pick(admit(piece, self.features, str(reader.file)), columns)
             cursor = Cursor(piece.cursor.row + skipped, piece.cursor.bookmark)
             table = slice_table(piece.table, skipped, piece.table.num_rows) if skipped else piece.table
             if features != seen or list(features) != table.column_names:
-                try:
-                    table = conform(table, features, cursor.row)
-                except CastError as error:
-                    raise CastError(f"{str(reader.file)!r}: {error}") from None
+                table = conform_file(table, features, cursor.row, str(reader.file))
             yield Piece(table, features, cursor)
         reader.file.verify()
-        if self._surveyed and shard and seen and not start.row:
-            self._require_same_columns(reader, seen)
+        if rule and shard and seen and not start.row and reader.features is None:
+            self._require_same_columns(rule, reader, seen)
 
-    def _require_same_columns(self, reader: Reader, seen: Features) -> None:
-        require_same_columns(str(self.readers[0].file), self.features, str(reader.file), seen)
+    def _check_footer(self, rule: Rule, reader: Reader, found: Features) -> None:
+        self._require_same_columns(rule, reader, found)
+        if extra := [name for name in found if name not in self.features]:
+            raise unsurveyed(str(reader.file), 0, extra[0], found[extra[0]], None)
+
+    def _require_same_columns(self, rule: Rule, reader: Reader, seen: Features) -> None:
+        rule.require_same_columns(str(self.readers[0].file), self.features, str(reader.file), seen)
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest([(str(reader.file), reader.file.stamp) for reader in self.readers], describe(self.features))
+        return digest(
+            [(str(reader.file), reader.file.stamp, reader.options_digest) for reader in self.readers],
+            describe(self.features),
+        )
 
     @cached_property
     def signature(self) -> str:
-        return digest([reader.file.signature for reader in self.readers])
+        return digest([(reader.file.signature, reader.options_digest) for reader in self.readers])
 
     @cached_property
     def segments(self) -> list[list[Segment]] | None:
-        known = [segments for reader in self.readers if (segments := reader.segments) is not None]
-        return known if len(known) == len(self.readers) else None
+        known = list(takewhile(lambda segments: segments is not None, (reader.segments for reader in self.readers)))
+        return [segments or [] for segments in known] if len(known) == len(self.readers) else None
 
     @cached_property
     def num_rows(self) -> int | None:
@@ -81,7 +87,7 @@ class FileSource(Source):
         return all(reader.mapped and reader.features == self.features for reader in self.readers)
 
     def parquet_files(self, columns: Sequence[str]) -> ParquetFiles | None:
-        readers = [reader for reader in self.readers if isinstance(reader, ParquetReader) and reader.file.on_disk]
+        readers = [reader for reader in self.readers if isinstance(reader, ParquetReader) and reader.is_whole_on_disk]
         if not readers or len(readers) < len(self.readers):
             return None
         schema, features = readers[0].schema, readers[0].features

@@ -1,79 +1,132 @@
-"""Finding the files of each split, from paths, globs and folders."""
+"""Finding files, from paths, globs, folders and zip archives."""
 
 import glob
 import os
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
-from lazyset.io.files import DataFile, file_system
-from lazyset.io.formats import reader_for
+from lazyset.errors import DataFilesNotFoundError, OutsideFolderError
+from lazyset.io.archives import members_of
+from lazyset.io.file_systems import file_system
+from lazyset.io.files import DataFile
+from lazyset.io.remote.hub import Token
+from lazyset.io.remote.retry import retried
 
 Patterns: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 DataFiles: TypeAlias = Patterns | Mapping[str, Patterns]
 
-_SPLIT_WORDS = {
-    "train": "train|training",
-    "validation": "validation|valid|dev|val",
-    "test": "test|testing|eval|evaluation",
-}
-_SHARD_NAME = re.compile(r"(\w+)-\d{5,}-of-\d{5,}\b.*")
-_NOT_DATA = {"README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
+_HIDDEN = re.compile(r"(^|/)\.|(^|/)__[^/]*/")
+_NOT_DATA = {
+    "README.md", "LICENSE.txt", "config.json", "dataset_dict.json", "dataset_info.json", "dataset_infos.json",
+    "dummy_data.zip", "requirements.txt", "state.json",
+}  # fmt: skip
 
 
-def match_patterns(patterns: Patterns, base: str | None, storage_options: dict[str, Any] | None) -> list[DataFile]:
-    """The files that paths and globs name: in the order given, and sorted within a glob."""
-    listed = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
-    if not listed:
-        raise ValueError("data_files is empty. Give at least one path or glob for each split.")
-    return [file for pattern in listed for file in _match(os.fspath(pattern), base, storage_options)]
+@dataclass(frozen=True)
+class Folder:
+    """A folder on any file system, with the credentials for it and for the URLs named beside it."""
+
+    url: str
+    storage_options: Mapping[str, Any] | None = None
+    token: Token = None
+
+    def __truediv__(self, name: str | os.PathLike[str] | None) -> "Folder":
+        return Folder(self._joined(os.fspath(name)), self.storage_options, self.token) if name else self
+
+    def exists(self) -> bool:
+        fs, path = self._open(self.url)
+        return bool(retried(partial(fs.isdir, path), self.url) if fs else os.path.isdir(path))
+
+    def file(self, name: str) -> DataFile | None:
+        fs, path = self._open(self._joined(name))
+        if fs is None:
+            return DataFile(path) if os.path.isfile(path) else None
+        try:
+            info = retried(partial(fs.info, path), DataFile(path, fs))
+        except FileNotFoundError:
+            if "http" in fs.protocol:
+                raise
+            return None
+        return DataFile(path, fs, info) if info.get("type", "file") == "file" else None
+
+    def files(self) -> dict[str, DataFile]:
+        """Every file beneath it that may be data, by its path from here, in order."""
+        fs, root = self._open(self.url)
+        if not self.exists():
+            raise DataFilesNotFoundError(f"There is no folder {self.url!r}.")
+        if fs:
+            found = retried(partial(fs.find, root, detail=True), self.url)
+            listed = {posixpath.relpath(path, root): DataFile(path, fs, info) for path, info in found.items()}
+        else:
+            listed = {name: DataFile(os.path.join(root, name)) for name in _walk(root)}
+        return {name: listed[name] for name in sorted(listed) if may_be_data(name)}
+
+    def match(self, patterns: Patterns) -> tuple[list[DataFile], set[DataFile]]:
+        """The files that paths and globs name, in the order given. Then those among them that came with a folder."""
+        listed = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
+        if not listed:
+            raise ValueError("data_files is empty. Give at least one path or glob for each split.")
+        files: list[DataFile] = []
+        swept: set[DataFile] = set()
+        for pattern in (os.fspath(each) for each in listed):
+            if "://" in pattern and pattern.startswith("http"):
+                found = [DataFile(*reversed(self._open(pattern)))]
+            elif file := self.file(pattern):
+                found = [file]
+            else:
+                whole = (self / pattern).exists()
+                found = list((self / pattern).files().values()) if whole else self._glob(pattern)
+                swept.update(found if whole or "." not in posixpath.basename(pattern) else ())
+            if not found:
+                where = (
+                    "" if self.url == os.curdir or "://" in pattern or os.path.isabs(pattern) else f" in {self.url!r}"
+                )
+                raise DataFilesNotFoundError(f"No file matches {pattern!r}{where}. Check the path or the glob.")
+            files += found
+        return files, swept
+
+    def _glob(self, pattern: str) -> list[DataFile]:
+        fs, path = self._open(self._joined(pattern))
+        if fs:
+            found = retried(partial(fs.glob, path, detail=True), self.url)
+            files = [DataFile(name, fs, found[name]) for name in sorted(found) if found[name]["type"] == "file"]
+        else:
+            folder, rest = _literal_prefix(path)
+            names = sorted(glob.glob(rest, root_dir=folder, recursive=True))
+            files = [DataFile(path) for name in names if os.path.isfile(path := os.path.join(folder, name))]
+        return [file for file in files if may_be_data(file.name)]
+
+    def _joined(self, name: str) -> str:
+        if "://" in name or os.path.isabs(os.path.expanduser(name)):
+            return name
+        return posixpath.join(self.url, name.removeprefix("./"))
+
+    def _open(self, url: str) -> tuple[Any, str]:
+        return file_system(url, self.storage_options, self.token)
 
 
-def find_splits(folder: str, storage_options: dict[str, Any] | None) -> dict[str, list[DataFile]]:
-    """The data files beneath a folder, by the split that their names, or their folders' names, tell."""
-    fs, root = file_system(folder, storage_options)
-    names = [name for name in _list_folder(fs, root) if reader_for(name)]
-    if not names:
-        raise FileNotFoundError(f"{folder!r} holds no Parquet, Arrow or JSON Lines file.")
-    splits: dict[str | None, list[str]] = {}
-    for name in names:
-        splits.setdefault(_split_of(name), []).append(name)
-    if None in splits and len(splits) > 1:
-        raise ValueError(
-            f"In {folder!r} some file names tell a split, but {splits[None][0]!r} does not. "
-            "Pass data_files={'train': ..., 'test': ...} to say which files belong where."
-        )
-    order = sorted(splits, key=lambda split: ([*_SPLIT_WORDS, split].index(split), split))
-    return {split or "train": [DataFile(posixpath.join(root, n), fs) for n in splits[split]] for split in order}
+def unzipped(files: Sequence[DataFile]) -> list[DataFile]:
+    """With each zip archive replaced by the files in it."""
+    expanded: list[DataFile] = []
+    for file in files:
+        is_zip = file.name.lower().endswith(".zip")
+        expanded += [each for each in members_of(file) if may_be_data(each.member.filename)] if is_zip else [file]
+    return expanded
 
 
-def is_folder(url: str, storage_options: dict[str, Any] | None) -> bool:
-    fs, path = file_system(url, storage_options)
-    return bool((fs or os.path).isdir(path))
+def may_be_data(path: str) -> bool:
+    return not _HIDDEN.search(path.removeprefix("./")) and posixpath.basename(path) not in _NOT_DATA
 
 
-def _match(pattern: str, base: str | None, storage_options: dict[str, Any] | None) -> list[DataFile]:
-    fs, path = file_system(pattern, storage_options)
-    root = ""
-    if base and "://" not in pattern and not os.path.isabs(path):
-        fs, root = file_system(base, storage_options)
-    literal = posixpath.join(root, path)
-    files = fs or os.path
-    if files.isfile(literal):
-        return [DataFile(literal, fs)]
-    if files.isdir(literal):
-        found = [posixpath.join(literal, name) for name in _list_folder(fs, literal)]
-    elif fs:
-        found = [name for name in sorted(fs.glob(literal)) if not posixpath.basename(name).startswith(".")]
-    else:
-        folder, rest = _literal_prefix(literal)
-        found = sorted(os.path.join(folder, name) for name in glob.glob(rest, root_dir=folder, recursive=True))
-    found = [name for name in found if files.isfile(name) and posixpath.basename(name) not in _NOT_DATA]
-    if not found:
-        where = f" in {base!r}" if root else ""
-        raise FileNotFoundError(f"No file matches {pattern!r}{where}. Check the path or the glob.")
-    return [DataFile(name, fs) for name in found]
+def require_inside(path: str, named_by: str) -> None:
+    """For a path that came with the data, and not from the user."""
+    normal = posixpath.normpath(path.replace("\\", "/"))
+    if re.match(r"/|~|\.\.(/|$)|[A-Za-z]:", normal) or "://" in path or "::" in path or ("*" in path and ".." in path):
+        raise OutsideFolderError(f"{named_by!r} points to {path!r}, outside its dataset's folder. Move that file in.")
 
 
 def _literal_prefix(pattern: str) -> tuple[str, str]:
@@ -84,24 +137,12 @@ def _literal_prefix(pattern: str) -> tuple[str, str]:
     return folder or os.curdir, pattern[len(folder) :].lstrip("/" + os.sep)
 
 
-def _list_folder(fs: Any, root: str) -> list[str]:
-    if not (fs or os.path).isdir(root):
-        raise FileNotFoundError(f"There is no folder {root!r}.")
-    if fs:
-        names = [posixpath.relpath(path, root) for path in fs.find(root)]
-    else:
-        names = [name.replace(os.sep, "/") for name in glob.glob("**/*.*", root_dir=root, recursive=True)]
-    hidden = re.compile(r"(^|/)\.|(^|/)__[^/]*/")
-    return sorted(name for name in names if not hidden.search(name) and posixpath.basename(name) not in _NOT_DATA)
-
-
-def _split_of(name: str) -> str | None:
-    folder, base = posixpath.split(name)
-    shard = _SHARD_NAME.fullmatch(base)
-    if shard and folder == "data":
-        return shard[1]
-    for text in (folder, base):
-        for split, words in _SPLIT_WORDS.items():
-            if re.search(rf"(^|[-._ /\d])({words})($|[-._ /\d])", text):
-                return split
-    return None
+def _walk(root: str) -> list[str]:
+    names, seen = [], set()
+    for folder, inner, files in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        inner[:] = [] if real in seen else [name for name in inner if not name.startswith((".", "__"))]
+        prefix = os.path.relpath(folder, root).replace(os.sep, "/") + "/"
+        names += [] if real in seen else [(prefix + name).removeprefix("./") for name in files]
+        seen.add(real)
+    return names

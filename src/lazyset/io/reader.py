@@ -1,13 +1,19 @@
 """The contract that every file format meets."""
 
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, ClassVar
 
-from lazyset.errors import DatasetGenerationError
-from lazyset.features import Features
+from lazyset.errors import DatasetGenerationError, LazysetError
+from lazyset.features import Feature, Features, Json
+from lazyset.io.compression import DAMAGE
 from lazyset.io.files import DataFile
-from lazyset.plan.source import Cursor, Piece, Segment
+from lazyset.io.limits import LimitError, too_deep
+from lazyset.plan.fingerprint import digest
+from lazyset.plan.source import START, Cursor, Piece, Segment
 
 
 class Reader(ABC):
@@ -16,9 +22,35 @@ class Reader(ABC):
     name: ClassVar[str]
     """What `load_dataset` calls the format."""
     extensions: ClassVar[tuple[str, ...]]
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """The options that it takes."""
+    needless: ClassVar[tuple[str, ...]] = ()
+    """Options that only tune `datasets`, which are accepted and change nothing."""
+    unites_columns: ClassVar[bool] = False
+    """Whether files may have different columns without `union_by_name=True`."""
+    mixed: ClassVar[Feature] = Json()
+    """The type of a column whose values have no other in common."""
 
-    def __init__(self, file: DataFile) -> None:
+    def __init__(
+        self, file: DataFile, options: Mapping[str, Any] | None = None, declared: Features | None = None
+    ) -> None:
         self.file = file
+        self.options = {**self.defaults, **(options or {})}
+        self.declared = declared or Features()
+        """The features that the user or the card gave, as opposed to inferred ones."""
+        file.stamp  # noqa: B018  From now on a change is noticed.
+
+    @classmethod
+    def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        if unknown := [name for name in options if name not in cls.defaults and name not in cls.needless]:
+            raise ValueError(f"The format {cls.name!r} has no option {unknown[0]!r}. It takes {list(cls.defaults)}.")
+        return {name: value for name, value in options.items() if name in cls.defaults}
+
+    @cached_property
+    def options_digest(self) -> str:
+        """Of the options that were given. Nothing tells whether two functions are alike, so those never match."""
+        given = [(name, value) for name, value in self.options.items() if repr(value) != repr(self.defaults.get(name))]
+        return digest(given, any("function" in repr(value) for _, value in given) and uuid.uuid4())
 
     @property
     def features(self) -> Features | None:
@@ -43,6 +75,22 @@ class Reader(ABC):
         every column met so far, and may use `expected` as a hint for the types.
         """
 
+    def survey(self) -> Iterator[Piece]:
+        """Pieces that are read only for their features. Values whose type is certain may be left out as nulls."""
+        return self.scan(None, START, Features())
+
     def unreadable(self, where: str, problem: object, way_out: str = "") -> DatasetGenerationError:
-        way_out = way_out or "Repair or replace the file, or leave it out of data_files."
+        way_out = way_out or getattr(problem, "way_out", "Repair or replace the file, or leave it out of data_files.")
         return DatasetGenerationError(f"{str(self.file)!r}, {where}: {str(problem).strip().rstrip('.')}. {way_out}")
+
+    @contextmanager
+    def reading(self, where: str) -> Iterator[None]:
+        """Names the file and the place in an error from a damaged stream or an exceeded limit."""
+        try:
+            yield
+        except (LazysetError, FileNotFoundError, PermissionError):
+            raise
+        except RecursionError:
+            raise self.unreadable(where, too_deep()) from None
+        except (LimitError, *DAMAGE) as error:
+            raise self.unreadable(where, error) from error

@@ -246,6 +246,10 @@ class Filter(ComputedSelection):
     predicate: Expression
 
     @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return (self.predicate,)
+
+    @property
     def reads(self) -> tuple[str, ...]:
         return self.predicate.reads
 

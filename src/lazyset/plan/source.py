@@ -26,6 +26,8 @@ class Piece(NamedTuple):
     features: Features
     cursor: Cursor
     """Where the first row is. Its bookmark also serves any later row of the piece."""
+    cost: int = 0
+    """The bytes of input behind it, where a survey should count those and not the table's."""
 
 
 class Segment(NamedTuple):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lazyset.features import Feature, Features
 
-Engine = Literal["Polars", "DuckDB"]
+Engine = Literal["Polars", "DuckDB", "pyarrow"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,10 @@ class Expression:
     """False when a value depends on other rows, as with `mean`, `shift` and `over ()`."""
     repeatable: bool
     """False when evaluating it again may give other values, as with `random()`."""
+
+    @property
+    def calls_python(self) -> bool:
+        return self.engine == "Polars" and "python_udf" in self.text
 
     @property
     def reads(self) -> tuple[str, ...]:

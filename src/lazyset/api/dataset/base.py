@@ -16,7 +16,7 @@ from lazyset.execution.forking import prepare_at_fork
 from lazyset.features import Features
 from lazyset.formatting import Format
 from lazyset.plan.fingerprint import fingerprint
-from lazyset.plan.nodes import Node, Slice
+from lazyset.plan.nodes import Filter, Node, Slice, WithColumns
 from lazyset.plan.optimize import optimize
 
 
@@ -29,6 +29,8 @@ class Indexed(View):
             prepare_at_fork(self, plan)
 
     def _derive(self, plan: Node, fingerprint: str | None = None, renamed: Mapping[str, str] | None = None) -> Self:
+        if isinstance(plan, Filter | WithColumns) and any(each.calls_python for each in plan.expressions):
+            access.resolve(plan)  # Its callback cannot be frozen, so it runs now.
         derived = super()._derive(plan, None, renamed)
         if fingerprint is not None:
             derived._fingerprint = fingerprint

@@ -16,6 +16,7 @@ from lazyset.config import BATCH_BYTES
 from lazyset.execution.access import access, settle, single_pass
 from lazyset.execution.streams.plan_source import PlanSource
 from lazyset.features.arrays import slice_table
+from lazyset.features.media.trust import without_decoding
 from lazyset.formatting import Format
 from lazyset.plan.nodes import Scan
 from lazyset.plan.optimize import optimize
@@ -33,7 +34,7 @@ class Exporting(Indexed):
         return self._export(Format(), batch_size, batched)
 
     def to_list(self) -> list[dict[str, Any]]:
-        features = settle(self._plan).features
+        features = without_decoding(settle(self._plan).features)
         return [row for table in access.tables(self._plan) for row in Format().rows(table, features)]
 
     def to_pandas(self, batch_size: int | None = None, batched: bool = False) -> Any:
@@ -86,7 +87,7 @@ class Exporting(Indexed):
         return stream
 
     def _export(self, format: Format, batch_size: int | None, batched: bool) -> Any:
-        features = settle(self._plan).features
+        features = without_decoding(settle(self._plan).features)
         if not batched:
             return format.batch(access.fetch(self._plan, list(features), range(len(self))), features)
         return (

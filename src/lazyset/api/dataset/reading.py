@@ -15,6 +15,7 @@ from lazyset.execution.access import access, is_pending
 from lazyset.execution.bounds import checked_rows, sliced_rows
 from lazyset.execution.single_rows import python_row_reader
 from lazyset.features.arrays import slice_table
+from lazyset.features.types import has_media
 from lazyset.plan.positions import Positions
 
 _WINDOW_BYTES = 4 << 20
@@ -44,7 +45,8 @@ class Reading(Indexed):
         return self._format.rows(table, self._plan.features)
 
     def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(self._batches(_ROWS_AT_ONCE, self._format.rows, whole=False))
+        size = 1 if has_media(self._plan.features) else _ROWS_AT_ONCE
+        return chain.from_iterable(self._batches(size, self._format.rows, whole=False))
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
         """Batches in order."""

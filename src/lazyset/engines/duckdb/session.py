@@ -14,7 +14,7 @@ from lazyset.engines.carry import for_engine
 from lazyset.errors import QueryError, list_columns
 from lazyset.features import Features
 from lazyset.features.arrays import make_table
-from lazyset.features.schema import storage_schema
+from lazyset.features.schema import empty_table
 
 _LEAST_MEMORY = 256 << 20
 
@@ -73,7 +73,7 @@ class _BatchSource:
 
     def __init__(self, features: Features, tables: Callable[[], Iterable[pa.Table]]) -> None:
         self._tables = tables
-        self._schema = _numbered(storage_schema(features).empty_table(), 0).schema
+        self._schema = _numbered(empty_table(features), 0).schema
         self.error: Exception | None = None
 
     def __arrow_c_schema__(self) -> object:
@@ -101,4 +101,6 @@ def _numbered(table: pa.Table, first_row: int) -> pa.Table:
 
 
 def _carried_type(own: pa.DataType) -> pa.DataType | None:
+    if own == pa.duration("ns"):
+        return pa.duration("us")  # DuckDB would drop the nanoseconds without a word, and this cast refuses to.
     return pa.float32() if own == pa.float16() else None

@@ -12,7 +12,7 @@ from lazyset.engines.carry import for_engine
 from lazyset.engines.host import Host
 from lazyset.errors import QueryError
 from lazyset.features import Features
-from lazyset.features.schema import storage_schema
+from lazyset.features.schema import empty_table
 from lazyset.plan.nodes import Node, Project
 
 
@@ -25,7 +25,7 @@ def to_frame(table: pa.Table) -> pl.DataFrame:
 
 
 def empty_frame(features: Features) -> pl.DataFrame:
-    return to_frame(storage_schema(features).empty_table())
+    return to_frame(empty_table(features))
 
 
 def to_table(frame: pl.DataFrame | pl.LazyFrame) -> pa.Table:

@@ -14,7 +14,7 @@ from lazyset.engines.polars.compiler import ROW, compile_plan, sort
 from lazyset.engines.polars.fork_safety import run_safely
 from lazyset.engines.polars.frames import column, to_frame, to_table, translated_errors
 from lazyset.features.arrays import Integers
-from lazyset.features.schema import storage_schema
+from lazyset.features.schema import empty_table
 from lazyset.plan.nodes import SortKey
 from lazyset.plan.steps import Expression
 
@@ -53,7 +53,7 @@ def _run(rows: pa.Table | Planned, step: Callable[..., pl.LazyFrame], *args: Any
         if not inherited_polars():
             with translated_errors():
                 return to_table(step(compile_plan(*rows), *args))
-        empty = storage_schema(rows.node.features).empty_table()
+        empty = empty_table(rows.node.features)
         rows = pa.concat_tables([empty, *rows.host.tables(rows.node)])
     if inherited_polars():
         # A pickled slice would carry the whole block that it was cut from.

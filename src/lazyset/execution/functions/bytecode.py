@@ -20,11 +20,11 @@ _BUILTINS = {
 }
 _ATTRIBUTES = {
     Doubt.READS: "now utcnow today time time_ns perf_counter monotonic environ getenv getcwd exists isfile "
-    "read_text read_bytes read_table imread",
+    "load loadtxt genfromtxt fromfile memmap memory_map imread ParquetFile from_file from_pretrained load_file",
     Doubt.WRITES: "stdout stderr warn warning info debug write_text write_bytes write_table write_parquet write_csv "
     "to_parquet to_csv save save_file tofile imwrite mkdir makedirs unlink system",
     Doubt.RANDOM: "random rand randn randint randperm rand_like randn_like multinomial bernoulli urandom uuid1 uuid4 "
-    "token_hex token_bytes token_urlsafe",
+    "token_hex token_bytes token_urlsafe sample shuffle choice permutation rvs",
 }
 _MUTATING = "append appendleft extend insert add update setdefault pop popitem popleft remove discard clear put"
 _MUTATORS = frozenset(_MUTATING.split())
@@ -39,7 +39,7 @@ class CodeFacts:
     attributes: frozenset[str]
     imports: frozenset[str]
     changed: frozenset[str]
-    """The global and enclosed names whose objects it assigns into, as in `seen.add(x)` and `counts[x] += 1`."""
+    """The global and enclosed names, and `self`, whose objects it changes, as `seen.add(x)` does."""
     rebinds: bool
     """Whether it assigns a global or enclosed name."""
     doubt: Doubt
@@ -50,6 +50,8 @@ class CodeFacts:
 def facts_of(code: CodeType) -> CodeFacts:
     names: dict[str, None] = {}
     attributes, imports, changed, rebinds, doubt = set(), set(), set(), False, Doubt.NONE
+    is_method = code.co_argcount and code.co_qualname.rpartition(".")[0][-1:] not in ("", ">")
+    instance = code.co_varnames[0] if is_method and code.co_name not in ("__init__", "__post_init__") else ""
     for inner in _nested(code):
         begins_with: dict[object, str] = {}
         for step in dis.get_instructions(inner):
@@ -59,7 +61,9 @@ def facts_of(code: CodeType) -> CodeFacts:
                 names[step.argval] = None
                 begins_with[place] = step.argval
                 doubt |= _DOUBT_OF_BUILTIN.get(step.argval, Doubt.NONE)
-            elif step.opname == "LOAD_DEREF" and step.argval in code.co_freevars:
+            elif (step.opname == "LOAD_DEREF" and step.argval in code.co_freevars) or (
+                step.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and step.argval == instance
+            ):
                 begins_with[place] = step.argval
             elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
                 attributes.add(step.argval)
@@ -82,7 +86,7 @@ def facts_of(code: CodeType) -> CodeFacts:
 
 def doubt_of_name(name: str) -> Doubt:
     """What a library's function or attribute of this name usually does."""
-    return _DOUBT_OF_ATTRIBUTE.get(name, Doubt.NONE)
+    return Doubt.READS if name.startswith(("read_", "scan_")) else _DOUBT_OF_ATTRIBUTE.get(name, Doubt.NONE)
 
 
 @lru_cache(maxsize=4096)

@@ -6,6 +6,9 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
+import numpy as np
+
+from lazyset.execution.functions.rows import is_given
 from lazyset.plan.steps import Call
 
 
@@ -32,13 +35,35 @@ def call_each(call: Call, inputs: Sequence[Iterable[Any]], places: Sequence[Any]
         calls = [partial(function, *each) for each in zip(*arguments, strict=False)]
         return await_all(calls, lambda error, number: note_place(error, call, places[number]))
     try:
-        results.extend(map(function, *arguments))
+        if call.batched and len(places) > 1:
+            results.extend(_detached(function(*each), each) for each in zip(*arguments, strict=False))
+        elif call.verb == "map":  # The function may fill the same dict every time.
+            results.extend(each.copy() if type(each) is dict else each for each in map(function, *arguments))
+        else:
+            results.extend(map(function, *arguments))
         if len(results) < len(places):
             raise RuntimeError(f"{call.name} raised StopIteration.")
     except Exception as error:
         note_place(error, call, places[len(results)])
         raise
     return results
+
+
+def _detached(result: Any, given: Sequence[Any]) -> Any:
+    """A batch's result, safe from a function that writes the next one into the same buffer."""
+    if result is given[0]:
+        return result
+    if type(result) is dict:
+        return {
+            name: values if is_given(given[0], name, values) else _copied(values) for name, values in result.items()
+        }
+    return _copied(result)
+
+
+def _copied(values: Any) -> Any:
+    if isinstance(values, list | np.ndarray):
+        return values.copy()
+    return values.clone() if hasattr(values, "detach") else values
 
 
 def note_place(error: BaseException, call: Call, place: int | range) -> None:

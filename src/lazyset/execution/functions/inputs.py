@@ -6,10 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 from lazyset.execution.functions.calling import batches_of, call_each
+from lazyset.execution.functions.media_values import MediaValues
 from lazyset.execution.functions.rows import Columns, rows_over
 from lazyset.execution.functions.watch import unwatched
 from lazyset.features import Features
 from lazyset.features.arrays import make_table, slice_table
+from lazyset.features.types import has_media
 from lazyset.plan.steps import Call
 
 
@@ -50,9 +52,11 @@ class Inputs:
 
 def _present(
     call: Call, features: Features, read: Callable[[str], pa.ChunkedArray], span: range, name: str
-) -> list[Any]:
+) -> Sequence[Any]:
     with unwatched():
         column, feature = read(name), features[name]
+        if not call.batched and has_media(feature):
+            return MediaValues(column, feature, call.presenter)
         if not call.batched:
             return call.presenter.values(column, feature)
         batches = batches_of(call, range(len(span)))

@@ -1,6 +1,6 @@
 """What a `map` function returns for a chunk, as typed columns. Only those that it changed are converted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from itertools import chain
 from operator import is_, itemgetter
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lazyset.errors import CastError, SchemaError
 from lazyset.execution.functions.inputs import Inputs
+from lazyset.execution.functions.media_values import MediaValues
 from lazyset.execution.functions.returns import common_length, require_mapping, table_columns
 from lazyset.execution.functions.rows import DELETED, edits_of, is_own_row
 from lazyset.execution.functions.watch import unwatched
@@ -19,6 +20,7 @@ from lazyset.features.cast import MISFITS, cast_array
 from lazyset.features.infer import Typed, as_column, declare_column, infer_column
 from lazyset.features.same import same_values
 from lazyset.features.to_python import to_python
+from lazyset.features.types import has_media
 from lazyset.features.widen import widen
 from lazyset.plan.steps import Outputs
 
@@ -54,7 +56,12 @@ def map_chunk(inputs: Inputs, outputs: Outputs, rank: int | None) -> Derived:
         else:
             num_rows = len(inputs.span) if names else 0
             columns = {
-                name: [items if changes.dense else _fill(inputs, name, items, kept)] for name, items in values.items()
+                name: [
+                    items
+                    if changes.dense and name not in inputs.columns
+                    else _fill(inputs, name, items, inputs.features if changes.dense else kept)
+                ]
+                for name, items in values.items()
             }
         changed = {name: _typed(name, parts, inputs, outputs) for name, parts in columns.items()}
         untouched = any(name not in changes.values for name in names)
@@ -102,8 +109,15 @@ def _keep_only_changed(inputs: Inputs, names: Sequence[str], values: dict[str, l
         if name not in inputs.columns:
             continue
         given = inputs.columns[name]
-        items = values.get(name, given)
-        if not all(map(is_, items, given)):
+        if isinstance(given, MediaValues):
+            items = values[name] = values.get(name) or [KEPT] * len(given)
+            for index, value in given.given.items():
+                if items[index] is KEPT or items[index] is value:
+                    items[index] = value if given.was_edited(index) else KEPT
+            if _all(items, KEPT):
+                del values[name]
+            continue
+        if name in values and not all(map(is_, values[name], given)):
             continue
         scalars = not inputs.call.batched and isinstance(inputs.features[name], Value | ClassLabel)
         if (scalars and inputs.call.presenter.name is None) or same_values(given, inputs.fresh(name)):
@@ -114,13 +128,15 @@ def _keep_only_changed(inputs: Inputs, names: Sequence[str], values: dict[str, l
 
 def _originals(inputs: Inputs, name: str) -> Sequence[Any]:
     """A column's items in Python's own types, which, unlike a format's, lose nothing."""
+    if has_media(inputs.features[name]):
+        return inputs.read(name).to_pylist()
     if inputs.call.presenter.name is None:
         return inputs.columns[name]
     values, first = to_python(inputs.read(name), inputs.features[name]), inputs.span.start
     return [values[at.start - first : at.stop - first] for at in inputs.places] if inputs.call.batched else values
 
 
-def _fill(inputs: Inputs, name: str, items: list[Any], kept: Sequence[str]) -> list[Any]:
+def _fill(inputs: Inputs, name: str, items: list[Any], kept: Collection[str]) -> list[Any]:
     if not any(item is KEPT or item is DELETED for item in items):
         return items
     own = _originals(inputs, name) if name in kept else [None] * len(items)

@@ -15,7 +15,7 @@ from lazyset.io.arrow_writer import write_arrow
 from lazyset.io.atomic import atomic_file
 from lazyset.io.files import DataFile
 from lazyset.io.formats.arrow import ArrowReader
-from lazyset.io.open_files import open_stream
+from lazyset.io.open_files import open_arrow
 from lazyset.plan.fingerprint import fingerprint
 from lazyset.plan.nodes import Node, PythonFilter, Scan
 from lazyset.plan.positions import as_array, select
@@ -37,7 +37,7 @@ def run_into_file(start: Start, schedule: Schedule, path: str | os.PathLike[str]
             tables, features = single_pass.tables(resolved), resolved.features
         with atomic_file(path) as sink:
             write_arrow(sink, tables, features, {_KEY: name})
-    rows = Scan.of(open_stream([ArrowReader(DataFile(path))], None))
+    rows = Scan.of(open_arrow(path))
     if isinstance(node, PythonFilter):
         return select(node.child, access.fetch(rows, ["indices"], range(access.count(rows))).column(0).to_numpy())
     return rows

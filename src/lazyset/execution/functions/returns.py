@@ -21,7 +21,9 @@ def table_columns(result: object) -> dict[str, Any] | None:
     frame: Any = result
     if hasattr(frame, "to_arrow"):
         return columns_of(frame.to_arrow())
-    return {str(name): as_column(str(name), series) for name, series in frame.items()}
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    named = [*frame.items(), *((name, frame.index.get_level_values(name).to_series()) for name in levels)]
+    return {str(name): as_column(str(name), series) for name, series in named}
 
 
 def require_mapping(call: Call, result: object, place: int | range) -> Mapping[str, Any]:

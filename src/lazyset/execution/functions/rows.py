@@ -114,3 +114,8 @@ def edits_of(row: Row) -> Mapping[str, Any]:
 def is_own_row(result: object, columns: Columns, index: int) -> bool:
     """Whether a function returned the row that it was given, or a copy of it."""
     return type(result) in (Row, _EditedRow) and result._columns is columns and result._index == index  # type: ignore[attr-defined]
+
+
+def is_given(row: object, name: str, value: object) -> bool:
+    """Whether the value is the very one that the function read from this row or batch."""
+    return isinstance(row, Row) and name in row._columns and row._columns[name][row._index] is value

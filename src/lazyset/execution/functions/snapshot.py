@@ -110,7 +110,9 @@ class _Pickler(pickle.Pickler):
         elif isinstance(value, Iterator):
             self.doubt |= Doubt.MEMORY
         if type(value) in (set, frozenset):
-            return type(value), sorted(value, key=repr)  # Their own order differs between processes.
+            twin = value.copy()
+            self.doubt |= Doubt.NONE if list(twin) == list(value) else Doubt.SHARED
+            return twin, sorted(value, key=repr)  # Their own order differs between processes.
         if isinstance(value, CodeType):
             return value, facts_of(value).digest
         if isinstance(value, type):
@@ -222,13 +224,10 @@ class _Pickler(pickle.Pickler):
 class _Unpickler(pickle.Unpickler):
     def __init__(self, data: io.BytesIO, referred: list[object]) -> None:
         super().__init__(data)
-        self._referred = list(referred)
+        self._referred = referred
 
     def persistent_load(self, reference: Any) -> Any:
-        place, description = reference
-        if isinstance(description, list):
-            self._referred[place] = self._referred[place](description)
-        return self._referred[place]
+        return self._referred[reference[0]]
 
 
 def _state(function: FunctionType, used: dict[str, object]) -> tuple[Any, ...]:

@@ -17,10 +17,15 @@ from lazyset.execution.functions.watch import watching
 from lazyset.execution.work.base import rows_per_batch
 from lazyset.execution.work.derivation import Derivation
 from lazyset.execution.work.sieve import Sieve
+from lazyset.features.types import NULL, has_media, leaves
 from lazyset.plan.nodes import Node, PythonFilter, PythonMap
 from lazyset.plan.positions import ENDLESS, shard_range
 from lazyset.plan.steps import Call, Outputs
 from lazyset.progress import progress
+
+_MOST_MEDIA_ROWS = 64
+_HAVE_MODES = {"jax", "keras", "tensorflow", "torch"}
+"""What these compute depends on the `with` block around it: `no_grad`, `autocast`, a device."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +65,13 @@ class Start:
 
     def _defer(self, work: Derivation | Sieve) -> bool:
         task, before = self._task, self._before
-        if before.doubt or is_async(task.call.function):
+        if before.doubt or before.packages & _HAVE_MODES or is_async(task.call.function):
             return False
         with watching() as watch:
             work.run_next_chunk()
-        idle = isinstance(work, Derivation) and work.idle
-        if work.finished or idle or watch.doubt is not Doubt.NONE or snapshot_of(task.call).digest != before.digest:
+        # A column that is all None so far will change its type, and with it what later steps are given.
+        unclear = isinstance(work, Derivation) and (work.idle or NULL in leaves(work.store.features))
+        if work.finished or unclear or watch.doubt is not Doubt.NONE or snapshot_of(task.call).digest != before.digest:
             return False
         if not task.freeze(before):
             return False
@@ -96,6 +102,8 @@ class Start:
 
 def _chunk_rows(task: Task, most_rows: int) -> int:
     """Whole batches, of about `most_rows` rows in all unless the rows are heavy."""
+    # Stored media say little about their decoded size.
+    most_rows = min(most_rows, _MOST_MEDIA_ROWS) if has_media(task.child.features) else most_rows
     call, rows = task.call, rows_per_batch(task.child, most_rows)
     if not call.batched:
         return rows

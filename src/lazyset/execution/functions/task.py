@@ -1,6 +1,7 @@
 """A function, applied to any chunk of a dataset's rows."""
 
 import warnings
+from contextvars import Context, copy_context
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,9 +24,14 @@ class Task:
     """None for a filter."""
     frozen_as: str | None = None
     """The digest of a frozen function, until it is seen to change."""
+    context: Context | None = None
+    """That of the call, where `decimal` and `np.errstate` keep their settings."""
     chunks_run: int = 0
 
     def __call__(self, span: range, rank: int | None = None) -> Any:
+        return self.context.copy().run(self._run, span, rank) if self.context is not None else self._run(span, rank)
+
+    def _run(self, span: range, rank: int | None) -> Any:
         child = self.child
         with unwatched():
             access.fetch(child, (), span)  # Functions beneath run first, since they may widen the types.
@@ -42,7 +48,7 @@ class Task:
         if (copied := snapshot.thaw()) is None:
             return False
         self.call = replace(self.call, function=copied[0], kwargs=dict(copied[1]))
-        self.frozen_as = snapshot_of(self.call).digest
+        self.frozen_as, self.context = snapshot_of(self.call).digest, copy_context()
         return True
 
     def _warn_if_changed(self) -> None:

@@ -1,6 +1,6 @@
 """Consecutive rows of a stream, each of which knows the state that follows it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -9,8 +9,10 @@ import pyarrow as pa
 from lazyset.features import Feature, Features
 from lazyset.features.arrays import make_table, slice_table, take_rows
 from lazyset.features.infer import infer_column
+from lazyset.features.lazy_row import stored_items
 from lazyset.features.records import transpose
 from lazyset.features.to_python import to_rows
+from lazyset.features.types import has_media
 from lazyset.plan.nodes import Node
 from lazyset.plan.positions import Positions, as_array, is_run
 
@@ -32,6 +34,8 @@ class ArrowRows:
     def __init__(self, table: pa.Table, features: Features) -> None:
         self.table, self.features = table, features
         self.window = max(1, min(_WINDOW_ROWS, _WINDOW_BYTES * table.num_rows // max(table.nbytes, 1)))
+        if has_media(features):  # Decoded, they may be a thousand times larger.
+            self.window = 1
         self._convert: Convert | None = None
         self._first = 0
         self._converted: list[Any] = []
@@ -92,11 +96,15 @@ class Chunk:
             return self.data[self.start : self.start + self.length]
         return self.data.converted(self.start, self.length, to_rows)
 
+    def stored_columns(self, names: Iterable[str] = ()) -> dict[str, list[Any]]:
+        """On their way to Arrow, so media that nobody read stay as they were stored."""
+        return transpose([dict(stored_items(row)) if type(row) is not dict else row for row in self.records()], names)
+
     def table(self, hints: Mapping[str, Feature] | None = None) -> tuple[pa.Table, Features]:
         """As Arrow. Python values keep the type in `hints` if they fit it."""
         if isinstance(self.data, ArrowRows):
             return slice_table(self.data.table, self.start, self.start + self.length), self.data.features
-        return infer_table(transpose(self.records()), self.length, hints or {})
+        return infer_table(self.stored_columns(), self.length, hints or {})
 
 
 class Runner(Protocol):

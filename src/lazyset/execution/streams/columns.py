@@ -7,14 +7,13 @@ import pyarrow as pa
 
 from lazyset.engines import engine_for
 from lazyset.errors import SchemaError, require_columns
-from lazyset.execution.streams.chunk import ArrowRows, Chunk, infer_table
+from lazyset.execution.streams.chunk import ArrowRows, Chunk, Record, infer_table
 from lazyset.execution.streams.groups import coalesced
 from lazyset.execution.work.expressions import evaluate
 from lazyset.features import Features
 from lazyset.features.arrays import columns_of, make_table
 from lazyset.features.cast import cast_column, conform
 from lazyset.features.infer import declare_column
-from lazyset.features.records import transpose
 from lazyset.features.schema import pick
 from lazyset.features.to_python import to_python
 from lazyset.features.widen import fill_nulls
@@ -33,7 +32,7 @@ def project(node: Project | EditColumns, chunks: Iterable[Chunk]) -> Iterator[Ch
             if not checked and isinstance(node, EditColumns):
                 require_columns(node.mentioned, records[0])
             checked = True
-            records = [{new: row.get(old) for new, old in _names(node, row).items()} for row in records]
+            records = [_projected(row, _names(node, row)) for row in records]
             yield Chunk(records, 0, chunk.length, chunk.marks, chunk.offset)
             continue
         if edited is None or chunk.data is not data:
@@ -51,7 +50,7 @@ def cast(node: Cast, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     for chunk in coalesced(chunks, _MOST_ENCODED_ROWS):
         rows = range(seen, seen := seen + chunk.length)
         if isinstance(chunk.data, list):
-            values = transpose(chunk.records(), node.targets)
+            values = chunk.stored_columns(node.targets)
             columns = {
                 name: declare_column(name, values[name], f, rows.start).array for name, f in node.targets.items()
             }
@@ -68,7 +67,7 @@ def declare(features: Features, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """As Arrow, with exactly these columns."""
     seen = 0
     for chunk in coalesced(chunks, _MOST_ENCODED_ROWS):
-        own = transpose(chunk.records(), features) if isinstance(chunk.data, list) else columns_of(chunk.table()[0])
+        own = chunk.stored_columns(features) if isinstance(chunk.data, list) else columns_of(chunk.table()[0])
         if extra := [name for name in own if name not in features]:
             raise SchemaError(
                 f"The stream has the columns {extra}, which features= lacks. Declare them, or remove them."
@@ -94,6 +93,10 @@ def with_columns(node: WithColumns, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
 
 def _names(node: Project | EditColumns, available: Iterable[str]) -> Mapping[str, str]:
     return node.names if isinstance(node, Project) else node.names_among(available)
+
+
+def _projected(row: Record, names: Mapping[str, str]) -> Record:
+    return type(row)((new, dict.get(row, old)) for new, old in names.items())
 
 
 def _inputs(chunk: Chunk, expressions: Sequence[Expression]) -> pa.Table:

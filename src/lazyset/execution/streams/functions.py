@@ -16,6 +16,7 @@ from lazyset.execution.streams.columns import declare
 from lazyset.execution.streams.groups import coalesced, grouped, regrouped
 from lazyset.features.arrays import columns_of
 from lazyset.features.infer import as_column
+from lazyset.features.lazy_row import stored_items
 from lazyset.features.records import transpose
 from lazyset.features.to_python import to_python
 from lazyset.plan.nodes import PythonFilter, PythonMap
@@ -84,7 +85,7 @@ def _one_by_one(call: Call, arguments: Sequence[Iterable[Any]], rows: range) -> 
 def _given_rows(call: Call, chunk: Chunk) -> list[Any]:
     presenter = call.presenter
     if presenter.name is None:
-        return list(map(dict, chunk.records()))
+        return [record.copy() for record in chunk.records()]
     if isinstance(chunk.data, ArrowRows):
         return chunk.data.converted(chunk.start, chunk.length, presenter.rows)
     if presenter.tabular:
@@ -108,7 +109,7 @@ def _map_each(node: PythonMap, windows: Iterable[tuple[Chunk, int]]) -> Iterator
     call, remove, plain = node.call, node.outputs.remove, node.call.presenter.name is None
     for window, first in windows:
         records, rows = window.records(), range(first, first + window.length)
-        given = list(map(dict, records)) if plain else _given_rows(call, window)
+        given = [record.copy() for record in records] if plain else _given_rows(call, window)
         for place, result in enumerate(_results(call, _arguments(call, given), rows)):
             if result is None:
                 row = _without(records[place], remove)
@@ -176,12 +177,12 @@ def _one_per_row(name: str, values: Any) -> Sequence[Any]:
 
 
 def _without(row: Record, remove: Sequence[str]) -> Record:
-    return {name: value for name, value in row.items() if name not in remove} if remove else row
+    return type(row)((name, value) for name, value in stored_items(row) if name not in remove) if remove else row
 
 
 def _merged(row: Record, result: Mapping[str, Any], remove: Sequence[str]) -> Record:
-    merged = {**row, **result}
+    merged = row | (result if isinstance(result, dict) else dict(result))
     for name in remove:
-        if name not in result:
-            merged.pop(name, None)
+        if name in merged and name not in result:
+            del merged[name]
     return merged

@@ -25,7 +25,7 @@ _MOST_SCANNED_ROWS = 1 << 30  # Polars' default build numbers rows in 32 bits.
 def expression_filter(rows: Rows, node: Filter) -> Sieve:
     child = optimize(Project.keeping(node.child, node.reads))
     # Given the files themselves, an engine skips the row groups that their statistics rule out.
-    scans = isinstance(child, Scan) and native_parquet(child) is not None
+    scans = node.predicate.engine != "pyarrow" and isinstance(child, Scan) and native_parquet(child) is not None
     size = rows_per_batch(child, _CHUNK_ROWS)
     sizes = growing_sizes(size, _MOST_SCANNED_ROWS if scans else size, 16) if node.predicate.row_wise else [ENDLESS] * 2
     return Sieve(rows, child, partial(_matching, rows, child, node.predicate, scans), sizes, "Filter")
@@ -49,7 +49,7 @@ def evaluate(data: pa.Table | Planned, expressions: Sequence[Expression], first_
     for engine in dict.fromkeys(expression.engine for expression in expressions):
         table = engine_for(engine).evaluate(data, [each for each in expressions if each.engine == engine])
         columns |= columns_of(table)
-    return conform(make_table(columns, table.num_rows), outputs, first_row)
+    return conform(make_table(columns, table.num_rows), outputs, first_row, parse_json=True)
 
 
 def _matching(rows: Rows, child: Node, predicate: Expression, scans: bool, span: range) -> Integers:

@@ -58,6 +58,6 @@ class Query(Computing):
         if table is None:
             self.finished = True
             return 0
-        self.store.append(conform(table, self.features, self.store.length))
+        self.store.append(conform(table, self.features, self.store.length, parse_json=True))
         self._batches = batches
         return table.num_rows

@@ -1,13 +1,29 @@
 """The file formats, one to a module."""
 
 from lazyset.io.formats.arrow import ArrowReader
-from lazyset.io.formats.json_lines import JsonLinesReader
+from lazyset.io.formats.csv import CsvReader
+from lazyset.io.formats.json import JsonReader
 from lazyset.io.formats.parquet import ParquetReader
+from lazyset.io.formats.text import PlainTextReader
+from lazyset.io.formats.webdataset import WebDatasetReader
 from lazyset.io.reader import Reader
 
-READERS: dict[str, type[Reader]] = {reader.name: reader for reader in (ParquetReader, ArrowReader, JsonLinesReader)}
+READERS: dict[str, type[Reader]] = {}
+"""In order of preference, for a folder that holds as many files of one format as of another."""
 
 
-def reader_for(path: str) -> type[Reader] | None:
-    """The format that a file's extension stands for."""
-    return next((reader for reader in READERS.values() if path.lower().endswith(reader.extensions)), None)
+def register_format(reader: type[Reader]) -> type[Reader]:
+    """Let `load_dataset` read a format, by its name or its extensions. It works as a class decorator."""
+    if not (
+        isinstance(reader, type)
+        and issubclass(reader, Reader)
+        and hasattr(reader, "name")
+        and hasattr(reader, "extensions")
+    ):
+        raise TypeError(f"A format is a subclass of Reader with a `name` and `extensions`, and {reader!r} is not.")
+    READERS[reader.name] = reader
+    return reader
+
+
+for _reader in (ParquetReader, ArrowReader, JsonReader, CsvReader, WebDatasetReader, PlainTextReader):
+    register_format(_reader)

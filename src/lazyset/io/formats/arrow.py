@@ -10,6 +10,7 @@ import pyarrow as pa
 from lazyset.features import Features
 from lazyset.features.cast import conform
 from lazyset.features.schema import pick
+from lazyset.io.limits import check_features
 from lazyset.io.reader import Reader
 from lazyset.plan.source import Cursor, Piece, Segment
 
@@ -21,7 +22,7 @@ class ArrowReader(Reader):
     extensions = (".arrow", ".feather", ".ipc", ".arrows")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"file": self.file}
+        return {name: vars(self)[name] for name in ("file", "options", "declared")}
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -30,7 +31,13 @@ class ArrowReader(Reader):
 
     @cached_property
     def features(self) -> Features:
-        return Features.from_arrow_schema(self.schema)
+        with self.reading("header"):
+            check_features(features := Features.from_arrow_schema(self.schema))
+        return features
+
+    @property
+    def _is_local(self) -> bool:
+        return self.file.seekable and not self.file.fs
 
     @property
     def mapped(self) -> bool:
@@ -44,7 +51,7 @@ class ArrowReader(Reader):
 
     @cached_property
     def _mapped_batches(self) -> list[pa.RecordBatch] | None:
-        if self.file.fs:
+        if not self._is_local:
             return None
         mapping, batches = self.file.memory_map(), []
         with self._open(mapping) as (_, found):
@@ -69,7 +76,11 @@ class ArrowReader(Reader):
 
     @contextmanager
     def _open(self, mapping: pa.Buffer | None = None) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-        with self.file.open() if self.file.fs else pa.BufferReader(mapping or self.file.memory_map()) as stream:
+        with (
+            pa.BufferReader(mapping or self.file.memory_map())
+            if self._is_local
+            else self.file.seekable_copy().open() as stream
+        ):
             is_file = stream.read(len(_FILE_MAGIC)) == _FILE_MAGIC
             stream.seek(0)
             try:
@@ -83,7 +94,7 @@ class ArrowReader(Reader):
         number = 0
         try:
             for batch in batches:
-                batch.validate()
+                batch.validate(full=not self._is_local)
                 yield batch
                 number += 1
         except (pa.ArrowException, OSError) as error:

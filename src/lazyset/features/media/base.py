@@ -1,0 +1,106 @@
+"""What the media features share."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from importlib import import_module
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import pyarrow as pa
+
+from lazyset.errors import MediaError
+
+Stored: TypeAlias = dict[str, Any]
+"""`bytes` and `path`, of which one may be None."""
+
+
+def _no_reader(url: str) -> bytes:
+    raise NotImplementedError(url)
+
+
+class Urls:
+    read: Callable[[str], bytes] = _no_reader
+    """Set by the file layer, which lies above this one."""
+
+
+@dataclass
+class Media(ABC):
+    extensions: ClassVar[tuple[str, ...]]
+    pa_type: ClassVar[pa.DataType] = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    dtype: ClassVar[str] = "dict"
+
+    follows: Literal["urls", "paths", "nothing"] = field(default="urls", init=False, repr=False, compare=False)
+    """How far a stored path may lead. A feature that a file declared, and not the user, gets less."""
+
+    def __call__(self) -> pa.DataType:
+        return self.pa_type
+
+    @property
+    def decodes(self) -> bool:
+        return bool(vars(self)["decode"])
+
+    def parameters(self) -> dict[str, Any]:
+        """Those that differ from their defaults."""
+        own = (each for each in fields(self) if each.init and each.name != "id")
+        return {each.name: getattr(self, each.name) for each in own if getattr(self, each.name) != each.default}
+
+    def encode_example(self, value: Any) -> Stored:
+        """The stored form of a path, a file's bytes, a stored form, or a decoded value."""
+        if isinstance(value, str | os.PathLike):
+            return {"bytes": None, "path": os.fspath(value)}
+        if isinstance(value, bytes | bytearray | memoryview):
+            return {"bytes": bytes(value), "path": None}
+        if isinstance(value, Mapping) and value and value.keys() <= {"bytes", "path"}:
+            return {"bytes": value.get("bytes"), "path": value.get("path")}
+        return self._encode(value)
+
+    def decode_example(self, value: Stored, token_per_repo_id: object = None) -> Any:
+        """`token_per_repo_id` is needless here: a URL is read with the credentials that its dataset was loaded with."""
+        if value["bytes"] is None and value["path"] is None:
+            return None
+        content = self.content(value)
+        try:
+            return self._decode(content, value)
+        except (ImportError, MemoryError):
+            raise
+        except Exception as error:
+            name, kind = repr(value["path"]) if value["path"] else "A value", type(self).__name__
+            raise self._failure(
+                f"{name} cannot be decoded as {kind}: {error}. To find such rows, cast to {kind}(decode=False)."
+            ) from error
+
+    def content(self, value: Stored) -> bytes:
+        if value["bytes"] is not None:
+            return value["bytes"]
+        path = value["path"]
+        if self.follows == "nothing" or (self.follows == "paths" and "://" in path):
+            raise MediaError(
+                f"The data points to {path!r}, outside itself. If you trust it, say so with "
+                f"cast_column(name, {type(self).__name__}())."
+            )
+        if "://" in path:
+            return Urls.read(path)
+        with open(path, "rb") as file:
+            return file.read()
+
+    def checksum(self, decoded: Any) -> object:
+        """Something that changes if a decoded value is edited in place."""
+        return None
+
+    def _failure(self, message: str) -> Exception:
+        return MediaError(message)
+
+    @abstractmethod
+    def _encode(self, value: Any) -> Stored: ...
+
+    @abstractmethod
+    def _decode(self, content: bytes, stored: Stored) -> Any: ...
+
+
+def as_tensor(array: Any) -> Any:
+    """A torch tensor, as torchcodec gives in `datasets`, or without torch the numpy array itself."""
+    try:
+        return import_module("torch").from_numpy(array)
+    except ImportError:
+        return array

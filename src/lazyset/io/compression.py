@@ -1,0 +1,52 @@
+"""Compressed files, known by their first bytes rather than their names."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import pyarrow as pa
+
+DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError)
+"""What reading a truncated or corrupt stream raises."""
+
+_SUFFIX = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|lz4)$")
+_BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
+
+
+def without_compression(name: str) -> str:
+    return _SUFFIX.sub("", re.sub(r"\.tgz$", ".tar", name))
+
+
+def decompressed(stream: Any) -> AbstractContextManager[Any]:
+    head = stream.read(10)
+    stream.seek(0)
+    if head.startswith(b"\x1f\x8b\x08"):
+        return gzip.GzipFile(fileobj=_buffered(stream), mode="rb")
+    if _BZIP2.match(head):
+        return bz2.BZ2File(_buffered(stream))
+    if head.startswith(b"\xfd7zXZ\0"):
+        return lzma.LZMAFile(_buffered(stream))
+    for magic, codec in ((b"\x28\xb5\x2f\xfd", "zstd"), (b"\x04\x22\x4d\x18", "lz4")):
+        if head.startswith(magic):
+            return pa.CompressedInputStream(_buffered(stream), codec)
+    return nullcontext(stream)
+
+
+def skip_to(stream: Any, offset: int) -> None:
+    """From the start of a stream, by reading where it cannot seek."""
+    if stream.seekable():
+        stream.seek(offset)
+        return
+    while offset and (data := stream.read(min(offset, 8 << 20))):
+        offset -= len(data)
+
+
+def _buffered(stream: Any) -> Any:
+    """A decompressor reads a few kilobytes at a time, which must not each be a request."""
+    return io.BufferedReader(stream, 4 << 20) if isinstance(stream, io.RawIOBase) else stream

@@ -1,0 +1,71 @@
+"""CSV and TSV, with pandas' options. Cells are read as text, and a column gets a type only if that loses nothing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from lazyset.features import Features, Value
+from lazyset.features.arrays import make_table
+from lazyset.features.types import NULL
+from lazyset.io.formats.csv.cells import Cells
+from lazyset.io.formats.csv.columns import Typing
+from lazyset.io.formats.csv.layout import Layout, find_layout
+from lazyset.io.text import TextReader
+from lazyset.plan.source import Cursor, Piece
+
+
+class CsvReader(TextReader):
+    name = "csv"
+    extensions = (".csv", ".tsv")
+    mixed = Value("string")
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **TextReader.defaults,
+        **dict.fromkeys(["sep", "delimiter", "names", "column_names", "usecols", "index_col", "skiprows", "nrows"]),
+        **dict.fromkeys(["na_values", "true_values", "false_values", "thousands", "decimal", "converters"]),
+        **dict.fromkeys(["escapechar", "comment", "lineterminator"]),
+        "header": "infer",
+        "keep_default_na": True,
+        "na_filter": True,
+        "skip_blank_lines": True,
+        "skipinitialspace": False,
+        "quotechar": '"',
+        "quoting": 0,
+        "doublequote": True,
+        "on_bad_lines": "error",
+    }
+    needless = ("chunksize", "engine", "float_precision", "low_memory", "mangle_dupe_cols", "memory_map", "verbose")
+
+    @classmethod
+    def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        if options.get("on_bad_lines", "error") not in ("error", "warn", "skip"):
+            raise ValueError(f"on_bad_lines must be 'error', 'warn' or 'skip', not {options['on_bad_lines']!r}.")
+        if options.get("lineterminator") not in (None, "\n", "\r", "\r\n"):
+            raise ValueError("Lines must end in LF, CRLF or CR. Leave lineterminator out, and convert the file.")
+        return super().checked_options(options)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        with self.reading("its header"):
+            return find_layout(self)
+
+    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
+        layout, most_rows = self._layout, self.options["nrows"]
+        offset, row, line = start.bookmark or (layout.offset, 0, layout.line)
+        cells, typing = Cells(self, layout), Typing(self, layout, expected)
+        features = Features(dict.fromkeys(layout.columns, NULL))
+        yield Piece(make_table(dict.fromkeys(features, pa.nulls(0)), 0), features, Cursor(row, (offset, row, line)))
+        wanted = [name for name in layout.columns if columns is None or name in columns]
+        for block in self.blocks(offset, line, layout.dialect.whole_records):
+            texts, count = cells.read(block, wanted)
+            count = count if most_rows is None else min(count, most_rows - row)
+            typed = {name: typing.typed(name, texts[name][:count], row) for name in wanted}
+            features = Features(features | {name: column.feature for name, column in typed.items()})
+            arrays = {name: typed[name].array if name in typed else pa.nulls(count) for name in features}
+            yield Piece(
+                make_table(arrays, count), features, Cursor(row, (block.offset, row, block.line)), len(block.text)
+            )
+            row += count
+            if row == most_rows:
+                return

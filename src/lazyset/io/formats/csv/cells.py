@@ -1,0 +1,126 @@
+"""A block of records as columns of text. pyarrow parses it, after Python has tidied any that it would not."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.csv
+
+from lazyset.errors import DataWarning
+from lazyset.features import Value
+from lazyset.features.arrays import single_array
+from lazyset.features.dtypes import is_text
+from lazyset.io.formats.csv.dialect import Dialect, QuoteError, Record
+from lazyset.io.formats.csv.layout import Layout
+from lazyset.io.text import Block, TextReader
+
+_NULL_WORDS = (
+    "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
+    "NaN", "None", "n/a", "nan", "null",
+)  # fmt: skip
+_TIDY = Dialect()
+
+
+class Cells:
+    def __init__(self, reader: TextReader, layout: Layout) -> None:
+        self._reader, self._layout, self._options = reader, layout, reader.options
+        # Lines of nothing but separators and spaces, which pyarrow would take for rows.
+        self._blank_row = re.compile(rb"[\r\n][ \t%s]++[\r\n]" % re.escape(layout.dialect.separator.encode()))
+
+    def read(self, block: Block, names: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
+        """The named columns, and the number of rows."""
+        dialect, text = self._layout.dialect, block.text
+        if dialect.suits_arrow and not block.last and self._is_regular(text):
+            try:
+                return self._parse(text, dialect, names)
+            except pa.ArrowInvalid:
+                pass
+        return self._parse(self._tidied(block), _TIDY, names)
+
+    def _is_regular(self, text: bytes) -> bool:
+        if not self._options["skip_blank_lines"] or self._blank_row.search(b"\n" + text):
+            return False
+        return not self._layout.dialect.starts_with_stray_quote(text)
+
+    def _parse(self, text: bytes, dialect: Dialect, names: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
+        if not text.strip(b"\r\n") and (not text or dialect is not _TIDY):
+            return dict.fromkeys(names, pa.nulls(0, pa.large_string())), 0
+        by_nulls: dict[tuple[str, ...], list[str]] = {}
+        for name in names:
+            by_nulls.setdefault(self._null_words(name), []).append(name)
+        columns: dict[str, pa.Array] = {}
+        for words, own in by_nulls.items() or [((), [])]:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(self._layout.width))), block_size=len(text) + 1
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=dialect.separator,
+                    quote_char=dialect.quote or False,
+                    double_quote=dialect.doubles_quotes,
+                    escape_char=dialect.escape or False,
+                    newlines_in_values=True,
+                    ignore_empty_lines=dialect is not _TIDY,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    default_column_type=pa.large_string(),
+                    include_columns=[str(self._layout.columns[name]) for name in own] or ["0"],
+                    null_values=list(words),
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=False,
+                    check_utf8=False,
+                ),
+            )
+            columns.update(zip(own, map(single_array, table.columns), strict=False))
+        return columns, table.num_rows
+
+    def _null_words(self, name: str) -> tuple[str, ...]:
+        options, declared = self._options, self._reader.declared.get(name)
+        if not options["na_filter"] or name in (options["converters"] or ()):
+            return ()
+        given = options["na_values"].get(name) if isinstance(options["na_values"], Mapping) else options["na_values"]
+        own = tuple(map(str, [] if given is None else [given] if isinstance(given, str | int | float) else given))
+        if not options["keep_default_na"]:
+            return own
+        is_words = (isinstance(declared, Value) and is_text(declared.pa_type)) or hasattr(declared, "names")
+        words = [word for word in _NULL_WORDS if not is_words or word not in getattr(declared, "names", _NULL_WORDS)]
+        return ("", *own, *words)
+
+    def _tidied(self, block: Block) -> bytes:
+        """The same cells with commas between them, each record at the header's width."""
+        lines, width = [], self._layout.width
+        try:
+            for record in self._layout.dialect.records(block.text.removesuffix(b"\x1a"), block.line):
+                if self._keeps(record, unended=block.last):
+                    cells = [_written(*cell) for cell in zip(record.cells[:width], record.quoted, strict=False)]
+                    lines.append(b",".join(cells + [b""] * (width - len(cells))) + b"\n")
+        except QuoteError as error:
+            raise self._reader.unreadable(f"line {error.line + 1}", error) from None
+        return b"".join(lines)
+
+    def _keeps(self, record: Record, *, unended: bool) -> bool:
+        width, where = self._layout.width, f"line {record.line + 1}"
+        if self._options["skip_blank_lines"] and not record.filled and not any(record.quoted):
+            if not record.is_empty_line:
+                self._warn("has rows of empty cells, which were left out. To keep them, pass skip_blank_lines=False")
+            return False
+        cut_off = unended and len(record.cells) < width
+        if not cut_off and not any(record.cells[width:]):
+            return True
+        problem = f"it has {len(record.cells)} cells, and the header has {width}"
+        if self._options["on_bad_lines"] == "error":
+            cause = "The file ends there, so it may be cut off." if cut_off else "Check sep=, skiprows= and the quotes."
+            raise self._reader.unreadable(where, problem, f"{cause} To leave such lines out, pass on_bad_lines='warn'.")
+        if self._options["on_bad_lines"] == "warn":
+            self._warn(f"loses {where}: {problem}")
+        return False
+
+    def _warn(self, event: str) -> None:
+        warnings.warn(f"{str(self._reader.file)!r} {event}.", DataWarning, stacklevel=2)
+
+
+def _written(cell: bytes, quoted: bool) -> bytes:
+    needs_quotes = quoted or any(mark in cell for mark in b',"\r\n')
+    return b'"' + cell.replace(b'"', b'""') + b'"' if needs_quotes else cell

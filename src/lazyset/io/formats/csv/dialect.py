@@ -1,0 +1,142 @@
+"""How a file separates and quotes its cells."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from lazyset.io.text import count_lines, whole_lines
+
+_LINE_END = rb"\r\n|\n|\r"
+WHITE_SPACE = r"\s+"
+
+
+class Record(NamedTuple):
+    cells: list[bytes]
+    quoted: list[bool]
+    start: int
+    end: int
+    line: int
+    """The number of lines before it."""
+
+    @property
+    def filled(self) -> int:
+        return sum(1 for cell in self.cells if cell.strip())
+
+    @property
+    def is_empty_line(self) -> bool:
+        return len(self.cells) == 1 and not self.quoted[0] and not self.filled
+
+
+class QuoteError(ValueError):
+    way_out = "Close the quote. If quotes are ordinary characters in this file, pass quoting=3."
+
+    def __init__(self, line: int) -> None:
+        super().__init__("a quote opens a cell, and is not closed where a cell ends")
+        self.line = line
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str = ","
+    quote: str | None = '"'
+    escape: str | None = None
+    doubles_quotes: bool = True
+    comment: str | None = None
+    skips_spaces: bool = False
+
+    @property
+    def suits_arrow(self) -> bool:
+        single = all(len(mark.encode()) == 1 for mark in (self.separator, self.quote, self.escape) if mark)
+        return single and not self.comment and not self.skips_spaces
+
+    def whole_records(self, text: bytes) -> int:
+        """The length of the complete records at the start. A stray quote ends a block, for `records` to report."""
+        lines = whole_lines(text)
+        if not any(mark and mark.encode() in text for mark in (self.quote, self.escape)):
+            return lines
+        end = self._records.match(text, 0, lines).end()  # type: ignore[union-attr]
+        return end or (lines if self.starts_with_stray_quote(text[:lines]) else 0)
+
+    def starts_with_stray_quote(self, text: bytes) -> bool:
+        return self._stray_quote.match(text) is not None
+
+    def records(self, text: bytes, line: int = 0) -> Iterator[Record]:
+        """A line that is only a comment gives none."""
+        at = 0
+        while at < len(text):
+            start, cells, quoted = at, [], []
+            while True:
+                if not (match := self._cell.match(text, at)):
+                    raise QuoteError(line + count_lines(text[start:at]))
+                inner = match["inner"] or match["short"]
+                quoted.append(match["bare"] is None)
+                cells.append(
+                    self._unescaped(inner or b"", True) + self._unescaped(match["rest"] or match["bare"] or b"", False)
+                )
+                at = match.end()
+                if match["separator"] is None:
+                    break
+            if self.separator == WHITE_SPACE and len(cells) > 1 and not cells[-1] and not quoted[-1]:
+                del cells[-1], quoted[-1]
+            if not (self.comment and text.startswith(self.comment.encode(), start)):
+                yield Record(cells, quoted, start, at, line)
+            line += text.count(b"\n", start, at) or text.count(b"\r", start, at)
+
+    def _unescaped(self, text: bytes, quoted: bool) -> bytes:
+        if self.escape:
+            text = re.sub(re.escape(self.escape.encode()) + rb"(.)", rb"\1", text, flags=re.DOTALL)
+        if quoted and self.quote and self.doubles_quotes:
+            text = text.replace(self.quote.encode() * 2, self.quote.encode())
+        return text
+
+    @cached_property
+    def _parts(self) -> dict[bytes, bytes]:
+        quote, escape, comment = (re.escape((mark or "").encode()) for mark in (self.quote, self.escape, self.comment))
+        spaced = self.separator == WHITE_SPACE
+        separator = rb"[ \t]+" if spaced else re.escape(self.separator.encode())
+        first = rb" \t" if spaced else re.escape(self.separator.encode()[:1])
+        escaped = b"|" + escape + b"." if escape else b""
+        doubled = b"|" + quote * 2 if self.doubles_quotes else b""
+        within = b"|(?!%s)[%s]" % (separator, first) if len(self.separator.encode()) > 1 and not spaced else b""
+        return {
+            b"lead": rb"[ \t]*+" if spaced else b" *+" if self.skips_spaces else b"",
+            b"quote": quote or b"(?!)",
+            b"inner": b"(?:[^%s%s]++%s%s)*+" % (quote or b"\0", escape, doubled, escaped),
+            b"short": rb"(?:[^%s%s\r\n]++%s%s)*+" % (quote or b"\0", escape, doubled, escaped),
+            b"bare": rb"(?:[^%s%s%s\r\n]++%s%s)*+" % (first, escape, comment, escaped, within),
+            b"separator": separator,
+            b"comment": b"(?:%s[^\r\n]*+)?+" % comment if comment else b"",
+            b"end": _LINE_END,
+        }
+
+    def _compiled(self, pattern: bytes) -> re.Pattern[bytes]:
+        return re.compile(pattern % self._parts, re.DOTALL)
+
+    @cached_property
+    def _cell(self) -> re.Pattern[bytes]:
+        # Text may follow a closing quote only within a line: across lines, it is two stray quotes eating rows.
+        return self._compiled(
+            b"%(lead)s(?:%(quote)s(?P<inner>%(inner)s)%(quote)s|%(quote)s(?P<short>%(short)s)%(quote)s(?P<rest>%(bare)s)"
+            rb"|(?!%(quote)s)(?P<bare>%(bare)s))(?:(?P<separator>%(separator)s)|%(comment)s(?:%(end)s|\Z))"
+        )
+
+    @cached_property
+    def _cells(self) -> bytes:
+        return b"%(lead)s(?:(?!%(quote)s)%(bare)s|%(quote)s%(short)s%(quote)s%(bare)s|%(quote)s%(inner)s%(quote)s)"
+
+    @cached_property
+    def _records(self) -> re.Pattern[bytes]:
+        return self._compiled(
+            b"(?:(?>" + self._cells + b"(?:%(separator)s" + self._cells + b")*+%(comment)s(?:%(end)s)))*+"
+        )
+
+    @cached_property
+    def _stray_quote(self) -> re.Pattern[bytes]:
+        return self._compiled(
+            b"(?:"
+            + self._cells
+            + b"%(separator)s)*+%(lead)s(?!%(quote)s%(short)s%(quote)s)"
+            + b"%(quote)s%(inner)s%(quote)s(?!%(separator)s|%(comment)s(?:%(end)s|$))"
+        )

@@ -1,0 +1,105 @@
+"""JSON Lines. Scans seek by byte offset.
+
+pyarrow parses a block when it fits the types found so far. Its own inference changes values, so any block
+that it refuses, or might have misread, is parsed by Python, and the types widen.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from lazyset.features import Features, Json
+from lazyset.features.arrays import list_parts, struct_parts
+from lazyset.features.cast import conform
+from lazyset.features.dtypes import is_list
+from lazyset.features.types import declared_type, leaves
+from lazyset.io.formats.json.records import DECODER, Tables
+from lazyset.io.limits import too_deep
+from lazyset.io.text import Block, TextReader, whole_lines
+from lazyset.plan.source import Cursor, Piece
+
+_PARSE_BYTES = 1 << 20
+_EXACT_FLOAT_LIMIT = 2**53
+_ONE_OBJECT_PER_LINE = "JSON Lines has one whole JSON object on each line: correct the line, or save the file so."
+
+
+def holds_lines(reader: TextReader) -> bool:
+    """Whether the first line is one whole object. An array is told by its first byte, since its line may be endless."""
+    blocks = reader.blocks(0, 0, lambda text: text.find(b"[") + 1 if _starts_array(text) else whole_lines(text))
+    start = next((text for block in blocks if (text := block.text.lstrip())), b"{}")
+    try:
+        return isinstance(json.loads(start[: start.find(b"\n") + 1 or None].splitlines()[0]), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def scan_lines(reader: TextReader, start: Cursor, expected: Features) -> Iterator[Piece]:
+    offset, row, line = start.bookmark or (0, 0, 0)
+    tables = Tables(reader, expected)
+    for block in reader.blocks(offset, line):
+        table = _parse_with_arrow(block.text, tables.features)
+        if table is None:
+            table = tables.of(_parse_with_python(reader, block), row, f"from line {block.line + 1} on")
+        yield Piece(table, tables.features, Cursor(row, (block.offset, row, block.line)), len(block.text))
+        row += table.num_rows
+
+
+def _starts_array(text: bytes) -> bool:
+    return text[:4096].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+
+
+def _parse_with_arrow(text: bytes, features: Features) -> pa.Table | None:
+    if not features or not text.endswith(b"\n") or any(isinstance(leaf, Json) for leaf in leaves(features)):
+        return None
+    content = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(content == ord("\n"))
+    firsts = content[np.r_[0, ends[:-1] + 1]]
+    if not np.isin(firsts, list(b"{\r\n")).all():
+        return None
+    longest = int(np.diff(ends, prepend=-1).max())
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(text),
+            pyarrow.json.ReadOptions(block_size=max(_PARSE_BYTES, 2 * longest)),
+            pyarrow.json.ParseOptions(pa.schema(declared_type(features)), unexpected_field_behavior="error"),
+        )
+    except (pa.ArrowException, OverflowError):
+        return None
+    if table.num_rows != np.count_nonzero(firsts == ord("{")):
+        return None
+    if any(_may_be_misread(chunk) for column in table.columns for chunk in column.chunks):
+        return None
+    return conform(table, features)
+
+
+def _parse_with_python(reader: TextReader, block: Block) -> list[dict[str, Any]]:
+    records = []
+    for number, line in enumerate(block.text.splitlines(), block.line + 1):
+        # Files that were joined end to end leave their byte order marks at the starts of lines.
+        if not (text := line.decode().strip("\ufeff \t\x1a")):
+            continue
+        try:
+            record = DECODER.decode(text)
+        except json.JSONDecodeError as error:
+            problem = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+            raise reader.unreadable(f"line {number}", problem, _ONE_OBJECT_PER_LINE) from None
+        except (ValueError, RecursionError) as error:
+            raise reader.unreadable(f"line {number}", error if isinstance(error, ValueError) else too_deep()) from None
+        if not isinstance(record, dict):
+            raise reader.unreadable(f"line {number}", "it holds no object", _ONE_OBJECT_PER_LINE)
+        records.append(record)
+    return records
+
+
+def _may_be_misread(array: pa.Array) -> bool:
+    """pyarrow rounds a large integer in a float column, and reads an absent key as a null one."""
+    if pa.types.is_floating(array.type):
+        return (pc.max(pc.abs(array)).as_py() or 0) >= _EXACT_FLOAT_LIMIT
+    if pa.types.is_struct(array.type):
+        return any(part.null_count > array.null_count or _may_be_misread(part) for part in struct_parts(array).values())
+    return is_list(array.type) and _may_be_misread(list_parts(array)[1])

@@ -1,0 +1,161 @@
+"""JSON that is not in lines, read a value at a time, so that an array may be larger than memory."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from lazyset.features import Features
+from lazyset.io.formats.json.records import DECODER, Tables
+from lazyset.io.limits import check_record_size
+from lazyset.io.text import TextReader
+from lazyset.plan.source import Cursor, Piece
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_FIRST_PIECE_CHARACTERS = 32 << 10
+_PIECE_CHARACTERS = 4 << 20
+_LONGEST_LITERAL = 16
+
+
+class _Text:
+    """A window on the file, and a place in it."""
+
+    def __init__(self, reader: TextReader, offset: int, line: int) -> None:
+        self._reader, self._blocks = reader, reader.blocks(offset, line, _whole_characters)
+        self._text, self._at, self._line = "", 0, line
+        self._ended = False
+        self._end = offset
+        self.consumed = 0
+        """Characters, since the scan began."""
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """The byte offset and the number of lines before it."""
+        return self._end - len(self._text[self._at :].encode()), self._line + self._text.count("\n", 0, self._at)
+
+    def peek(self) -> str:
+        """The next character that is not white space, or nothing at the end."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def take(self, allowed: str) -> str:
+        if not (found := self.peek()) or found not in allowed:
+            raise self.error(
+                f"expected {' or '.join(map(repr, allowed))}, but " + (f"found {found!r}" if found else "the file ends")
+            )
+        self._at += 1
+        return found
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = DECODER.raw_decode(self._text, self._at)
+                # A number near the window's edge may go on beyond it.
+                if self._ended or end < len(self._text) - _LONGEST_LITERAL:
+                    self.consumed, self._at = self.consumed + end - self._at, end
+                    return value
+            except json.JSONDecodeError as error:
+                cut_off = error.pos >= len(self._text) - _LONGEST_LITERAL or error.msg.startswith("Unterminated")
+                if self._ended or not cut_off:
+                    self._at = error.pos
+                    raise self.error(error.msg.removesuffix(" at").removesuffix(" starting")) from None
+            except ValueError as error:
+                raise self.error(error) from None
+            self._read_more()
+
+    def error(self, problem: object, way_out: str = "") -> Exception:
+        return self._reader.unreadable(f"line {self.place[1] + 1}", problem, way_out)
+
+    def _read_more(self) -> bool:
+        """At least doubles what is unread, so that a long value is parsed only a few times."""
+        parts, lacking = [self._text[self._at :]], len(self._text) - self._at
+        check_record_size(lacking)
+        while lacking >= 0 and (block := next(self._blocks, None)):
+            parts.append(block.text.decode())
+            lacking -= len(parts[-1])
+            self._end = block.end
+        self._line += self._text.count("\n", 0, self._at)
+        self._text, self._at, self._ended = "".join(parts), 0, lacking >= 0
+        return len(parts) > 1
+
+
+def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterator[Piece]:
+    offset, row, line, in_array = start.bookmark or (0, 0, 0, 0)
+    text, tables, field = _Text(reader, offset, line), Tables(reader, expected), reader.options["field"]
+    with reader.reading("its start"):
+        if not offset and field is not None:
+            _find_field(text, field)
+        if not offset and field is not None and text.peek() != "[":
+            yield Piece(tables.of(_rows_of_columns(text, field), 0, f"field {field!r}"), tables.features, Cursor())
+            return
+        in_array = in_array if offset else int(text.peek() == "[")
+    values = _elements(text, bool(offset), nested=field is not None) if in_array else _one_after_another(text)
+    bookmark, size = (offset, row, line, in_array), _FIRST_PIECE_CHARACTERS
+    while True:
+        records, before, where = [], text.consumed, f"from line {bookmark[2] + 1} on"
+        with reader.reading(where):
+            for value in values:
+                records.append(value if isinstance(value, dict) else {"text": value})
+                if text.consumed - before >= size:
+                    break
+        if not records:
+            return
+        yield Piece(tables.of(records, row, where), tables.features, Cursor(row, bookmark), text.consumed - before)
+        row, (offset, line) = row + len(records), text.place
+        bookmark, size = (offset, row, line, in_array), min(size * 16, _PIECE_CHARACTERS)
+
+
+def _elements(text: _Text, inside: bool, *, nested: bool) -> Iterator[Any]:
+    """With `inside`, the text stands just after an element."""
+    if not inside:
+        text.take("[")
+        if text.peek() != "]":
+            yield text.value()
+    while text.take(",]") == ",":
+        yield text.value()
+    if not nested and text.peek():
+        raise text.error("more follows the array", "Save one array, or one object on each line.")
+
+
+def _one_after_another(text: _Text) -> Iterator[Any]:
+    while found := text.peek():
+        if found != "{":
+            raise text.error(f"expected an object or an array, but found {found!r}")
+        yield text.value()
+
+
+def _find_field(text: _Text, field: str) -> None:
+    keys = []
+    text.take("{")
+    while text.peek() != "}":
+        keys.append(text.value())
+        text.take(":")
+        if keys[-1] == field:
+            return
+        for _ in _elements(text, False, nested=True) if text.peek() == "[" else [text.value()]:
+            pass
+        if text.peek() != "}":
+            text.take(",")
+    raise text.error(f"there is no field {field!r}", f"Choose field= from {keys[:50]}.")
+
+
+def _rows_of_columns(text: _Text, field: str) -> list[dict[str, Any]]:
+    """A field that holds an object has a list for each column, or is itself one row."""
+    value = text.value()
+    if not isinstance(value, dict):
+        raise text.error(f"the field {field!r} holds neither an array nor an object", "Choose another field=.")
+    if not all(isinstance(column, list) for column in value.values()) or len(set(map(len, value.values()))) != 1:
+        return [value]
+    return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+
+
+def _whole_characters(text: bytes) -> int:
+    end = len(text)
+    while end and text[end - 1] >= 0x80 and len(text) - end < 4:
+        end -= 1
+        if text[end] >= 0xC0:
+            break
+    return end

@@ -1,0 +1,97 @@
+"""What a folder's file names tell: their format, and their splits."""
+
+import posixpath
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from lazyset.errors import DataFilesNotFoundError, DataWarning
+from lazyset.io.files import DataFile
+from lazyset.io.formats import READERS
+from lazyset.io.media_folder import MEDIA_FOLDERS, is_metadata
+
+_SPLIT_WORDS = {
+    "train": "train|training",
+    "validation": "validation|valid|dev|val",
+    "test": "test|testing|eval|evaluation",
+}
+_SHARD_NAME = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5,}-of-\d{5,}\b[^/]*")
+
+
+def format_names() -> list[str]:
+    return [*READERS, *MEDIA_FOLDERS]
+
+
+def extensions_of(format: str) -> tuple[str, ...]:
+    return (MEDIA_FOLDERS[format][1] if format in MEDIA_FOLDERS else READERS[format]).extensions
+
+
+def belongs(file: DataFile, format: str) -> bool:
+    return file.extension in extensions_of(format) or (format in MEDIA_FOLDERS and is_metadata(file))
+
+
+def infer_format(files: Sequence[DataFile], where: str) -> str:
+    """That of most files. Metadata beside media does not count."""
+    extensions = Counter(file.extension for file in files if not is_metadata(file)) or Counter(
+        f.extension for f in files
+    )
+    counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in format_names()}
+    if not any(counts.values()):
+        raise DataFilesNotFoundError(f"{where!r} has no file in any of the formats {format_names()}. Name the format.")
+    # Captions lie beside their media, file for file.
+    return max(counts, key=lambda format: (counts[format], format != "text"))
+
+
+def of_format(
+    files: Sequence[DataFile], format: str, optional: Collection[DataFile], *, inferred: bool
+) -> list[DataFile]:
+    """Without those of the `optional` files that are something else. A file that the user named always stays."""
+    kept = [file for file in files if file not in optional or belongs(file, format)]
+    others = [file for file in files if file in optional and not belongs(file, format)]
+    if inferred and (data := [file for file in others if any(belongs(file, other) for other in format_names())]):
+        _warn_left_out(data, f"are not {format}")
+    return kept or list(files)
+
+
+def find_splits(files: Mapping[str, DataFile], *, media: bool) -> dict[str, list[DataFile]]:
+    """By shard names, else by folder names, else by file names. Without any of those, all is `train`."""
+    tiers: list[Callable[[str], str | None]] = [_split_of_shard, _split_of_folder, _split_of_file]
+    for tier in tiers:
+        splits: dict[str | None, list[DataFile]] = {}
+        for name, file in files.items():
+            splits.setdefault(tier(name), []).append(file)
+        unassigned = splits.pop(None, [])
+        shared = [file for file in unassigned if media and is_metadata(file)]
+        unassigned = [file for file in unassigned if file not in shared]
+        # Among many pictures, one may well be called `test.png`.
+        if splits and not (media and unassigned and tier is _split_of_file):
+            if unassigned:
+                _warn_left_out(unassigned, "belong to no split by their names")
+            order = sorted(map(str, splits), key=lambda split: ([*_SPLIT_WORDS, split].index(split), split))
+            return {split: splits[split] + shared for split in order}
+    return {"train": list(files.values())}
+
+
+def _split_of_shard(name: str) -> str | None:
+    return match[1] if (match := _SHARD_NAME.fullmatch(name)) else None
+
+
+def _split_of_folder(name: str) -> str | None:
+    return _split_named_in(posixpath.dirname(name))
+
+
+def _split_of_file(name: str) -> str | None:
+    return _split_named_in(posixpath.basename(name))
+
+
+def _split_named_in(text: str) -> str | None:
+    for split, words in _SPLIT_WORDS.items():
+        if re.search(rf"(^|[-._ /\d])({words})($|[-._ /\d])", text, re.IGNORECASE):
+            return split
+    return None
+
+
+def _warn_left_out(files: Sequence[DataFile], reason: str) -> None:
+    message = f"{len(files)} files, such as {str(files[0])!r}, {reason} and were left out. To choose, pass data_files=."
+    warnings.warn(message, DataWarning, stacklevel=2)

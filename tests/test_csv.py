@@ -1,0 +1,187 @@
+import csv
+import io
+import warnings
+
+import pytest
+from helpers import assert_identical, column, load, read_in_legs
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lazyset import ClassLabel, Features, List, SchemaError, Value
+from lazyset.errors import DatasetGenerationError, DataWarning
+from lazyset.io import schema_rule, text
+
+CLEAN = 'name,n,note\nZoë,1,"a, ""b"""\nAl,2,"two\nlines"\nBo,3,\n'
+ROWS = [
+    {"name": "Zoë", "n": 1, "note": 'a, "b"'},
+    {"name": "Al", "n": 2, "note": "two\nlines"},
+    {"name": "Bo", "n": 3, "note": None},
+]
+
+
+def separated_by(separator):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, lineterminator="\n").writerows(csv.reader(io.StringIO(CLEAN)))
+    return out.getvalue()
+
+
+SAVED = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "crlf": CLEAN.replace("\n", "\r\n").replace("two\r\n", "two\n"),
+    "cr": CLEAN.replace("\n", "\r").replace("two\r", "two\n"),
+    "semicolons": separated_by(";"),
+    "tabs": separated_by("\t"),
+    "excel hint": "sep=|\n" + separated_by("|"),
+    "blank lines": "\n\n" + CLEAN.replace("\nAl", "\n\n  \nAl") + "\n\n",
+    "no last newline": CLEAN[:-1],
+    "short row": CLEAN.replace("3,", "3"),
+    "trailing separator": CLEAN.replace("3,", "3,,"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_files_as_people_save_them(write, streaming, name):
+    assert_identical(list(load("csv", write("A.CSV", SAVED[name]), streaming)), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options"),
+    [
+        (CLEAN.encode("cp1252"), "line 2: byte 0xeb.*encoding='cp1252'", {"encoding": "cp1252"}),
+        ("Survey of 2024\n\n" + CLEAN, "line 1: .*title.*skiprows=2", {"skiprows": 2}),
+        ("Survey,,\n" + CLEAN, "title.*skiprows=1", {"header": 1}),
+        (CLEAN + "x,1,2,3\n", "line 6: it has 4 cells.*on_bad_lines", {"on_bad_lines": "skip"}),
+        (CLEAN + "Cy", "line 6.*cut off", {"on_bad_lines": "skip"}),
+        (CLEAN + 'Cy,4,"unclosed\nDi,5,x\n', "line 6: a quote", {"nrows": 3}),
+        (CLEAN + 'Cy,4,"stray\nDi,5,"x"\n', "line 6: a quote.*quoting=3", {"nrows": 3}),
+    ],
+)
+def test_doubt_names_the_cause_and_the_option_that_settles_it(write, streaming, content, message, options):
+    path = write("a.csv", content)
+    with pytest.raises(DatasetGenerationError, match=f"a.csv', .*{message}"):
+        list(load("csv", path, streaming))
+    assert list(load("csv", path, streaming, **options)) == ROWS
+
+
+def test_a_decimal_comma_is_never_guessed(write):
+    path = write("a.csv", "a;b\n1,5;x\n2;y\n")
+    with pytest.raises(DatasetGenerationError, match="decimal=','"):
+        load("csv", path)
+    assert load("csv", path, decimal=",")["a"] == [1.5, 2.0]
+
+
+def test_rows_of_empty_cells_are_left_out_with_a_warning(write):
+    path = write("a.csv", "a,b\n1,2\n,\n3,4\n")
+    with pytest.warns(DataWarning, match="skip_blank_lines=False"):
+        assert load("csv", path)["a"] == [1, 3]
+    assert load("csv", path, skip_blank_lines=False)["a"] == [1, None, 3]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["007", "1"], ["007", "1"]),
+        (["+49301", "1"], ["+49301", "1"]),
+        ([str(2**60 + 1), "NA"], [2**60 + 1, None]),
+        ([str(2**60 + 1), "0.5"], [str(2**60 + 1), "0.5"]),
+        ([str(2**70), "1"], [str(2**70), "1"]),
+        (["12e345", "1"], ["12e345", "1"]),
+        (["1", "1e3", " -.5"], [1.0, 1000.0, -0.5]),
+        (["True", "false"], [True, False]),
+        (["1.50", "x"], ["1.50", "x"]),
+        (["2020-01-01", "0x1F"], ["2020-01-01", "0x1F"]),
+        (['"NA"', "NA", '""'], ["NA", None, ""]),
+        (['"1"', '""'], [1, None]),
+    ],
+)
+@pytest.mark.parametrize("apart", ["rows", "blocks", "files"])
+def test_inference_loses_nothing(write, streaming, cells, values, apart):
+    lines = [f"{cell},{'x' * (40_000 if apart == 'blocks' else 1)}\n" for cell in cells]
+    parts = [[line] for line in lines] if apart == "files" else [lines]
+    files = [write(f"{n}.csv", "v,pad\n" + "".join(part)) for n, part in enumerate(parts)]
+    assert_identical(column(load("csv", files, streaming), "v"), values)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (",a,a,b\n0,1,True,x\n1, 2,false,y\n", {}),
+        ("1,2\n3,4\n", {"header": None}),
+        ("1,2\n3,4\n", {"names": ["a", "b"]}),
+        ("x,y\n1,2\n", {"column_names": ["a", "b"], "header": 0}),
+        ("a,b,c\n1,2,3\n4,5,6\n", {"usecols": ["c", "a"], "nrows": 1}),
+        ("a,b\n1,2\n", {"index_col": "a"}),
+        ("a::b\n1::x:y\n", {"sep": "::", "engine": "python", "chunksize": 5}),
+        (" a  b\n1\t 2\n", {"sep": r"\s+"}),
+        ('a\tb\n"x\ty"\n', {"delimiter": "\t", "quoting": 3}),
+        ("a,b\n'x,y',z\\,w\n", {"quotechar": "'", "escapechar": "\\"}),
+        ("# note\na,b\n1,x # more\n#\n2,y\n", {"comment": "#"}),
+        ('a, b\nx, "y, z"\n', {"skipinitialspace": True}),
+        ("a,b\n?,NA\nx,y\n", {"na_values": ["?"], "keep_default_na": False}),
+        ("a,b\n,NA\nx,y\n", {"na_filter": False}),
+        ("a;b\n1.234,5;yes\n2;no\n", {"sep": ";", "thousands": ".", "decimal": ",", "true_values": ["yes"], "false_values": ["no"]}),
+        ("a,b\n1|2,x\n", {"converters": {"a": lambda cell: cell.split("|")}}),
+    ],
+)  # fmt: skip
+def test_options_agree_with_datasets(same, write, content, options):
+    path = write("a.csv", content)
+    same(lambda lib: [list(row.items()) for row in load("csv", path, lib=lib, **options)])
+
+
+def test_declared_features(write, streaming):
+    features = Features(
+        y=ClassLabel(names=["None", "b"]), n=Value("int8"), at=Value("timestamp[s]"), l=List(Value("int64"))
+    )
+    path = write("a.csv", 'y,n,at,l\nNone,007,2020-01-02 03:04:05,"[1, 2]"\n1,2.0,,\n')
+    rows = list(load("csv", path, streaming, features=features))
+    assert [(row["y"], row["n"], str(row["at"]), row["l"]) for row in rows] == [
+        (0, 7, "2020-01-02 03:04:05", [1, 2]),
+        (1, 2, "None", None),
+    ]
+    with pytest.raises(ValueError, match=r"b.csv.*'n', row 1: '1.5'"):
+        list(load("csv", write("b.csv", "n\n1\n1.5\n"), streaming, features=features))
+
+
+def test_a_value_beyond_the_survey_is_an_error_not_a_change(write, monkeypatch):
+    monkeypatch.setattr(schema_rule, "SURVEY_BYTES", 1000)
+    path = write("a.csv", "n,late\n" + "1,\n" * 20_000 + "2,x\n" * 200_000 + "0.5,\n")
+    stream = load("csv", path, True)
+    assert next(iter(stream.skip(20_000))) == {"n": 2, "late": "x"}
+    with pytest.raises(SchemaError, match=r"a.csv.*'n', row 220000.*features="):
+        list(stream)
+
+
+def test_an_unknown_option_lists_the_known(write):
+    with pytest.raises(ValueError, match=r"no option 'seperator'.*'sep'"):
+        load("csv", write("a.csv", CLEAN), seperator=";")
+
+
+CELLS = st.sampled_from(["", "NA", "1", "-2", "0.5", "007", "true", "x", "a,b", 'say "hi"', "two\nlines", "é;|", " "])
+
+
+@given(
+    files=st.lists(st.lists(st.tuples(CELLS, CELLS), max_size=12), min_size=1, max_size=3),
+    separator=st.sampled_from(",;\t"),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    block=st.sampled_from([16, 32 << 10]),
+)
+def test_untidy_files_read_alike_in_both_modes(
+    tmp_path_factory, monkeypatch, files, separator, ending, encoding, quoting, block
+):
+    monkeypatch.setattr(text, "_FIRST_BLOCK_BYTES", max(block, 64))
+    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
+    folder, rows = tmp_path_factory.mktemp("untidy"), [row for own in files for row in own]
+    for number, own in enumerate(files):
+        with (folder / f"{number}.csv").open("w", encoding=encoding, newline="") as out:
+            writer = csv.writer(out, delimiter=separator, lineterminator=ending, quoting=quoting)
+            writer.writerows([("id", "a", "b"), *((n, *row) for n, row in enumerate(own))])
+    with warnings.catch_warnings(action="error"):
+        indexed, stream = load("csv", str(folder)), load("csv", str(folder), True)
+    assert (len(indexed), stream.features) == (len(rows), indexed.features)
+    assert_identical(read_in_legs(lambda: load("csv", str(folder), True), 5), list(indexed))
+    if indexed.features["a"] == Value("string"):
+        assert all(found in (written, None) for found, (written, _) in zip(indexed["a"], rows, strict=True))

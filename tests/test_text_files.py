@@ -1,0 +1,135 @@
+"""Plain text, the layouts of JSON, compression, and the limits on what a file may hold."""
+
+import bz2
+import gzip
+import json
+import lzma
+
+import pyarrow as pa
+import pytest
+from helpers import column, load, parquet_bytes, read_in_legs, tar_bytes, zip_bytes
+
+import lazyset
+from lazyset.errors import DatasetGenerationError
+from lazyset.io import schema_rule
+
+ROWS = [{"id": n, "word": f"é{n}🌿" * 9} for n in range(3000)]
+LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"keep_linebreaks": True}, {"sample_by": "paragraph"}, {"sample_by": "document"}], ids=str
+)
+def test_text_agrees_with_datasets(same, write, streaming, options):
+    path = write("a.txt", "a\nb\u2028\x0c\n\nc\r\n\r\n\r\nd\re\n" * 4000 + "end")
+    same(lambda lib: list(load("text", path, streaming, lib, **options)))
+
+
+LAYOUTS = {
+    "array": (json.dumps(ROWS, ensure_ascii=False), {}),
+    "indented array": ("\ufeff\n" + json.dumps(ROWS, indent=2), {}),
+    "field": (json.dumps({"before": [[1], {"data": 0}], "data": ROWS, "after": 1}), {"field": "data"}),
+    "field of columns": (json.dumps({"data": {key: column(ROWS, key) for key in ROWS[0]}}), {"field": "data"}),
+    "indented objects": ("\n".join(json.dumps(row, indent=1) for row in ROWS), {}),
+    "utf-16": (LINES.encode("utf-16"), {}),
+    "cr": (LINES.replace("\n", "\r"), {}),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_json_layouts_load_and_resume(write, name):
+    content, options = LAYOUTS[name]
+    path = write("a.JSON", content)
+    assert (
+        load("json", path, **options).to_list()
+        == read_in_legs(lambda: load("json", path, True, **options), 700)
+        == ROWS
+    )
+
+
+def test_json_that_is_not_objects(same, write):
+    path = write("a.json", '["a", "b"]')
+    same(lambda lib: list(load("json", path, lib=lib)))
+    assert list(load("json", write("empty.json", " [ ] "))) == list(load("json", write("blank.jsonl", ""))) == []
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ('[\n{"a": 1},\n{"a": 2}', {}, "line 3: expected ',' or ']', but the file ends"),
+        ('[\n{"a": 1},\n{"a": "x', {}, "line 3: Unterminated"),
+        ('[{"a": 1}]\n[2]', {}, "line 2: more follows"),
+        ('{"rows": []}', {"field": "data"}, r"no field 'data'.*\['rows'\]"),
+        ("<html>", {}, "line 1: expected an object"),
+        ('{"a": ' + "[" * 100 + "]" * 100 + "}", {}, "nested more than 60"),
+        ("[" * 200_000, {}, "nested more than 60"),
+        (json.dumps({f"k{n}": 1 for n in range(100_001)}), {}, "more than 100000 columns"),
+        ("".join(f'{{"k{n}": 1}}\n' for n in range(50_000)), {}, "different keys"),
+    ],
+    ids=range(9),
+)
+def test_bad_json_is_named(write, streaming, content, options, message):
+    with pytest.raises(DatasetGenerationError, match=f"a.json', .*{message}"):
+        list(load("json", write("a.json", content), streaming, **options))
+
+
+@pytest.mark.parametrize(
+    ("kind", "content"),
+    [("text", "x" * 10**6), ("json", '["' + "x" * 10**6), ("csv", 'a\n"' + "x\n" * 10**6), ("webdataset", tar_bytes({"a.bin": bytes(2 << 20)}))],
+    ids=range(4),
+)  # fmt: skip
+def test_an_endless_record_is_refused(write, setting, kind, content):
+    setting(max_record_size="100KB")
+    with pytest.raises(DatasetGenerationError, match="max_record_size"):
+        load(kind, write("a", content))
+
+
+PACKERS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
+    "zip": lambda data: zip_bytes({"../inner/a.jsonl": data, "__MACOSX/._a.jsonl": b"\0", "README.md": b"#"}),
+}
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_compressed_files_load_resume_and_name_a_truncation(write, tmp_path, suffix):
+    packed = PACKERS[suffix](LINES.encode())
+    path = write(f"data/a.jsonl.{suffix.upper()}", packed)
+    assert lazyset.load_dataset(str(tmp_path / "data"), split="train").to_list() == ROWS
+    assert read_in_legs(lambda: load("json", path, True), 1100) == ROWS
+    with pytest.raises(DatasetGenerationError, match=r"cut\.jsonl"):
+        load("json", write(f"cut.jsonl.{suffix}", packed[:-40]))
+    assert not (tmp_path / "inner").exists()
+
+
+def test_parquet_inside_an_archive(write, streaming):
+    content = parquet_bytes({"id": [1, 2]})
+    for path in (write("a.parquet.gz", gzip.compress(content)), write("a.zip", zip_bytes({"a.parquet": content}))):
+        assert column(load("parquet", path, streaming)) == [1, 2]
+
+
+def test_a_stream_fills_in_null_types_and_refuses_other_surprises(jsonl, monkeypatch):
+    monkeypatch.setattr(schema_rule, "SURVEY_BYTES", 1000)
+    early = [{"n": 1, "note": None}] * 3000
+    assert column(load("json", jsonl("a.jsonl", [*early, {"n": 2, "note": "late"}]), True), "note")[-1] == "late"
+    for surprise, name in (({"n": 0.5}, "n"), ({"n": 1, "new": 1}, "new")):
+        with pytest.raises(lazyset.SchemaError, match=f"b.jsonl', row 3000, column '{name}'"):
+            list(load("json", jsonl("b.jsonl", [*early, surprise]), True))
+
+
+def test_a_registered_format_loads_in_both_modes(write, tmp_path, streaming, monkeypatch):
+    monkeypatch.setitem(lazyset.io.formats.READERS, "pairs", None)
+
+    @lazyset.register_format
+    class Pairs(lazyset.Reader):
+        name, extensions = "pairs", (".pairs",)
+
+        def scan(self, columns, start, expected):
+            with self.file.content() as stream:
+                table = pa.table({"n": [int(word) for word in stream.read().split()]})
+            yield lazyset.Piece(table, lazyset.Features.from_arrow_schema(table.schema), lazyset.Cursor())
+
+    write("own/a.pairs", "1 2 3")
+    assert column(lazyset.load_dataset(str(tmp_path / "own"), split="train[1:]", streaming=streaming), "n") == [2, 3]
