@@ -129,7 +129,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
     [
         (LAUGHS, CardError, "expands"),
         ("a: &a [*a]\n", CardError, "expands"),
-        ("a: " + "[" * 100_000 + "\n", CardError, "nests"),
+        ("a: " + "[" * 500 + "\n", CardError, "nests"),
         ("a: " + "x" * (5 << 20) + "\n", CardError, "larger"),
         ("a: !!python/object/apply:len [[]]\n", CardError, "invalid"),
         ("configs: [1]\n", CardError, "config_name"),

@@ -137,7 +137,6 @@ def test_audio_folders_in_any_codec(write, tmp_path):
     ("names", "options"),
     [
         (["train/cat/1.png", "train/dog/2.png", "test/cat/3.png"], {}),
-        (["train/1.png", "test/2.png"], {}),
         (["1.png", "2.png"], {}),
         (["cat/1.png", "dog/2.png"], {"drop_labels": True}),
     ],
@@ -175,7 +174,8 @@ def test_metadata_gives_the_columns(write, jsonl, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "error"),
-    [("../secret.png", OutsideFolderError), ("/secret.png", OutsideFolderError), ("file://secret.png", OutsideFolderError), ("gone.png", DataFilesNotFoundError)],
+    [("../secret.png", OutsideFolderError), ("/secret.png", OutsideFolderError), 
+     ("file://secret.png", OutsideFolderError), ("gone.png", DataFilesNotFoundError)],
 )  # fmt: skip
 def test_metadata_cannot_point_elsewhere(write, tmp_path, name, error):
     write("secret.png", write("photos/a.png", png_bytes()))

@@ -19,7 +19,7 @@ from lazyset.io.remote.retry import retried
 Patterns: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 DataFiles: TypeAlias = Patterns | Mapping[str, Patterns]
 
-_HIDDEN = re.compile(r"(^|/)\.|(^|/)__[^/]*/")
+_HIDDEN = re.compile(r"(^|/)\.(?!\.?/)|(^|/)__[^/]*/")
 _NOT_DATA = {
     "README.md", "LICENSE.txt", "config.json", "dataset_dict.json", "dataset_info.json", "dataset_infos.json",
     "dummy_data.zip", "requirements.txt", "state.json",
@@ -119,7 +119,7 @@ def unzipped(files: Sequence[DataFile]) -> list[DataFile]:
 
 
 def may_be_data(path: str) -> bool:
-    return not _HIDDEN.search(path.removeprefix("./")) and posixpath.basename(path) not in _NOT_DATA
+    return not _HIDDEN.search(path) and posixpath.basename(path) not in _NOT_DATA
 
 
 def require_inside(path: str, named_by: str) -> None:

@@ -2,7 +2,7 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar
@@ -84,13 +84,12 @@ class Reader(ABC):
         return DatasetGenerationError(f"{str(self.file)!r}, {where}: {str(problem).strip().rstrip('.')}. {way_out}")
 
     @contextmanager
-    def reading(self, where: str) -> Iterator[None]:
+    def reading(self, where: str | Callable[[], str]) -> Iterator[None]:
         """Names the file and the place in an error from a damaged stream or an exceeded limit."""
         try:
             yield
         except (LazysetError, FileNotFoundError, PermissionError):
             raise
-        except RecursionError:
-            raise self.unreadable(where, too_deep()) from None
-        except (LimitError, *DAMAGE) as error:
-            raise self.unreadable(where, error) from error
+        except (RecursionError, LimitError, *DAMAGE) as error:
+            problem = too_deep() if isinstance(error, RecursionError) else error
+            raise self.unreadable(where() if callable(where) else where, problem) from None

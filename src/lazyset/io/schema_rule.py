@@ -103,8 +103,6 @@ def admit(piece: Piece, surveyed: Features, file: str) -> Features:
             found = own if known is None else infer_plainly(name, [value], True, row).feature
             if value is not None and (known is None or not _fits(value, found, known)):
                 raise unsurveyed(file, row, name, found, known)
-        if known is None and own != NULL and len(column):
-            raise unsurveyed(file, piece.cursor.row, name, own, None)  # It was passed over unread.
     return features
 
 

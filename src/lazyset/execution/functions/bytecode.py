@@ -61,9 +61,7 @@ def facts_of(code: CodeType) -> CodeFacts:
                 names[step.argval] = None
                 begins_with[place] = step.argval
                 doubt |= _DOUBT_OF_BUILTIN.get(step.argval, Doubt.NONE)
-            elif (step.opname == "LOAD_DEREF" and step.argval in code.co_freevars) or (
-                step.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and step.argval == instance
-            ):
+            elif step.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and step.argval in (instance, *code.co_freevars):
                 begins_with[place] = step.argval
             elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
                 attributes.add(step.argval)

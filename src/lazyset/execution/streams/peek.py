@@ -52,7 +52,7 @@ def peek(plan: Node) -> Peeked:
 
 def _describe(group: Group, plan: Node) -> Peeked:
     rows = group.joined()
-    names = list(rows.data.features if isinstance(rows.data, ArrowRows) else transpose(rows.records()))
+    names = list(rows.data.features if isinstance(rows.data, ArrowRows) else rows.stored_columns())
     try:
         return Peeked(names, rows.table(plan.features)[1])
     except (CastError, TypeError):

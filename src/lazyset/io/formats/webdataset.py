@@ -59,7 +59,11 @@ class WebDatasetReader(Reader):
     unites_columns = True
 
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
-        return self._pieces(lambda column: columns is None or column in columns, start, expected)
+        def wanted(column: str) -> bool:
+            # One that the survey did not meet is read too, so that it is reported and not dropped.
+            return columns is None or column in columns or not (self.declared or column in expected)
+
+        return self._pieces(wanted, start, expected)
 
     def survey(self) -> Iterator[Piece]:
         return self._pieces(lambda column: _extension(column) in _PARSERS, START, Features())
@@ -84,6 +88,10 @@ class WebDatasetReader(Reader):
         samples: list[Sample] = []
         sample: Sample = {"__key__": None}
         limit, held, at = _FIRST_PIECE_BYTES, 0, offset
+
+        def place() -> str:
+            return f"after sample {sample['__key__']!r}" if sample["__key__"] else f"byte {offset}"
+
         with self.file.content() as stream:
             found = members(
                 stream,
@@ -92,7 +100,7 @@ class WebDatasetReader(Reader):
                 seeks=seeks and stream.seekable(),
             )
             while True:
-                with self.reading(f"after sample {sample['__key__']!r}" if sample["__key__"] else f"byte {offset}"):
+                with self.reading(place):
                     for at, path, body in found:
                         stem, _, column = path.rpartition("/")[2].partition(".")
                         if not stem or not column:
