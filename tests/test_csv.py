@@ -121,7 +121,7 @@ def test_inference_loses_nothing(write, streaming, cells, values, apart):
         ('a, b\nx, "y, z"\n', {"skipinitialspace": True}),
         ("a,b\n?,NA\nx,y\n", {"na_values": ["?"], "keep_default_na": False}),
         ("a,b\n,NA\nx,y\n", {"na_filter": False}),
-        ("a;b\n1.234,5;yes\n2;no\n", 
+        ("a;b\n1.234,5;yes\n2;no\n",
          {"sep": ";", "thousands": ".", "decimal": ",", "true_values": ["yes"], "false_values": ["no"]}),
         ("a,b\n1|2,x\n", {"converters": {"a": lambda cell: cell.split("|")}}),
     ],

@@ -174,7 +174,7 @@ def test_metadata_gives_the_columns(write, jsonl, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "error"),
-    [("../secret.png", OutsideFolderError), ("/secret.png", OutsideFolderError), 
+    [("../secret.png", OutsideFolderError), ("/secret.png", OutsideFolderError),
      ("file://secret.png", OutsideFolderError), ("gone.png", DataFilesNotFoundError)],
 )  # fmt: skip
 def test_metadata_cannot_point_elsewhere(write, tmp_path, name, error):

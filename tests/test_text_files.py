@@ -75,7 +75,7 @@ def test_bad_json_is_named(write, streaming, content, options, message):
 
 @pytest.mark.parametrize(
     ("kind", "content"),
-    [("text", "x" * 10**6), ("json", '["' + "x" * 10**6), ("csv", 'a\n"' + "x\n" * 10**6), 
+    [("text", "x" * 10**6), ("json", '["' + "x" * 10**6), ("csv", 'a\n"' + "x\n" * 10**6),
      ("webdataset", tar_bytes({"a.bin": bytes(2 << 20)}))],
     ids=range(4),
 )  # fmt: skip

@@ -1,11 +1,12 @@
 """The Hugging Face `datasets` API on a lazy query engine, backed by Polars and DuckDB."""
 
-from lazyset import config, errors, utils
+from lazyset import config, distributed, errors, utils
 from lazyset.api.column import Column
 from lazyset.api.dataset import Dataset
 from lazyset.api.dicts import DatasetDict, IterableDatasetDict
 from lazyset.api.info import DatasetInfo, SplitInfo
 from lazyset.api.stream import IterableDataset
+from lazyset.api.stream.base import IterableColumn
 from lazyset.combine import concatenate_datasets, interleave_datasets
 from lazyset.config import settings
 from lazyset.errors import SchemaError
@@ -47,6 +48,7 @@ __all__ = [
     "DownloadMode",
     "Features",
     "Image",
+    "IterableColumn",
     "IterableDataset",
     "IterableDatasetDict",
     "Json",
@@ -66,6 +68,7 @@ __all__ = [
     "config",
     "disable_progress_bar",
     "disable_progress_bars",
+    "distributed",
     "enable_progress_bar",
     "enable_progress_bars",
     "errors",

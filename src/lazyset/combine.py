@@ -7,14 +7,17 @@ import numpy as np
 
 from lazyset.api.dataset import Dataset
 from lazyset.api.info import DatasetInfo
+from lazyset.api.stream import IterableDataset
+from lazyset.api.stream.arranging import seed_or_chance
 from lazyset.errors import SchemaError
 from lazyset.execution.access import settle
 from lazyset.features import Features
 from lazyset.features.widen import aligned
 from lazyset.formatting import Format
 from lazyset.plan.draws import Stopping, interleaving
-from lazyset.plan.nodes import Cast, Concat, Node, Project, Zip
+from lazyset.plan.nodes import Cast, Concat, Node, Project, Zip, require_distinct
 from lazyset.plan.positions import select
+from lazyset.plan.stream_nodes import Beside, EditColumns, Interleave, Rotate
 
 
 def concatenate_datasets(
@@ -27,6 +30,8 @@ def concatenate_datasets(
     parts = _checked(dsets, "concatenate")
     if axis not in (0, 1):
         raise ValueError(f"axis must be 0 or 1, not {axis!r}.")
+    if isinstance(parts[0], IterableDataset):
+        return _stream_of(_side_by_side(parts) if axis else Rotate(_alike(parts)), parts, info, split)
     lengths = [len(part) for part in parts]
     if axis == 1 and len(set(lengths)) > 1:
         raise SchemaError(f"Datasets put side by side must have one length, but these have {lengths} rows.")
@@ -55,6 +60,10 @@ def interleave_datasets(
         len(weights) != len(parts) or min(weights) < 0 or not np.isclose(sum(weights), 1, 0, 1e-8)
     ):
         raise ValueError(f"Give a probability for each of the {len(parts)} datasets, summing to 1, not {weights}.")
+    if isinstance(parts[0], IterableDataset):
+        chances, seed = (tuple(weights), seed) if weights else (None, 0)
+        mixed = Interleave(_alike(parts), chances, stopping_strategy, seed=seed_or_chance(seed), drawn=seed is None)
+        return _stream_of(mixed, parts, info, split)
     plan = select(_stacked(parts), interleaving([len(part) for part in parts], weights, seed, stopping_strategy))
     return Dataset._of(plan, info or parts[0]._info, split, _common_format(parts, plan))
 
@@ -66,9 +75,33 @@ def _checked(given: Iterable[Any], verb: str) -> list[Any]:
     for place, part in enumerate(parts):
         if isinstance(part, dict):
             raise ValueError(f"Item {place} has the splits {list(part)}. Choose one of them to {verb}.")
-        if not isinstance(part, Dataset):
+        if not isinstance(part, Dataset | IterableDataset):
             raise ValueError(f"Item {place} is a {type(part).__name__}, and only datasets can be given to {verb}.")
+        if isinstance(part, Dataset) != isinstance(parts[0], Dataset):
+            raise ValueError(f"Of items 0 and {place}, only one is a stream. Call to_iterable_dataset on the other.")
     return parts
+
+
+def _stream_of(plan: Node, parts: list[IterableDataset], info: DatasetInfo | None, split: Any) -> IterableDataset:
+    alike = all(part._format == parts[0]._format for part in parts)
+    return IterableDataset._of(plan, info or parts[0]._info, split, parts[0]._format if alike else None)
+
+
+def _alike(parts: list[IterableDataset]) -> tuple[Node, ...]:
+    """With the same columns. What a function returns stays as it is, so only absent columns are added to it."""
+    if not any(part._plan.provisional for part in parts):
+        features = aligned(part._plan.features for part in parts)
+        return tuple(_with_features(part._plan, features) for part in parts)
+    names = dict.fromkeys(name for part in parts for name in part.column_names or ())
+    absent = [tuple(name for name in names if name not in (part.column_names or ())) for part in parts]
+    return tuple(
+        EditColumns(part._plan, fill=own) if own else part._plan for part, own in zip(parts, absent, strict=True)
+    )
+
+
+def _side_by_side(parts: list[IterableDataset]) -> Node:
+    require_distinct([name for part in parts for name in part.column_names or ()])
+    return Beside(tuple(part._plan for part in parts))
 
 
 def _stacked(parts: list[Dataset]) -> Node:

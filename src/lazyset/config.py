@@ -10,6 +10,9 @@ from lazyset.utils.py_utils import convert_file_size_to_int
 BATCH_BYTES = 32 << 20
 """What a batch of rows may weigh before it is cut, wherever lazyset chooses the size."""
 
+PIECE_BYTES = 4 << 20
+"""What a stream reads at a time. It is less, because a shuffle reads in many places at once."""
+
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ASSUMED_MEMORY = 8 << 30
 
@@ -50,6 +53,9 @@ class Settings:
 
     concurrency: int = 1000
     """How many calls of an async function may be under way at once."""
+
+    prefetch: int | str = "32MiB"
+    """How far a stream reads its files ahead, on background threads. With 0 it does not."""
 
     retries: int = 8
     """How often a remote read is tried again before it fails."""

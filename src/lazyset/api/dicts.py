@@ -249,6 +249,15 @@ class IterableDatasetDict(_Splits):
     ) -> Self:
         return self._each("filter", **_passed_on(locals()))
 
+    def shuffle(
+        self,
+        seed: int | None = None,
+        generator: np.random.Generator | None = None,
+        buffer_size: int = 1000,
+        max_buffer_input_shards: int = 10,
+    ) -> Self:
+        return self._each("shuffle", **_passed_on(locals()))
+
     def with_format(self, type: str | None = None) -> Self:
         return self._each("with_format", type)
 

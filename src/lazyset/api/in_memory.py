@@ -1,18 +1,28 @@
 """Plans over columns that the user holds in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
 
+from lazyset.api.info import DatasetInfo
 from lazyset.errors import SchemaError
 from lazyset.execution.storage.stored import StoredRows
 from lazyset.features import Feature, Features
 from lazyset.features.arrays import columns_of
 from lazyset.features.cast import cast_column
 from lazyset.features.infer import Typed, as_column, declare_column, infer_column
+from lazyset.features.records import transpose
 from lazyset.features.types import feature_of
 from lazyset.plan.nodes import Node, Scan
+
+DeclaredFeatures = Mapping[str, Feature] | None
+
+
+def declared_in(features: DeclaredFeatures, info: DatasetInfo | None) -> DeclaredFeatures:
+    if features is not None and info is not None and info.features not in (None, features):
+        raise ValueError("features and info.features differ. Give only one of them.")
+    return info.features if features is None and info is not None else features
 
 
 def arrow_plan(table: pa.Table | pa.RecordBatch, declared: Mapping[str, Feature] | None) -> Node:
@@ -47,7 +57,22 @@ def columns_plan(
     return Scan.of(stored)
 
 
-def pandas_columns(frame: Any, preserve_index: bool | None, declared: Mapping[str, Feature] | None) -> dict[str, Any]:
+def records_plan(rows: Iterable[Mapping[str, Any]], declared: DeclaredFeatures, use_json: bool) -> Node:
+    records = list(rows)
+    if not all(isinstance(record, Mapping) for record in records):
+        row = next(n for n, record in enumerate(records) if not isinstance(record, Mapping))
+        raise TypeError(f"Row {row} is a {type(records[row]).__name__}. from_list takes a dict for each row.")
+    columns = transpose(records)
+    columns |= {name: [None] * len(records) for name in declared or () if name not in columns}
+    return columns_plan(columns, declared, use_json)
+
+
+def pandas_plan(frame: Any, declared: DeclaredFeatures, preserve_index: bool | None) -> Node:
+    columns = _pandas_columns(frame, preserve_index, declared)
+    return columns_plan(columns, declared, use_json=False, in_declared_order=True)
+
+
+def _pandas_columns(frame: Any, preserve_index: bool | None, declared: Mapping[str, Feature] | None) -> dict[str, Any]:
     names = [str(name) for name in frame.columns]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise SchemaError(f"More than one column is named {repeated[0]!r}. Give each a name of its own.")

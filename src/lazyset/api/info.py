@@ -39,3 +39,13 @@ class DatasetInfo:
 
     def copy(self) -> "DatasetInfo":
         return copy.deepcopy(self)
+
+
+class InfoField:
+    """A dataset's attribute that reads the one of the same name in its info."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, view: Any, owner: type | None = None) -> Any:
+        return self if view is None else getattr(view._info, self._name)

@@ -3,11 +3,11 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
-from lazyset.api.info import DatasetInfo
+from lazyset.api.info import DatasetInfo, InfoField
 from lazyset.errors import require_columns
 from lazyset.features import Feature, Features
 from lazyset.features.types import has_media
@@ -23,12 +23,21 @@ class View(ABC):
     _format: Format
     _info: DatasetInfo
     _split: Any
+    _load_dataset: ClassVar[Callable[..., Any]]
+    """Set by the layer above, which finds and opens files."""
 
     @classmethod
     def _of(cls, plan: Node, info: DatasetInfo | None = None, split: Any = None, format: Format | None = None) -> Self:
         view = object.__new__(cls)
         view._start(plan, info, split, format)
         return view
+
+    @staticmethod
+    def _from_files(format: str, paths: Any, split: Any, **options: Any) -> Any:
+        name = str(split or "train")
+        if isinstance(paths, Mapping):
+            return View._load_dataset(format, data_files=paths, split=split, **options)
+        return View._load_dataset(format, data_files={name: paths}, split=name, **options)
 
     def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
         self._plan, self._split, self._format = plan, split, format or Format()
@@ -56,6 +65,19 @@ class View(ABC):
     @property
     def split(self) -> Any:
         return self._split
+
+    builder_name = InfoField()
+    citation = InfoField()
+    config_name = InfoField()
+    dataset_size = InfoField()
+    description = InfoField()
+    download_checksums = InfoField()
+    download_size = InfoField()
+    homepage = InfoField()
+    license = InfoField()
+    size_in_bytes = InfoField()
+    supervised_keys = InfoField()
+    version = InfoField()
 
     def explain(self) -> str:
         """The optimised plan, last step first, with who runs each step. Nothing is run."""

@@ -13,15 +13,25 @@ from lazyset.features.records import transpose
 from lazyset.formatting.arrays import NumpyPresenter
 from lazyset.formatting.python import PythonPresenter
 from lazyset.formatting.tables import ArrowPresenter, PandasPresenter
+from lazyset.formatting.torch import TorchPresenter
 from lazyset.plan.steps import Presenter
 
 _PRESENTERS: dict[str | None, Callable[..., Presenter]] = {
     None: PythonPresenter,
     "numpy": NumpyPresenter,
+    "torch": TorchPresenter,
     "arrow": ArrowPresenter,
     "pandas": PandasPresenter,
 }
-_ALIASES = {"python": None, "np": "numpy", "pa": "arrow", "pyarrow": "arrow", "pd": "pandas"}
+_ALIASES = {
+    "python": None,
+    "np": "numpy",
+    "pt": "torch",
+    "pytorch": "torch",
+    "pa": "arrow",
+    "pyarrow": "arrow",
+    "pd": "pandas",
+}
 _PLAIN = PythonPresenter()
 
 

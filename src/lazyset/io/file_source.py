@@ -1,15 +1,18 @@
 """The files of a split as a `Source`: a shard for each."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 
+from lazyset.errors import DatasetGenerationError, SchemaError
 from lazyset.features import Features
 from lazyset.features.arrays import slice_table
 from lazyset.features.schema import pick
 from lazyset.io.formats.parquet import ParquetReader
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, admit, conform_file, unsurveyed
+from lazyset.io.text import TextReader
 from lazyset.plan.fingerprint import describe, digest
 from lazyset.plan.source import START, Cursor, ParquetFiles, Piece, Segment, Source
 
@@ -28,8 +31,25 @@ class FileSource(Source):
         return self._label
 
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
-        reader, rule = self.readers[shard], self._rule
-        features, seen = pick(self.features, columns), Features()
+        return self._scan(self.readers[shard], shard, columns, start)
+
+    def scan_bytes(self, shard: int, span: range, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
+        reader = self.readers[shard]
+        assert isinstance(reader, TextReader)
+        try:
+            yield from self._scan(reader.within(span), shard, columns, start, whole=False)
+        except (DatasetGenerationError, SchemaError):
+            # The error counts lines from the span's start. Reading from the top gives one with the file's own numbers.
+            try:
+                deque(self.scan(shard, columns), maxlen=0)
+            except (DatasetGenerationError, SchemaError) as numbered:
+                raise numbered from None
+            raise
+
+    def _scan(
+        self, reader: Reader, shard: int, columns: Sequence[str], start: Cursor, *, whole: bool = True
+    ) -> Iterator[Piece]:
+        rule, features, seen = self._rule, pick(self.features, columns), Features()
         if rule and reader.features:
             self._check_footer(rule, reader, reader.features)
         for piece in reader.scan(columns, start, self.features):
@@ -47,7 +67,7 @@ class FileSource(Source):
                 table = conform_file(table, features, cursor.row, str(reader.file))
             yield Piece(table, features, cursor)
         reader.file.verify()
-        if rule and shard and seen and not start.row and reader.features is None:
+        if rule and shard and seen and whole and not start.row and reader.features is None:
             self._require_same_columns(rule, reader, seen)
 
     def _check_footer(self, rule: Rule, reader: Reader, found: Features) -> None:
@@ -73,6 +93,17 @@ class FileSource(Source):
     def segments(self) -> list[list[Segment]] | None:
         known = list(takewhile(lambda segments: segments is not None, (reader.segments for reader in self.readers)))
         return [segments or [] for segments in known] if len(known) == len(self.readers) else None
+
+    def shard_segments(self, shard: int) -> list[Segment] | None:
+        return self.readers[shard].segments
+
+    def shard_bytes(self, shard: int) -> int | None:
+        reader = self.readers[shard]
+        return reader.file.stamp[0] if isinstance(reader, TextReader) and reader.divisible else None
+
+    @property
+    def in_files(self) -> bool:
+        return True
 
     @cached_property
     def num_rows(self) -> int | None:

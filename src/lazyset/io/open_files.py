@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from lazyset.config import cache_folder
+from lazyset.config import PIECE_BYTES, cache_folder
 from lazyset.errors import DatasetGenerationError, DataWarning
 from lazyset.features import Features
 from lazyset.features.media.trust import untrusted
@@ -52,6 +52,8 @@ class Opening:
     def stream(self, files: Sequence[DataFile]) -> FileSource:
         """Reads some footers, or the first rows of a format that has none. Nothing is converted."""
         readers = self._readers(files)
+        for reader in readers:
+            reader.piece_bytes = PIECE_BYTES
         if self.declared is not None or not readers:
             return self._source(readers, readers, self.declared or Features())
         if readers[0].features is None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar
 
+from lazyset.config import BATCH_BYTES
 from lazyset.errors import DatasetGenerationError, LazysetError
 from lazyset.features import Feature, Features, Json
 from lazyset.io.compression import DAMAGE
@@ -38,6 +39,8 @@ class Reader(ABC):
         self.options = {**self.defaults, **(options or {})}
         self.declared = declared or Features()
         """The features that the user or the card gave, as opposed to inferred ones."""
+        self.piece_bytes = BATCH_BYTES
+        """About what a piece should weigh, where the format leaves a choice."""
         file.stamp  # noqa: B018  From now on a change is noticed.
 
     @classmethod

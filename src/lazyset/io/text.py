@@ -1,9 +1,12 @@
 """What the text formats share: any encoding as UTF-8, in blocks of whole records that can be returned to."""
 
 import codecs
+import copy
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from typing import Any, ClassVar, NamedTuple
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -47,16 +50,48 @@ def count_lines(text: bytes) -> int:
 
 class TextReader(Reader):
     defaults: ClassVar[Mapping[str, Any]] = {"encoding": None, "encoding_errors": None}
+    _span = range(sys.maxsize)
+
+    @property
+    def rows_are_lines(self) -> bool:
+        return False
+
+    @cached_property
+    def divisible(self) -> bool:
+        """Whether a reader that starts at any byte can tell where the next row begins."""
+        if not self.file.seekable or self.options["encoding_errors"] not in (None, "strict"):
+            return False
+        with self.file.content() as stream:
+            return (
+                stream.seekable() and self._encoding(stream.read(_FIRST_BLOCK_BYTES)) == "utf-8" and self.rows_are_lines
+            )
+
+    def within(self, span: range) -> Self:
+        """A reader of the lines that begin within these bytes."""
+        self.divisible  # noqa: B018  What the copy knows of the file's layout must come from its top.
+        reader = copy.copy(self)
+        reader._span = range(self._line_start(span.start), self._line_start(span.stop))
+        return reader
+
+    def _line_start(self, offset: int) -> int:
+        if not offset:
+            return 0
+        with self.file.open() as stream:
+            stream.seek(offset := offset - 1)
+            while (data := stream.read(_FIRST_BLOCK_BYTES)) and b"\n" not in data:
+                offset += len(data)
+        return offset + data.find(b"\n") + 1
 
     def blocks(self, offset: int, line: int, cut: Callable[[bytes], int] = whole_lines) -> Iterator[Block]:
         """Valid UTF-8, in pieces of which `cut` tells the length. The first is small, so that it comes soon."""
-        pending, size = b"", _FIRST_BLOCK_BYTES
+        offset, pending, size = max(offset, self._span.start), b"", _FIRST_BLOCK_BYTES
         with closing(self._utf8(offset)) as source:
             next(source)
             while True:
                 with self.reading(f"after line {line}"):
                     check_record_size(len(pending))
-                    data = source.send(max(size, len(pending)))
+                    wanted = min(max(size, len(pending)), self._span.stop - offset - len(pending))
+                    data = source.send(wanted) if wanted > 0 else b""
                     text = pending + data
                     end = cut(text) if data else len(text)
                 if end:

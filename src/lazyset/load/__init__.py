@@ -7,6 +7,7 @@ from typing import Any
 
 from lazyset.api.dicts import DatasetDict, IterableDatasetDict
 from lazyset.api.info import DatasetInfo
+from lazyset.api.view import View
 from lazyset.features import Feature
 from lazyset.io.locate import DataFiles
 from lazyset.io.remote.hub import Token
@@ -164,3 +165,6 @@ def _origin(path: Path, revision: str | None, config: DownloadConfig | None, set
         config or DownloadConfig(), **{key: value for key, value in settings.items() if value is not None}
     )
     return Origin.find(path, revision, download.token, download.storage_options)
+
+
+View._load_dataset = load_dataset

@@ -55,7 +55,25 @@ def describe_node(node: Node) -> tuple[str, str]:
         case nodes.PythonFilter() | nodes.PythonMap():
             return _call(node.call), "Python"
         case stream_nodes.EditColumns():
-            return f"Project {', '.join(node.mentioned)}", "Python"
+            return f"Project {', '.join(node.mentioned + node.fill)}", "Python"
+        case stream_nodes.Generate():
+            return f"Generate {node.call.name}", "Python"
+        case stream_nodes.Mix():
+            return f"Shuffle windows of {node.size}", "pyarrow"
+        case stream_nodes.NodeSplit():
+            return f"Split for rank {node.rank} of {node.world_size}", "pyarrow"
+        case stream_nodes.Stride():
+            return f"Stride {node.index} of {node.count}", "pyarrow"
+        case stream_nodes.Repeat():
+            return f"Repeat {'for ever' if node.times is None else f'{node.times} times'}", "pyarrow"
+        case stream_nodes.Batch():
+            return f"Batch by {', '.join(node.by) or node.size}", "pyarrow"
+        case stream_nodes.Pack():
+            return f"Pack {', '.join(node.names)} in blocks of {node.length}", "pyarrow"
+        case stream_nodes.Rotate():
+            return "Concat" if node.width == 1 else f"Take {node.turn} rows from each in turn", "pyarrow"
+        case stream_nodes.Interleave():
+            return f"Interleave {node.weights or 'in turn'} until {node.stopping}", "pyarrow"
         case nodes.Sql():
             return f"Sql {node.query}", "DuckDB"
     return type(node).__name__, "pyarrow"

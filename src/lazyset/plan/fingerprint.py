@@ -32,9 +32,10 @@ def fingerprint(node: Node) -> str:
     return _known[node]
 
 
-def portable_parameters(node: Node) -> list[object]:
+def portable_parameters(node: Node, *ignored: str) -> list[object]:
     """What a node itself does, in terms that another machine shares. A function's code is left out."""
-    values = [getattr(node, field.name) for field in dataclasses.fields(node) if field.name not in ("child", "parts")]
+    ignored += ("child", "parts")
+    values = [getattr(node, field.name) for field in dataclasses.fields(node) if field.name not in ignored]
     return [type(node).__name__, *map(_portable, values)]
 
 

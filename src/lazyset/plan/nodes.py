@@ -270,7 +270,7 @@ class WithColumns(Unary, Worked):
     expressions: tuple[Expression, ...]
 
     def __post_init__(self) -> None:
-        _require_distinct([name for expression in self.expressions for name in expression.outputs])
+        require_distinct([name for expression in self.expressions for name in expression.outputs])
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -340,7 +340,7 @@ class Zip(Combination):
     length: int
 
     def __post_init__(self) -> None:
-        _require_distinct([name for part in self.parts for name in part.columns])
+        require_distinct([name for part in self.parts for name in part.columns])
 
     @property
     def num_rows(self) -> int:
@@ -396,7 +396,7 @@ def _updated(features: Features, changes: Features) -> Features:
     return updated
 
 
-def _require_distinct(names: Sequence[str]) -> None:
+def require_distinct(names: Sequence[str]) -> None:
     seen = set()
     for name in names:
         if name in seen:

@@ -81,6 +81,32 @@ class Source(ABC):
         """The segments of each shard, or None for a source that can only be streamed."""
         return None
 
+    def shard_segments(self, shard: int) -> list[Segment] | None:
+        """Those of one shard, without opening the others."""
+        return None if self.segments is None else self.segments[shard]
+
+    def shard_rows(self, shard: int) -> int | None:
+        segments = self.shard_segments(shard)
+        return None if segments is None else sum(segment.num_rows for segment in segments)
+
+    def shard_bytes(self, shard: int) -> int | None:
+        """The size of a shard that has no segments, but that `scan_bytes` can enter anywhere."""
+        return None
+
+    def scan_bytes(self, shard: int, span: range, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
+        """Like `scan`, for the rows that begin within these bytes. It numbers them from zero."""
+        raise NotImplementedError
+
+    @property
+    def seeks_rows(self) -> bool:
+        """Whether a scan may start within a segment, and not pay for the rows before."""
+        return False
+
+    @property
+    def in_files(self) -> bool:
+        """Whether a scan waits for a disk or a network, so that reading ahead pays."""
+        return False
+
     @property
     def num_rows(self) -> int | None:
         return None

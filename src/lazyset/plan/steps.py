@@ -1,5 +1,7 @@
 """The parameters of the nodes that run something of the user's: expressions and Python functions."""
 
+import pickle
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -83,10 +85,26 @@ class Call:
     identity: str = ""
     """A digest of the function's code and of what it captures."""
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A spawned DataLoader worker gets its stream through plain pickle, which refuses lambdas.
+        context = sys.modules.get("multiprocessing.context")
+        if context and context.get_spawning_popen() and "<" in getattr(self._innermost, "__qualname__", ""):
+            import cloudpickle
+
+            return _call_from, (cloudpickle.dumps(vars(self)),)
+        return super().__reduce_ex__(protocol)
+
+    @property
+    def _innermost(self) -> object:
+        return getattr(self.function, "func", self.function)
+
     @property
     def name(self) -> str:
-        function = getattr(self.function, "func", self.function)
-        return str(getattr(function, "__name__", type(function).__name__))
+        return str(getattr(self._innermost, "__name__", type(self._innermost).__name__))
+
+
+def _call_from(pickled: bytes) -> Call:
+    return Call(**pickle.loads(pickled))
 
 
 @dataclass(frozen=True, eq=False)

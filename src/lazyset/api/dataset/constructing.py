@@ -7,16 +7,19 @@ import pyarrow as pa
 
 from lazyset.api.arguments import use_json
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.in_memory import arrow_plan, columns_plan, pandas_columns
+from lazyset.api.in_memory import (
+    DeclaredFeatures,
+    arrow_plan,
+    columns_plan,
+    declared_in,
+    pandas_plan,
+    records_plan,
+)
 from lazyset.api.info import DatasetInfo
 from lazyset.api.table_view import TableView
 from lazyset.engines import engine_for
 from lazyset.execution.bounds import checked_rows
-from lazyset.features import Feature
-from lazyset.features.records import transpose
 from lazyset.plan.positions import select
-
-DeclaredFeatures = Mapping[str, Feature] | None
 
 
 class Constructing(Indexed):
@@ -29,7 +32,7 @@ class Constructing(Indexed):
         fingerprint: str | None = None,
     ) -> None:
         """The rows of an Arrow table, which is not copied."""
-        plan = arrow_plan(getattr(arrow_table, "table", arrow_table), _declared(None, info))
+        plan = arrow_plan(getattr(arrow_table, "table", arrow_table), declared_in(None, info))
         if indices_table is not None:
             plan = select(plan, checked_rows(plan, indices_table.column(0).cast(pa.int64()).to_numpy()))
         self._start(plan, info, split)
@@ -49,7 +52,7 @@ class Constructing(Indexed):
 
         Dicts with uneven keys are filled with None and mixed types are an error, unless `on_mixed_types="use_json"`.
         """
-        return cls._of(columns_plan(mapping, _declared(features, info), use_json(on_mixed_types)), info, split)
+        return cls._of(columns_plan(mapping, declared_in(features, info), use_json(on_mixed_types)), info, split)
 
     @classmethod
     def from_list(
@@ -61,13 +64,7 @@ class Constructing(Indexed):
         on_mixed_types: str | None = None,
     ) -> Self:
         """From a dict for each row. A key that only some rows have is None in the others."""
-        records = list(mapping)
-        if not all(isinstance(record, Mapping) for record in records):
-            row = next(n for n, record in enumerate(records) if not isinstance(record, Mapping))
-            raise TypeError(f"Row {row} is a {type(records[row]).__name__}. from_list takes a dict for each row.")
-        columns = transpose(records)
-        columns |= {name: [None] * len(records) for name in _declared(features, info) or () if name not in columns}
-        return cls.from_dict(columns, features, info, split, on_mixed_types)
+        return cls._of(records_plan(mapping, declared_in(features, info), use_json(on_mixed_types)), info, split)
 
     @classmethod
     def from_pandas(
@@ -79,19 +76,11 @@ class Constructing(Indexed):
         preserve_index: bool | None = None,
     ) -> Self:
         """From a DataFrame, which is copied. An index other than a plain range becomes a column."""
-        declared = _declared(features, info)
-        columns = pandas_columns(df, preserve_index, declared)
-        return cls._of(columns_plan(columns, declared, use_json=False, in_declared_order=True), info, split)
+        return cls._of(pandas_plan(df, declared_in(features, info), preserve_index), info, split)
 
     @classmethod
     def from_polars(
         cls, df: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
         table = engine_for("Polars").to_table(df)
-        return cls._of(arrow_plan(table, _declared(features, info)), info, split)
-
-
-def _declared(features: DeclaredFeatures, info: DatasetInfo | None) -> DeclaredFeatures:
-    if features is not None and info is not None and info.features not in (None, features):
-        raise ValueError("features and info.features differ. Give only one of them.")
-    return info.features if features is None and info is not None else features
+        return cls._of(arrow_plan(table, declared_in(features, info)), info, split)

@@ -14,11 +14,9 @@ from lazyset.api.stream import IterableDataset
 from lazyset.api.table_view import TableView
 from lazyset.config import BATCH_BYTES
 from lazyset.execution.access import access, settle, single_pass
-from lazyset.execution.streams.plan_source import PlanSource
 from lazyset.features.arrays import slice_table
 from lazyset.features.media.trust import without_decoding
 from lazyset.formatting import Format
-from lazyset.plan.nodes import Scan
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import select, shard_range
 
@@ -76,11 +74,8 @@ class Exporting(Indexed):
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> IterableDataset:
         """A stream of the same rows, in `num_shards` consecutive shards. Python functions finish first."""
-        count = at_least(1, "num_shards", 1 if num_shards is None else num_shards)
-        if count > max(len(self), 1):
-            raise ValueError(f"{len(self)} rows cannot fill {count} shards. Lower num_shards.")
         format = self._format
-        stream = IterableDataset._of(Scan.of(PlanSource(self._plan, count)), self._info, self._split)
+        stream = IterableDataset._over(self._plan, self._info, self._split, num_shards)
         if format.columns is not None and not format.others_too:
             stream = stream.select_columns(format.shown(self._plan.columns))
         stream._format = Format(format.type, format.options)

@@ -19,6 +19,8 @@ from lazyset.plan.positions import Positions, as_array, is_run
 State: TypeAlias = dict[str, Any]
 Marks: TypeAlias = Callable[[int], State]
 """From a number of rows consumed to the state then."""
+Place: TypeAlias = tuple[Marks, int]
+"""A state that is not worked out until someone asks."""
 Record: TypeAlias = dict[str, Any]
 Convert: TypeAlias = Callable[[pa.Table, Features], list[Any]]
 
@@ -29,11 +31,11 @@ _WINDOW_BYTES = 4 << 20
 class ArrowRows:
     """A table that converts a window of rows at a time, so that chunks of one row stay cheap."""
 
-    __slots__ = ("_convert", "_converted", "_first", "features", "table", "window")
+    __slots__ = ("_convert", "_converted", "_first", "features", "nbytes", "table", "window")
 
     def __init__(self, table: pa.Table, features: Features) -> None:
-        self.table, self.features = table, features
-        self.window = max(1, min(_WINDOW_ROWS, _WINDOW_BYTES * table.num_rows // max(table.nbytes, 1)))
+        self.table, self.features, self.nbytes = table, features, table.nbytes
+        self.window = max(1, min(_WINDOW_ROWS, _WINDOW_BYTES * table.num_rows // max(self.nbytes, 1)))
         if has_media(features):  # Decoded, they may be a thousand times larger.
             self.window = 1
         self._convert: Convert | None = None
@@ -113,6 +115,29 @@ class Runner(Protocol):
     epoch: int
 
     def chunks(self, node: Node, state: State) -> Iterator[Chunk]: ...
+
+
+class Feed:
+    """One of a step's several inputs, from which it takes as many rows as it likes."""
+
+    def __init__(self, chunks: Iterable[Chunk], state: State) -> None:
+        self._chunks = iter(chunks)
+        self._rest: Chunk | None = None
+        self.place: Place = (lambda count: state), 0
+        """Just after the last row taken."""
+
+    def available(self) -> int:
+        """How many rows are at hand. It reads only if there is none, and gives zero at the end."""
+        self._rest = self._rest or next(self._chunks, None)
+        return self._rest.length if self._rest else 0
+
+    def take(self, count: int) -> Chunk:
+        """Of those at hand."""
+        rest = self._rest
+        assert rest is not None
+        self._rest = rest.slice(count, rest.length) if count < rest.length else None
+        self.place = rest.marks, rest.offset + count
+        return rest.slice(0, count)
 
 
 def infer_table(columns: Mapping[str, Any], length: int, hints: Mapping[str, Feature]) -> tuple[pa.Table, Features]:

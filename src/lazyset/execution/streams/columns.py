@@ -16,6 +16,7 @@ from lazyset.features.cast import cast_column, conform
 from lazyset.features.infer import declare_column
 from lazyset.features.schema import pick
 from lazyset.features.to_python import to_python
+from lazyset.features.types import NULL
 from lazyset.features.widen import fill_nulls
 from lazyset.plan.nodes import Cast, Filter, Project, WithColumns
 from lazyset.plan.steps import Expression
@@ -26,13 +27,17 @@ _MOST_ENCODED_ROWS = 256
 
 def project(node: Project | EditColumns, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     data, edited, checked = None, None, False
+    fill = node.fill if isinstance(node, EditColumns) else ()
     for chunk in chunks:
         if isinstance(chunk.data, list):
             records = chunk.records()
             if not checked and isinstance(node, EditColumns):
                 require_columns(node.mentioned, records[0])
             checked = True
-            records = [_projected(row, _names(node, row)) for row in records]
+            if fill:
+                records = [row | {name: None for name in fill if name not in row} for row in records]
+            else:
+                records = [_projected(row, _names(node, row)) for row in records]
             yield Chunk(records, 0, chunk.length, chunk.marks, chunk.offset)
             continue
         if edited is None or chunk.data is not data:
@@ -41,7 +46,10 @@ def project(node: Project | EditColumns, chunks: Iterable[Chunk]) -> Iterator[Ch
                 require_columns(node.mentioned, data.features)
             names = _names(node, data.features)
             table = make_table({new: data.table[old] for new, old in names.items()}, data.table.num_rows)
-            edited = ArrowRows(table, Features({new: data.features[old] for new, old in names.items()}))
+            features = Features({new: data.features[old] for new, old in names.items()})
+            if absent := {name: NULL for name in fill if name not in features}:
+                table = conform(table, features := Features(features | absent))
+            edited = ArrowRows(table, features)
         yield Chunk(edited, chunk.start, chunk.length, chunk.marks, chunk.offset)
 
 

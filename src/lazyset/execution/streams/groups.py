@@ -57,7 +57,7 @@ class Group:
 
         tables = [part for part in self._parts if isinstance(part, tuple)]
         if len(tables) == len(self._parts):
-            return Chunk.of_table(*_united(tables), after)
+            return Chunk.of_table(*united(tables), after)
         records = chain.from_iterable(part if isinstance(part, list) else to_rows(*part) for part in self._parts)
         return Chunk(list(records), 0, self.length, after)
 
@@ -67,7 +67,7 @@ class Group:
                 # After a strict filter, each row would keep a whole table alive.
                 if sum(self._pinned.values()) > _MOST_PINNED_BYTES:
                     self._copy_short_chunks()
-                self._pinned[chunk.data] = chunk.data.table.nbytes
+                self._pinned[chunk.data] = chunk.data.nbytes
             self._short.append(chunk)
             return
         if self._short:
@@ -84,7 +84,7 @@ class Group:
         for chunk in self._short:
             wanted[chunk.data].extend(range(chunk.start, chunk.start + chunk.length))
             owners += [numbers[id(chunk.data)]] * chunk.length
-        table, features = _united(
+        table, features = united(
             [(take_rows(data.table, np.array(wanted[data])), data.features) for data in self._pinned]
         )
         if len(wanted) > 1:
@@ -107,6 +107,38 @@ def grouped(chunks: Iterable[Chunk], size: int | None) -> Iterator[Chunk]:
             group.add(chunk.slice(start, chunk.length) if start else chunk)
     if group.length:
         yield group.joined()
+
+
+def multiples(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+    """Chunks whose lengths `size` divides, and then the rest."""
+    group = Group()
+    for chunk in chunks:
+        start = 0
+        if group.length:  # Only these few rows are copied.
+            group.add(chunk.slice(0, start := min(size - group.length, chunk.length)))
+            if group.length < size:
+                continue
+            yield group.joined()
+            group = Group()
+        if (stop := chunk.length - (chunk.length - start) % size) > start:
+            yield chunk.slice(start, stop)
+        if stop < chunk.length:
+            group.add(chunk.slice(stop, chunk.length))
+    if group.length:
+        yield group.joined()
+
+
+def joined(chunks: Iterable[Chunk]) -> Chunk:
+    group = Group()
+    for chunk in chunks:
+        group.add(chunk)
+    return group.joined()
+
+
+def every(chunk: Chunk, size: int) -> Marks:
+    """For a step that gives one row for each `size` of these, or for the fewer that are left."""
+    marks, offset, length = chunk.marks, chunk.offset, chunk.length
+    return lambda count: marks(offset + min(count * size, length))
 
 
 def coalesced(chunks: Iterable[Chunk], most: int = _MOST_COALESCED_ROWS) -> Iterator[Chunk]:
@@ -150,7 +182,7 @@ def _group_marks(before: State, after: State, length: int) -> Marks:
     return lambda count: before | {"delivered": count} if count < length else after | {"delivered": 0}
 
 
-def _united(parts: list[tuple[pa.Table, Features]]) -> tuple[pa.Table, Features]:
+def united(parts: list[tuple[pa.Table, Features]]) -> tuple[pa.Table, Features]:
     features = parts[0][1]
     if all(own is features or (own == features and list(own) == list(features)) for _, own in parts):
         return concat_tables([table for table, _ in parts]), features

@@ -11,13 +11,14 @@ from lazyset.execution.functions.task import snapshot_of
 from lazyset.execution.functions.watch import SideEffectBlocked, Watch, under, unwatched, watching
 from lazyset.execution.streams.chunk import ArrowRows
 from lazyset.execution.streams.groups import Group
-from lazyset.execution.streams.run import Pass, initial_state
+from lazyset.execution.streams.positions import initial_state
+from lazyset.execution.streams.run import Pass
 from lazyset.features import Features
-from lazyset.features.records import transpose
 from lazyset.features.types import NULL, leaves
 from lazyset.plan.nodes import Memo, Node, PythonFilter, PythonMap
 from lazyset.plan.optimize import optimize_stream
 from lazyset.plan.steps import Call
+from lazyset.plan.stream_nodes import Generate, Mix, NodeSplit
 
 _SAMPLE_SIZES = (16, 128)
 _MOST_CALLS = 100_000
@@ -39,7 +40,7 @@ def peek(plan: Node) -> Peeked:
         try:
             copy = _with_copied_functions(optimize_stream(plan), watch)
             sizes = list(_SAMPLE_SIZES)
-            for chunk in Pass(0).chunks(copy, initial_state(copy)):
+            for chunk in Pass(copy, 0, threads=False).chunks(copy, initial_state(copy)):
                 group.add(chunk.slice(0, sizes[-1] - group.length))
                 if group.length >= sizes[0]:
                     peeked, sizes = _describe(group, plan), [size for size in sizes if size > group.length]
@@ -60,6 +61,10 @@ def _describe(group: Group, plan: Node) -> Peeked:
 
 
 def _with_copied_functions(node: Node, watch: Watch) -> Node:
+    if isinstance(node, Generate):  # It may be draining a queue, or waiting for one.
+        raise _GaveUp
+    if isinstance(node, Mix | NodeSplit):  # Every rank finds the same features, and fills no window for them.
+        return _with_copied_functions(node.child, watch)
     node = node.with_children([_with_copied_functions(child, watch) for child in node.children])
     if isinstance(node, PythonMap | PythonFilter):
         return replace(node, call=_copied(node.call, watch), memo=Memo())

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from lazyset.config import BATCH_BYTES
+from lazyset.config import PIECE_BYTES
 from lazyset.execution.access import access, settle, verify_sources
 from lazyset.execution.forking import prepare_at_fork
 from lazyset.execution.work.base import row_bytes
@@ -30,7 +30,7 @@ class PlanSource(Source):
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
         rows, row = shard_range(self._length, self.num_shards, shard)[start.row :], start.row
         features = pick(self.features, columns)
-        for table in access.windows(Slice(self._plan, rows.start, rows.stop), columns, 1, BATCH_BYTES // 4):
+        for table in access.windows(Slice(self._plan, rows.start, rows.stop), columns, 1, PIECE_BYTES):
             yield Piece(table, features, Cursor(row))
             row += table.num_rows
 
@@ -51,8 +51,15 @@ class PlanSource(Source):
 
     @cached_property
     def segments(self) -> list[list[Segment]]:
-        lengths = (len(shard_range(self._length, self.num_shards, shard)) for shard in range(self.num_shards))
+        lengths = map(self.shard_rows, range(self.num_shards))
         return [[Segment(length, length * self.row_bytes)] for length in lengths]
+
+    def shard_rows(self, shard: int) -> int:
+        return len(shard_range(self._length, self.num_shards, shard))
+
+    @property
+    def seeks_rows(self) -> bool:
+        return True
 
     @property
     def num_rows(self) -> int:

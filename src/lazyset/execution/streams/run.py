@@ -1,51 +1,75 @@
 """One pass over a stream's plan."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from lazyset.execution.streams import columns, functions
+from lazyset.config import settings
+from lazyset.execution.streams import columns, combining, functions, reshaping, selections
 from lazyset.execution.streams.chunk import Chunk, State
-from lazyset.execution.streams.scan import cursor_state, scan
-from lazyset.execution.streams.slices import slice_rows
+from lazyset.execution.streams.prefetch import decode_ahead, read_ahead
+from lazyset.execution.streams.scan import generate, scan
 from lazyset.plan import nodes, stream_nodes
 from lazyset.plan.nodes import Node
-from lazyset.plan.source import START
+from lazyset.utils.py_utils import convert_file_size_to_int
+
+_PIECES_BEFORE_READING_AHEAD = 2
 
 
-@dataclass
 class Pass:
-    epoch: int
+    def __init__(self, plan: Node, epoch: int, *, threads: bool = True) -> None:
+        self.epoch, self._threads = epoch, threads
+        budget = convert_file_size_to_int(settings.prefetch) if threads else 0
+        self._bytes_ahead = -(-budget // _open_scans(plan))
 
     def chunks(self, node: Node, state: State) -> Iterator[Chunk]:
         match node:
+            case nodes.Scan() if node.source.in_files and self._bytes_ahead:
+                # Whoever wants only a few rows starts no thread.
+                return read_ahead(scan(node, state), self._bytes_ahead, after=_PIECES_BEFORE_READING_AHEAD)
             case nodes.Scan():
                 return scan(node, state)
+            case stream_nodes.Generate():
+                rows = generate(node, state)
+                return rows if node.declared is None else columns.declare(node.declared, rows)
             case nodes.Slice():
-                return slice_rows(node, state, self)
+                return selections.slice_rows(node, state, self)
+            case stream_nodes.Mix():
+                return selections.mix(node, state, self)
+            case stream_nodes.Repeat():
+                return selections.repeat(node, state, self)
             case nodes.PythonMap():
                 return functions.map_rows(node, state, self)
             case nodes.PythonFilter():
                 return functions.filter_rows(node, state, self)
+            case stream_nodes.Pack():
+                return reshaping.pack(node, state, self)
+            case stream_nodes.Rotate():
+                return combining.rotate(node, state, self)
+            case stream_nodes.Interleave():
+                return combining.interleave(node, state, self)
+            case stream_nodes.Beside():
+                return combining.beside(node, state, self)
+        return self._without_state(node, self.chunks(node.children[0], state))
+
+    def _without_state(self, node: Node, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        match node:
             case nodes.Project() | stream_nodes.EditColumns():
-                return columns.project(node, self.chunks(node.child, state))
+                return columns.project(node, chunks)
             case nodes.Cast():
-                return columns.cast(node, self.chunks(node.child, state))
+                return columns.cast(node, chunks)
             case nodes.Filter():
-                return columns.filter_rows(node, self.chunks(node.child, state))
+                return columns.filter_rows(node, chunks)
+            case stream_nodes.Stride():
+                return selections.stride(node, chunks)
+            case stream_nodes.Batch():
+                return reshaping.batch(node, chunks)
+            case stream_nodes.Prefetch():
+                return read_ahead(chunks, node.max_bytes) if self._threads else chunks
+            case stream_nodes.Decode():
+                return decode_ahead(chunks, node.threads) if self._threads else chunks
         assert isinstance(node, nodes.WithColumns)
-        return columns.with_columns(node, self.chunks(node.child, state))
+        return columns.with_columns(node, chunks)
 
 
-def initial_state(node: Node) -> State:
-    """The state before any row. A step that needs none of its own has its input's."""
-    if isinstance(node, nodes.Scan):
-        return cursor_state(0, START)
-    beneath = initial_state(node.children[0])
-    match node:
-        case nodes.PythonMap() | nodes.PythonFilter() if node.call.batched:
-            return {"input": beneath, "seen": 0, "delivered": 0}
-        case nodes.PythonMap() | nodes.PythonFilter() if node.call.with_indices:
-            return {"input": beneath, "seen": 0}
-        case nodes.Slice():
-            return {"input": beneath, "seen": 0}
-    return beneath
+def _open_scans(node: Node) -> int:
+    counts = sorted(map(_open_scans, node.children), reverse=True)
+    return sum(counts[: node.width] if isinstance(node, stream_nodes.Rotate) else counts) or 1

@@ -22,3 +22,13 @@ def untrusted(features: Features, *, remote: bool) -> Features:
 def without_decoding(features: Features) -> Features:
     """For exports, which give media as they are stored."""
     return Features(replace_leaves(features, lambda leaf: STORED_MEDIA if isinstance(leaf, Media) else leaf))
+
+
+def with_decode(features: Features, decode: bool) -> Features:
+    def switched(leaf: Leaf) -> Leaf:
+        if isinstance(leaf, Media):
+            leaf = copy.copy(leaf)
+            vars(leaf)["decode"] = decode
+        return leaf
+
+    return Features(replace_leaves(features, switched))

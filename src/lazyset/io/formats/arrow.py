@@ -22,7 +22,7 @@ class ArrowReader(Reader):
     extensions = (".arrow", ".feather", ".ipc", ".arrows")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("file", "options", "declared")}
+        return {name: vars(self)[name] for name in ("file", "options", "declared", "piece_bytes")}
 
     @cached_property
     def schema(self) -> pa.Schema:

@@ -38,6 +38,10 @@ class PlainTextReader(TextReader):
         # As in `datasets`, a single declared column renames the text.
         return Features({next(iter(self.declared)) if len(self.declared) == 1 else "text": Value("string")})
 
+    @property
+    def rows_are_lines(self) -> bool:
+        return self.options["sample_by"] == "line"
+
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
         offset, row, line = start.bookmark or (0, 0, 0)
         features, by = self.features, self.options["sample_by"]

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from lazyset.features import Features
 from lazyset.plan.nodes import Cast, Concat, Node, Project, PythonFilter, Scan, Selection, WithColumns, Zip
+from lazyset.plan.stream_nodes import Interleave, Mix, NodeSplit, Prefetch, Repeat, Rotate, Stride
 
 
 def push_columns(node: Node) -> Node | None:
@@ -23,8 +24,8 @@ def push_columns(node: Node) -> Node | None:
         case Cast() if set(child.targets) <= set(child.child.columns):
             targets = Features({new: child.targets[old] for new, old in names.items() if old in child.targets})
             return Cast(Project(child.child, names), targets) if targets else Project(child.child, names)
-        case Concat():
-            return child.with_children([Project(part, names) for part in child.parts])
+        case Concat() | Rotate() | Interleave() | Mix() | Stride() | NodeSplit() | Repeat() | Prefetch():
+            return child.with_children([Project(part, names) for part in child.children])
         case Zip():
             parts = [_narrowed(part, wanted) for part in child.parts if wanted & set(part.columns)]
             return _above(node, child, parts or [_narrowed(child.parts[0], wanted)])

@@ -51,7 +51,9 @@ def find_layout(reader: TextReader) -> Layout:
         for record in islice(_records(reader, dialect), skipped, None)
         if record.filled or (header is None and not record.is_empty_line)
     )
-    sample = list(islice(records, header or 0, (header or 0) + min(_SAMPLED_RECORDS, 1 + (options["nrows"] or _SAMPLED_RECORDS))))
+    sample = list(
+        islice(records, header or 0, (header or 0) + min(_SAMPLED_RECORDS, 1 + (options["nrows"] or _SAMPLED_RECORDS)))
+    )
     if not sample:
         return Layout(dialect, False, len(names or ()), {name: n for n, name in enumerate(names or ())}, 2**62, 0)
     first = sample[0]

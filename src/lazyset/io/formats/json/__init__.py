@@ -18,8 +18,8 @@ class JsonReader(TextReader):
     needless = ("use_threads", "block_size", "chunksize", "newlines_in_values", "on_mixed_types")
 
     @cached_property
-    def _holds_lines(self) -> bool:
+    def rows_are_lines(self) -> bool:
         return self.options["field"] is None and holds_lines(self)
 
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
-        return (scan_lines if self._holds_lines else scan_values)(self, start, expected)
+        return (scan_lines if self.rows_are_lines else scan_values)(self, start, expected)

@@ -1,0 +1,84 @@
+"""The verbs that order a stream's rows, or divide them."""
+
+import copy
+import secrets
+from typing import Self, get_args
+
+import numpy as np
+
+from lazyset.api.arguments import at_least, shard_index
+from lazyset.api.stream.base import Streamed
+from lazyset.plan.dealing import count_shards, deals_shards, resharded, share, without_splits
+from lazyset.plan.nodes import Node, walk
+from lazyset.plan.stream_nodes import Even, Mix, NodeSplit, Prefetch, Repeat, Seeded, Strategy
+from lazyset.utils.py_utils import convert_file_size_to_int
+
+
+class Arranging(Streamed):
+    def shuffle(
+        self,
+        seed: int | None = None,
+        generator: np.random.Generator | None = None,
+        buffer_size: int = 1000,
+        max_buffer_input_shards: int = 10,
+    ) -> Self:
+        """Permute windows of `buffer_size` rows, which are filled from several shards and from several places in each.
+
+        The order depends on the seed and the epoch alone. A `generator` gives the seed, and is left as it was.
+        """
+        if generator is not None:
+            if seed is not None or not isinstance(generator, np.random.Generator):
+                raise ValueError("Give either a seed or a numpy Generator, not both or anything else.")
+            seed = int(copy.deepcopy(generator).integers(2**53))
+        size = at_least(1, "buffer_size", buffer_size)
+        shards = at_least(1, "max_buffer_input_shards", max_buffer_input_shards)
+        return self._derive(Mix(self._plan, size, shards, seed=seed_or_chance(seed), drawn=seed is None))
+
+    def repeat(self, num_times: int | None) -> Self:
+        """The same rows in the same order, `num_times` over, or with None for ever."""
+        times = None if num_times is None else max(0, at_least(-(2**63), "num_times", num_times))
+        return self._derive(Repeat(self._plan, times))
+
+    def shard(self, num_shards: int, index: int, contiguous: bool = True) -> Self:
+        """One of `num_shards` shares: of whole shards if there are enough, else of their parts or of rows."""
+        count = at_least(1, "num_shards", num_shards)
+        return self._derive(share(self._plan, shard_index(count, index), count, contiguous=contiguous))
+
+    def reshard(self) -> Self:
+        """With a shard for each row group, and for every 64 MiB of an uncompressed file of lines."""
+        return self._derive(resharded(self._plan))
+
+    def prefetch(self, max_bytes: int | str = "64MiB") -> Self:
+        """Run the steps so far on a background thread, at most this far ahead of the reader."""
+        return self._derive(Prefetch(self._plan, at_least(1, "max_bytes", convert_file_size_to_int(max_bytes))))
+
+    def _for_rank(self, rank: int, world_size: int, strategy: Strategy, even: Even) -> Self:
+        if strategy not in get_args(Strategy):
+            raise ValueError(f"strategy must be one of {get_args(Strategy)}, not {strategy!r}.")
+        if world_size == 1:
+            return self._derive(self._plan)
+        if any(isinstance(node, Seeded) and node.drawn for node in walk(self._plan)):
+            raise ValueError(
+                "This stream is shuffled or interleaved without a seed, so each rank would split another order of "
+                "it. Pass the same seed= on every rank, or split first."
+            )
+        if strategy == "shards":
+            _require_shards(without_splits(self._plan), world_size, even)
+        return self._derive(NodeSplit(self._plan, rank, world_size, strategy, even))
+
+
+def seed_or_chance(seed: int | None) -> int:
+    # JSON readers keep 53 bits.
+    return secrets.randbits(53) if seed is None else at_least(0, "seed", seed)
+
+
+def _require_shards(plan: Node, world_size: int, even: Even) -> None:
+    if even:
+        problem = "whole shards do not give every rank the same number of rows"
+    elif not deals_shards(plan):
+        problem = "a step such as take, skip or with_indices needs the rows of all shards"
+    elif (shards := count_shards(plan)) < world_size:
+        problem = f"num_shards={shards} leaves some of {world_size} ranks without any"
+    else:
+        return
+    raise ValueError(f"This stream cannot be split with strategy='shards': {problem}. Use strategy='auto'.")

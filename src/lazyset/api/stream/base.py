@@ -1,0 +1,136 @@
+"""What a stream is, reading it, and saving the place."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, Self
+
+from lazyset.api.arguments import at_least
+from lazyset.api.info import DatasetInfo
+from lazyset.api.view import View
+from lazyset.errors import SchemaError, require_columns
+from lazyset.execution.streams.chunk import State
+from lazyset.execution.streams.groups import grouped
+from lazyset.execution.streams.passes import Passes
+from lazyset.execution.streams.peek import Peeked, peek
+from lazyset.execution.streams.workers import register_with_torch
+from lazyset.features import Features
+from lazyset.formatting import Format
+from lazyset.plan.dealing import count_shards, without_splits
+from lazyset.plan.explain import explain
+from lazyset.plan.nodes import Node
+from lazyset.plan.optimize import optimize_stream
+
+
+class Streamed(View):
+    def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
+        super()._start(plan, info, split, format)
+        self._passes = Passes(plan)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # `isinstance` reads this first, which is the one chance to tell a torch that was imported after lazyset.
+        register_with_torch(Streamed)
+        return type(self)
+
+    def __copy__(self) -> Self:
+        twin = self._formatted(self._format)
+        twin._passes = copy.copy(self._passes)
+        return twin
+
+    def __repr__(self) -> str:
+        names = self.column_names
+        shown = "Unknown" if names is None else names
+        return f"IterableDataset({{\n    features: {shown},\n    num_shards: {self.num_shards}\n}})"
+
+    @cached_property
+    def _peeked(self) -> Peeked:
+        return peek(self._plan) if self._plan.provisional else Peeked(list(self._plan.columns), self._plan.features)
+
+    @cached_property
+    def features(self) -> Features | None:
+        """After a `map`, those of the first rows, found with copies of the functions, or else None."""
+        return None if self._peeked.features is None else self._peeked.features.copy()
+
+    @property
+    def column_names(self) -> list[str] | None:
+        return None if self._peeked.names is None else list(self._peeked.names)
+
+    @property
+    def num_columns(self) -> int | None:
+        return None if self._peeked.names is None else len(self._peeked.names)
+
+    @property
+    def num_shards(self) -> int:
+        return count_shards(without_splits(self._plan))
+
+    n_shards = num_shards
+
+    @property
+    def epoch(self) -> int:
+        return self._passes.epoch
+
+    def explain(self) -> str:
+        return explain(optimize_stream(self._plan))
+
+    def __iter__(self) -> Iterator[Any]:
+        """In a DataLoader worker, that worker's share."""
+        delivery, chunks = self._passes.begin()
+        return delivery.rows(chunks, self._format.chunk_rows)
+
+    def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
+        """Batches in order."""
+        size = at_least(1, "batch_size", batch_size)
+        delivery, chunks = self._passes.begin()
+        groups = (group for group in grouped(chunks, size) if group.length == size or not drop_last_batch)
+        return delivery.whole(groups, self._format.chunk_batch)
+
+    def __getitem__(self, column_name: str) -> "IterableColumn":
+        if not isinstance(column_name, str):
+            raise TypeError(f"A stream is indexed by column name, not by {column_name!r}. For rows, use skip and take.")
+        return IterableColumn(self.select_columns([column_name]), column_name)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Shuffles draw another order, in persistent workers too. A loaded state lasts only if it is of this epoch."""
+        self._passes.set_epoch(at_least(0, "epoch", epoch))
+
+    def state_dict(self) -> State:
+        """Where the latest pass is: just after the last row that it delivered. It is JSON, and holds no rows."""
+        return self._passes.save()
+
+    def load_state_dict(self, state_dict: State | list[State]) -> None:
+        """Make the next pass, and only that one, begin where the state was taken.
+
+        Given a list with the state of every old rank, this rank takes its share of the rows that they had left.
+        """
+        self._passes.load(state_dict)
+
+    def with_format(self, type: str | None = None) -> Self:
+        return self._formatted(Format.named(type, {}, None, False))
+
+    def _formatted(self, format: Format) -> Self:
+        return self._of(self._plan, self._info, self._split, format)
+
+    def _require(self, names: Iterable[str]) -> None:
+        if not self._plan.provisional:
+            require_columns(names, self._plan.columns)
+
+    def _final_features(self) -> Features:
+        if self._peeked.features is None:
+            raise SchemaError("This needs the stream's types, which its map does not tell. Pass features= to the map.")
+        return self._peeked.features
+
+
+class IterableColumn:
+    """A column's values, read anew each time. Index it by a field's name to go into a struct."""
+
+    def __init__(self, source: "Streamed | IterableColumn", column_name: str) -> None:
+        self.source, self.column_name = source, column_name
+
+    def __iter__(self) -> Iterator[Any]:
+        return (row if row is None else row[self.column_name] for row in self.source)
+
+    def __getitem__(self, column_name: str) -> "IterableColumn":
+        if not isinstance(column_name, str):
+            raise TypeError(f"A stream's column is indexed by field name, not by {column_name!r}. Iterate over it.")
+        return IterableColumn(self, column_name)

@@ -1,0 +1,155 @@
+"""Streams from a generator, from data in memory, and from files."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self
+
+from lazyset.api.arguments import at_least, call_site
+from lazyset.api.in_memory import DeclaredFeatures, arrow_plan, columns_plan, declared_in, pandas_plan, records_plan
+from lazyset.api.info import DatasetInfo
+from lazyset.api.stream.base import Streamed
+from lazyset.engines import engine_for
+from lazyset.execution.functions.signature import signature_of
+from lazyset.execution.streams.plan_source import PlanSource
+from lazyset.features import Features
+from lazyset.formatting import Format
+from lazyset.plan.fingerprint import digest
+from lazyset.plan.nodes import Node, Scan
+from lazyset.plan.steps import Call
+from lazyset.plan.stream_nodes import Generate
+
+
+class Constructing(Streamed):
+    @classmethod
+    def from_generator(
+        cls,
+        generator: Callable[..., Iterable[Mapping[str, Any]]],
+        features: DeclaredFeatures = None,
+        gen_kwargs: Mapping[str, Any] | None = None,
+        split: Any = "train",
+    ) -> Self:
+        """The dicts that `generator(**gen_kwargs)` yields, on every pass.
+
+        Lists in `gen_kwargs` are shards: it is called for each, with lists of one item. Pass other data as tuples.
+        """
+        if not callable(generator):
+            raise TypeError(f"from_generator takes a function to call on each pass, not a {type(generator).__name__}.")
+        arguments = dict(gen_kwargs or {})
+        lists = {name: value for name, value in arguments.items() if isinstance(value, list)}
+        if len(lengths := set(map(len, lists.values()))) > 1:
+            raise RuntimeError(
+                f"The lists in gen_kwargs are shards, but their lengths differ: "
+                f"{ {name: len(value) for name, value in lists.items()} }. Pass those that are not shards as tuples."
+            )
+        names = [str(item) for value in lists.values() for item in value if isinstance(item, str | int | os.PathLike)]
+        identity = digest(signature_of(generator, arguments), names)
+        call = Call("map", generator, Format().presenter, call_site(), arguments, identity=identity)
+        declared = None if features is None else Features(features).copy()
+        return cls._of(Generate(call, tuple(range(max([1, *lengths]))), declared), None, split)
+
+    @classmethod
+    def from_dict(
+        cls,
+        mapping: Mapping[str, Any],
+        features: DeclaredFeatures = None,
+        info: DatasetInfo | None = None,
+        split: Any = None,
+        num_shards: int | None = 1,
+    ) -> Self:
+        return cls._over(columns_plan(mapping, declared_in(features, info), use_json=False), info, split, num_shards)
+
+    @classmethod
+    def from_list(
+        cls,
+        mapping: Iterable[Mapping[str, Any]],
+        features: DeclaredFeatures = None,
+        info: DatasetInfo | None = None,
+        split: Any = None,
+        num_shards: int | None = 1,
+    ) -> Self:
+        return cls._over(records_plan(mapping, declared_in(features, info), use_json=False), info, split, num_shards)
+
+    @classmethod
+    def from_pandas(
+        cls,
+        df: Any,
+        features: DeclaredFeatures = None,
+        info: DatasetInfo | None = None,
+        split: Any = None,
+        preserve_index: bool | None = None,
+        num_shards: int | None = 1,
+    ) -> Self:
+        return cls._over(pandas_plan(df, declared_in(features, info), preserve_index), info, split, num_shards)
+
+    @classmethod
+    def from_polars(
+        cls, df: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
+    ) -> Self:
+        return cls._over(arrow_plan(engine_for("Polars").to_table(df), declared_in(features, info)), info, split, 1)
+
+    @classmethod
+    def from_file(cls, filename: str) -> Any:
+        """From an Arrow file."""
+        return cls._from_files("arrow", filename, None, streaming=True)
+
+    @classmethod
+    def from_csv(
+        cls,
+        path_or_paths: Any,
+        split: Any = None,
+        features: DeclaredFeatures = None,
+        keep_in_memory: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """As `load_dataset` reads them. Here and for the other formats, `keep_in_memory` is needless."""
+        return cls._from_files("csv", path_or_paths, split, streaming=True, features=features, **kwargs)
+
+    @classmethod
+    def from_json(
+        cls,
+        path_or_paths: Any,
+        split: Any = None,
+        features: DeclaredFeatures = None,
+        keep_in_memory: bool = False,
+        field: str | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        return cls._from_files("json", path_or_paths, split, streaming=True, features=features, field=field, **kwargs)
+
+    @classmethod
+    def from_parquet(
+        cls,
+        path_or_paths: Any,
+        split: Any = None,
+        features: DeclaredFeatures = None,
+        keep_in_memory: bool = False,
+        columns: list[str] | None = None,
+        filters: Any = None,
+        fragment_scan_options: Any = None,
+        on_bad_files: str = "error",
+        **kwargs: Any,
+    ) -> Any:
+        options = {"columns": columns, "filters": filters, "on_bad_files": on_bad_files, **kwargs}
+        return cls._from_files("parquet", path_or_paths, split, streaming=True, features=features, **options)
+
+    @classmethod
+    def from_text(
+        cls,
+        path_or_paths: Any,
+        split: Any = None,
+        features: DeclaredFeatures = None,
+        keep_in_memory: bool = False,
+        keep_linebreaks: bool = False,
+        sample_by: str = "line",
+        **kwargs: Any,
+    ) -> Any:
+        options = {"keep_linebreaks": keep_linebreaks, "sample_by": sample_by, **kwargs}
+        return cls._from_files("text", path_or_paths, split, streaming=True, features=features, **options)
+
+    @classmethod
+    def _over(cls, plan: Node, info: DatasetInfo | None, split: Any, num_shards: int | None) -> Self:
+        count = at_least(1, "num_shards", 1 if num_shards is None else num_shards)
+        source = PlanSource(plan, count)
+        if count > max(source.num_rows, 1):
+            raise ValueError(f"{source.num_rows} rows cannot fill {count} shards. Lower num_shards.")
+        return cls._of(Scan.of(source), info, split)

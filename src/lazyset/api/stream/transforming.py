@@ -1,0 +1,128 @@
+"""The verbs that change a stream's values, columns, or the shape of its rows."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from lazyset import engines
+from lazyset.api.arguments import at_least, names_of
+from lazyset.api.in_memory import columns_plan
+from lazyset.api.stream.base import Streamed
+from lazyset.errors import ColumnError, QueryError, SchemaError
+from lazyset.execution.functions.signature import signature_of
+from lazyset.execution.streams.plan_source import PlanSource
+from lazyset.features import Feature, Features, List
+from lazyset.features.media.trust import with_decode
+from lazyset.features.types import has_media
+from lazyset.plan.nodes import Cast, Project, PythonFilter, PythonMap, Scan
+from lazyset.plan.steps import Call, Expression, Outputs
+from lazyset.plan.stream_nodes import Batch, Beside, Decode, EditColumns, Pack
+
+
+class Transforming(Streamed):
+    def map(
+        self,
+        function: Callable[..., Any] | None = None,
+        with_indices: bool = False,
+        input_columns: str | Iterable[str] | None = None,
+        batched: bool = False,
+        batch_size: int | None = 1000,
+        drop_last_batch: bool = False,
+        remove_columns: str | Iterable[str] | None = None,
+        features: Mapping[str, Feature] | None = None,
+        fn_kwargs: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Add or replace columns with what `function` returns, on every pass. Its objects arrive as they are."""
+        flags = {"with_indices": with_indices, "batched": batched, "drop_last_batch": drop_last_batch}
+        call = self._signed(self._call("map", function, input_columns, fn_kwargs, batch_size, **flags))
+        self._require(removed := names_of(remove_columns))
+        declared = None if features is None else Features(features).copy()
+        return self._derive(PythonMap(self._plan, call, Outputs(removed, declared)))
+
+    def filter(
+        self,
+        function: Any = None,
+        with_indices: bool = False,
+        input_columns: str | Iterable[str] | None = None,
+        batched: bool = False,
+        batch_size: int | None = 1000,
+        fn_kwargs: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """The rows for which a function, a Polars expression or SQL text is true."""
+        flags = {"with_indices": with_indices, "batched": batched}
+        if engines.is_expression(function):
+            return self._filter_by_expression(function, None, **flags, input_columns=input_columns, fn_kwargs=fn_kwargs)
+        call = self._signed(self._call("filter", function, input_columns, fn_kwargs, batch_size, **flags))
+        return self._derive(PythonFilter(self._plan, call))
+
+    def cast(self, features: Mapping[str, Feature]) -> Self:
+        """Every column as its feature in `features`, in that order."""
+        if self._plan.provisional:
+            return self.with_format().map(features=features)._formatted(self._format)
+        self._require(features)
+        if absent := [name for name in self._plan.columns if name not in features]:
+            raise ColumnError(f"cast needs a feature for every column, but got none for {absent}. Or use cast_column.")
+        return self._derive(Project.keeping(self._cast_node(features), list(features)))
+
+    def cast_column(self, column: str, feature: Feature) -> Self:
+        self._require([column])
+        return self._derive(self._cast_node({column: feature}))
+
+    def add_column(self, name: str, column: Any) -> Self:
+        """The values go to the rows in order. There must be at least one for each."""
+        if name in self._plan.columns:
+            raise ColumnError(f"There is a column named {name!r} already. Remove it first, or choose another name.")
+        values = Scan.of(PlanSource(columns_plan({name: column}, None, use_json=True), 1))
+        return self._derive(Beside((self._plan, values), spare_rows=True))
+
+    def decode(self, enable: bool = True, num_threads: int | None = None) -> Self:
+        """Give media decoded, or as they are stored. With threads, rows are decoded ahead, several at once."""
+        media = Features({name: own for name, own in self._final_features().items() if has_media(own)})
+        plan = Cast(self._plan, with_decode(media, enable)) if media else self._plan
+        threads = at_least(0, "num_threads", num_threads or 0)
+        return self._derive(Decode(plan, threads) if media and enable and threads else plan)
+
+    def batch(
+        self, batch_size: int | None = None, by_column: str | Iterable[str] | None = None, drop_last_batch: bool = False
+    ) -> Self:
+        """A row of lists for every `batch_size` rows, or for each run of rows with equal values in `by_column`.
+
+        With `by_column`, `batch_size` is needless.
+        """
+        self._require(by := names_of(by_column))
+        if batch_size is None and not by:
+            raise ValueError("batch needs a batch_size, or the columns to group by as by_column.")
+        size = None if by else at_least(1, "batch_size", batch_size)
+        return self._derive(Batch(self._plan, size, by, drop_last_batch))
+
+    def pack(self, column: str | Iterable[str], length: int, *, separately: bool = False) -> Self:
+        """A column's lists, end to end, in rows of `length` items. Only the last, short row is dropped.
+
+        The result has only this column, or these, if several with lists of equal length are named. Workers give
+        the blocks of the undivided stream, so each reads all of it. With `separately`, each packs a share of its
+        own instead, and drops its own last items.
+        """
+        if not (names := names_of(column)):
+            raise ValueError("pack needs the name of a column of lists.")
+        self._require(names)
+        for name in () if self._plan.provisional else names:
+            if not isinstance(feature := self._plan.features[name], List):
+                raise SchemaError(f"pack joins lists, but column {name!r} holds {feature}. Tokenize it first.")
+        plan = self._plan if self._plan.provisional else Project.keeping(self._plan, names)
+        return self._derive(Pack(plan, names, at_least(1, "length", length), separately))
+
+    def _signed(self, call: Call) -> Call:
+        self._require(call.input_columns or ())
+        return replace(call, identity=signature_of(call.function, call.kwargs))
+
+    def _edit_columns(self, edit: EditColumns, fingerprint: str | None) -> Self:
+        return self._derive(edit) if self._plan.provisional else super()._edit_columns(edit, fingerprint)
+
+    def _bind(self, native: object, name: str | None, *, predicate: bool = False) -> Expression:
+        expression = super()._bind(native, name, predicate=predicate)
+        if not expression.row_wise:
+            raise QueryError(
+                f"{expression.text} needs a whole column, and a stream holds only some rows at a time. "
+                "Load without streaming=True, or compute that value first."
+            )
+        return expression
