@@ -77,7 +77,8 @@ class Transforming(Streamed):
 
     def decode(self, enable: bool = True, num_threads: int | None = None) -> Self:
         """Give media decoded, or as they are stored. With threads, rows are decoded ahead, several at once."""
-        media = Features({name: own for name, own in self._final_features().items() if has_media(own)})
+        decoding = with_decode(self._final_features(), True)
+        media = Features({name: own for name, own in decoding.items() if has_media(own)})
         plan = Cast(self._plan, with_decode(media, enable)) if media else self._plan
         threads = at_least(0, "num_threads", num_threads or 0)
         return self._derive(Decode(plan, threads) if media and enable and threads else plan)

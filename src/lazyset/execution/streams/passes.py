@@ -62,13 +62,13 @@ class Passes:
     def begin(self) -> tuple[Delivery, Iterator[Chunk]]:
         self._catch_up()
         worker = current_worker()
-        if worker and self._board and not self._is_owner:
-            self._take_part(self._board, worker)
+        board = self._board if worker and not self._is_owner else None
+        missed = bool(board and worker and not self._take_part(board, worker))
         course = self.next_course(worker or Seat())
         self._set_loaded(None)
         self._latest = course, Delivery(course.position), worker or Seat()
         node = course.build(self._plan, self._epoch)
-        return self._latest[1], Pass(node, self._epoch).chunks(node, course.position)
+        return self._latest[1], _refusal() if missed else Pass(node, self._epoch).chunks(node, course.position)
 
     def next_course(self, worker: Seat) -> Course:
         """Where a worker's next pass would begin."""
@@ -158,17 +158,16 @@ class Passes:
                 self._set_loaded(None)
             self._epoch, self._epoch_serial = board.epoch, board.epoch_serial
 
-    def _take_part(self, board: "Board", worker: Seat) -> None:
+    def _take_part(self, board: "Board", worker: Seat) -> bool:
+        """False if the parent has a state that this worker never got."""
         board.workers_read = True
         if self._loaded is not None and self._load_serial < 0:
-            return
+            return True
         if board.load_serial not in (0, self._load_serial) and not board.claimed_among:
-            raise StateError(
-                "A state was loaded after these persistent workers had started, and cannot reach them. "
-                "Make a new DataLoader, or use lazyset.loader.DataLoader."
-            )
+            return False
         if self._loaded is not None and not board.claim(worker):
             self._loaded = None
+        return True
 
     def _share(self) -> None:
         if self._board is None and self._is_owner:
@@ -177,6 +176,15 @@ class Passes:
             board = self._board = new_board()
             board.epoch, board.epoch_serial = self._epoch, self._epoch_serial
             board.announce_load(self._load_serial if self._loaded else 0)
+
+
+def _refusal() -> Iterator[Chunk]:
+    """At the first row, since an error from `iter` kills a persistent worker and is lost."""
+    yield from ()
+    raise StateError(
+        "A state was loaded after these persistent workers had started, and cannot reach them. "
+        "Make a new DataLoader, or use lazyset.loader.DataLoader."
+    )
 
 
 def _before_fork() -> None:
