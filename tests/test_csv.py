@@ -142,7 +142,7 @@ def test_declared_features(write, streaming):
         (1, 2, "None", None),
     ]
     with pytest.raises(ValueError, match=r"b.csv.*'n', row 1: '1.5'"):
-        list(load("csv", write("b.csv", "n\n1\n1.5\n"), streaming, features=features))
+        list(load("csv", write("b.csv", "n\n1\n1.5\n"), streaming, features=features, union_by_name=True))
 
 
 def test_a_value_beyond_the_survey_is_an_error_not_a_change(write, monkeypatch):

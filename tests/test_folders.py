@@ -182,3 +182,10 @@ def test_a_stream_takes_a_percentage_only_where_it_knows_its_length(parquet, jso
     assert ids("parquet", parquet({"id": range(20)}), "train[-10%:]+train[:1]") == [18, 19, 0]
     with pytest.raises(ValueError, match="does not know its length"):
         ids("json", jsonl("a.jsonl", [{"id": 1}]), "train[:50%]")
+
+
+def test_a_cards_options_hold_for_other_files_and_its_notes_are_passed_over(write, tmp_path, streaming):
+    write("set/README.md", "---\nconfigs: [{config_name: x, data_files: a.csv, sep: '~', language: en}]\n---\n")
+    write("set/b.csv", "a~b\n3~4\n")
+    with pytest.warns(DataWarning, match="language"):
+        assert list(load(str(tmp_path / "set"), "b.csv", streaming)) == [{"a": 3, "b": 4}]

@@ -98,3 +98,10 @@ def test_missing_files_and_splits(jsonl, tmp_path):
         load("json", str(tmp_path / "nothing*.jsonl"))
     with pytest.raises(ValueError, match=r"'dev'.*\['train'\]"):
         lazyset.load_dataset("json", data_files=jsonl("a.jsonl", [{"a": 1}]), split="dev")
+
+
+def test_info_counts_the_splits_that_were_loaded(jsonl):
+    files = {"train": jsonl("a.jsonl", [{"a": 1}] * 3), "test": jsonl("b.jsonl", [{"a": 1}])}
+    info = lazyset.load_dataset("json", data_files=files)["train"].info
+    assert {name: split.num_examples for name, split in info.splits.items()} == {"train": 3, "test": 1}
+    assert lazyset.load_dataset("json", data_files=files, split="train[:1]").info.splits["train"].num_examples == 3

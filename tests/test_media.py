@@ -193,3 +193,28 @@ def test_a_file_cannot_make_lazyset_fetch_a_url_or_a_local_path(web, write, tmp_
             row["image"]
     assert not any("a.png" in path for _, path, _ in web.requests)
     assert [image.width for image in remote.cast_column("image", Image())["image"]] == [4, 5]
+
+
+def test_metadata_keeps_its_text(write, tmp_path, streaming):
+    for folder, cells in (("train/a", "12,None,1"), ("train/b", "x,1.50,2"), ("test", "1.50,2,0.5")):
+        write(f"photos/{folder}/1.png", png_bytes())
+        write(f"photos/{folder}/metadata.csv", f"file_name,t,u,n\n1.png,{cells}\n")
+
+    def read(**options):
+        splits = lazyset.load_dataset(str(tmp_path / "photos"), streaming=streaming, **options)
+        assert splits["train"].features == splits["test"].features
+        return [row for ds in splits.values() for row in ds]
+
+    assert column(read(), "t") == ["12", "x", "1.50"]
+    assert column(read(features={"image": Image(), "u": lazyset.Value("string")}), "u") == ["None", "1.50", "2"]
+    with pytest.raises(lazyset.SchemaError, match=r"metadata.csv.*'U'.*\['image', 't', 'u', 'n'\]"):
+        read(features={"image": Image(), "U": lazyset.Value("string")})
+
+
+def test_metadata_names_files_at_any_depth(write, jsonl, tmp_path, streaming):
+    write("photos/1.png", png_bytes(5))
+    row = {"o": {"file_name": "1.png", "k": 1}, "l": [{"x_file_name": "1.png"}], "p": {"file_names": ["1.png"]}}
+    jsonl("photos/metadata.jsonl", [row, dict.fromkeys(row)])
+    found, empty = lazyset.load_dataset(str(tmp_path / "photos"), split="train", streaming=streaming)
+    assert [image.width for image in (found["o"]["image"], found["l"][0]["x"], *found["p"]["images"])] == [5, 5, 5]
+    assert (found["o"]["k"], dict(empty)) == (1, dict.fromkeys(row))

@@ -11,7 +11,7 @@ from lazyset.features.cast import MISFITS, cast_array
 from lazyset.features.from_python import encode_array
 from lazyset.features.infer import infer_plainly
 from lazyset.features.schema import Features
-from lazyset.features.types import NULL, Feature, Json, leaves
+from lazyset.features.types import NULL, Feature, Json, identical, leaves
 from lazyset.features.widen import widen
 
 
@@ -30,7 +30,7 @@ def records_to_table(
         array, found = infer_plainly(name, values, True, first_row)
         feature = widen(known.get(name, hints.get(name, NULL)), found)
         try:
-            if feature != found:
+            if not identical(feature, found):
                 # From the values, not the array: beside 1.5 the array has already made 1 into 1.0.
                 as_json = any(isinstance(leaf, Json) for leaf in leaves(feature))
                 array = encode_array(values, feature) if as_json else cast_array(array, feature)

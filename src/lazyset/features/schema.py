@@ -25,6 +25,7 @@ from lazyset.features.types import (
     Value,
     declared_type,
     feature_of,
+    identical,
     normalize,
     replace_leaves,
     storage_type,
@@ -86,6 +87,11 @@ def pick(features: Mapping[str, Feature], names: Iterable[str]) -> Features:
     picked = Features()
     picked.update((name, features[name]) for name in names)
     return picked
+
+
+def stored_alike(left: Mapping[str, Feature], right: Mapping[str, Feature]) -> bool:
+    """Whether the columns, in any order, need no cast to go from one to the other."""
+    return left.keys() == right.keys() and all(identical(feature, right[name]) for name, feature in left.items())
 
 
 def storage_schema(features: Mapping[str, Feature]) -> pa.Schema:

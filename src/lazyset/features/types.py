@@ -120,6 +120,11 @@ def leaves(feature: Feature) -> Iterator[Leaf]:
             yield feature
 
 
+def identical(left: Feature, right: Feature) -> bool:
+    """Equal, and with the fields of every struct in one order. `==` overlooks that order, and Arrow does not."""
+    return left == right and (not isinstance(left, dict | List | Map) or storage_type(left) == storage_type(right))
+
+
 def has_media(feature: Feature) -> bool:
     """Whether reading a value decodes an image, a sound or a video."""
     return any(isinstance(leaf, Media) and leaf.decodes for leaf in leaves(feature))

@@ -8,7 +8,8 @@ from itertools import takewhile
 from lazyset.errors import DatasetGenerationError, SchemaError
 from lazyset.features import Features
 from lazyset.features.arrays import slice_table
-from lazyset.features.schema import pick
+from lazyset.features.schema import pick, stored_alike
+from lazyset.features.types import NULL, identical
 from lazyset.io.formats.parquet import ParquetReader
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, admit, conform_file, unsurveyed
@@ -18,14 +19,17 @@ from lazyset.plan.source import START, Cursor, ParquetFiles, Piece, Segment, Sou
 
 
 class FileSource(Source):
-    """With a `rule`, the features come from the first files or rows only, and the later ones are held to them."""
+    """If `surveyed`, the features come from the first files or rows only, and the later ones are held to them."""
 
-    def __init__(self, readers: Sequence[Reader], features: Features, label: str, rule: Rule | None = None) -> None:
+    def __init__(
+        self, readers: Sequence[Reader], features: Features, label: str, rule: Rule, *, surveyed: bool = False
+    ) -> None:
         self.readers = readers
         self.features = features
         self.num_shards = len(readers)
         self._label = label
         self._rule = rule
+        self._surveyed = surveyed
 
     def describe(self) -> str:
         return self._label
@@ -49,7 +53,8 @@ class FileSource(Source):
     def _scan(
         self, reader: Reader, shard: int, columns: Sequence[str], start: Cursor, *, whole: bool = True
     ) -> Iterator[Piece]:
-        rule, features, seen = self._rule, pick(self.features, columns), Features()
+        self._rule.require_declared(reader)
+        rule, features, seen = self._rule if self._surveyed else None, pick(self.features, columns), Features()
         if rule and reader.features:
             self._check_footer(rule, reader, reader.features)
         for piece in reader.scan(columns, start, self.features):
@@ -63,7 +68,7 @@ class FileSource(Source):
                 features = pick(admit(piece, self.features, str(reader.file)), columns)
             cursor = Cursor(piece.cursor.row + skipped, piece.cursor.bookmark)
             table = slice_table(piece.table, skipped, piece.table.num_rows) if skipped else piece.table
-            if features != seen or list(features) != table.column_names:
+            if not stored_alike(features, seen) or list(features) != table.column_names:
                 table = conform_file(table, features, cursor.row, str(reader.file))
             yield Piece(table, features, cursor)
         reader.file.verify()
@@ -72,8 +77,11 @@ class FileSource(Source):
 
     def _check_footer(self, rule: Rule, reader: Reader, found: Features) -> None:
         self._require_same_columns(rule, reader, found)
-        if extra := [name for name in found if name not in self.features]:
+        if extra := [name for name in found if name not in self.features and rule.keeps(name)]:
             raise unsurveyed(str(reader.file), 0, extra[0], found[extra[0]], None)
+        for name, feature in found.items():
+            known = self.features.get(name, NULL)
+            rule.require_same_classes(name, str(self.readers[0].file), known, str(reader.file), feature)
 
     def _require_same_columns(self, rule: Rule, reader: Reader, seen: Features) -> None:
         rule.require_same_columns(str(self.readers[0].file), self.features, str(reader.file), seen)
@@ -115,14 +123,14 @@ class FileSource(Source):
 
     @cached_property
     def mapped(self) -> bool:
-        return all(reader.mapped and reader.features == self.features for reader in self.readers)
+        return all(reader.mapped and stored_alike(reader.features or {}, self.features) for reader in self.readers)
 
     def parquet_files(self, columns: Sequence[str]) -> ParquetFiles | None:
         readers = [reader for reader in self.readers if isinstance(reader, ParquetReader) and reader.is_whole_on_disk]
         if not readers or len(readers) < len(self.readers):
             return None
         schema, features = readers[0].schema, readers[0].features
-        if any(features.get(name) != self.features[name] for name in columns):
+        if not all(name in features and identical(features[name], self.features[name]) for name in columns):
             return None
         if not all(reader.schema.equals(schema) for reader in readers):
             return None

@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from lazyset.errors import DataFilesNotFoundError, DataWarning
 from lazyset.io.files import DataFile
 from lazyset.io.formats import READERS
-from lazyset.io.media_folder import MEDIA_FOLDERS, is_metadata
+from lazyset.io.media_folder import MEDIA_FOLDERS
+from lazyset.io.media_metadata import is_metadata
 
 _SPLIT_WORDS = {
     "train": "train|training",

@@ -1,7 +1,7 @@
 """From the files of a split to a source, for a stream or for random access."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,13 +13,14 @@ from lazyset.config import PIECE_BYTES, cache_folder
 from lazyset.errors import DatasetGenerationError, DataWarning
 from lazyset.features import Features
 from lazyset.features.media.trust import untrusted
+from lazyset.features.schema import stored_alike
 from lazyset.io.convert import convert
 from lazyset.io.file_source import FileSource
 from lazyset.io.files import DataFile
 from lazyset.io.formats.arrow import ArrowReader
 from lazyset.io.reader import Reader
-from lazyset.io.schema_rule import Rule
-from lazyset.plan.source import START
+from lazyset.io.schema_rule import Rule, surveyed
+from lazyset.plan.source import START, Piece
 from lazyset.progress import progress
 
 T = TypeVar("T")
@@ -28,6 +29,17 @@ R = TypeVar("R")
 _REMOTE_THREADS = 16
 _CONVERTING_THREADS = 2
 _SURVEYED_FOOTERS, _SURVEYED_REMOTE_FOOTERS = 2048, 16
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Files whose own features are known, and which may still be read as wider ones."""
+
+    format: type[Reader]
+    features: Features
+    values: Callable[[str], Iterable[pa.Array]]
+    """Those of a column, or for a stream the ones that it surveys."""
+    source: Callable[[Features], FileSource]
 
 
 @dataclass(frozen=True)
@@ -44,35 +56,50 @@ class Opening:
     cache_dir: str | None = None
     convert_again: bool = False
     threads: int | None = None
+    columns: Collection[str] | None = None
+    """The only ones that will be read, if that is known."""
 
     @property
     def rule(self) -> Rule:
-        return Rule(self.union_by_name or self.format.unites_columns, self.format.mixed)
+        return Rule(self.union_by_name or self.format.unites_columns, self.format.mixed, self.columns)
 
-    def stream(self, files: Sequence[DataFile]) -> FileSource:
+    def stream(self, files: Sequence[DataFile]) -> Opened:
         """Reads some footers, or the first rows of a format that has none. Nothing is converted."""
         readers = self._readers(files)
         for reader in readers:
             reader.piece_bytes = PIECE_BYTES
         if self.declared is not None or not readers:
-            return self._source(readers, readers, self.declared or Features())
-        if readers[0].features is None:
-            return self._source(readers, readers, self.rule.survey(readers), self.rule)
-        most = _SURVEYED_REMOTE_FOOTERS if readers[0].file.fs else _SURVEYED_FOOTERS
-        return self._source(readers, readers, self._from_footers(readers[:most]), self.rule if readers[most:] else None)
+            features, partly = self.declared or Features(), False
+        elif readers[0].features is None:
+            features, partly = self.rule.survey(readers), True
+        else:
+            most = _SURVEYED_REMOTE_FOOTERS if readers[0].file.fs else _SURVEYED_FOOTERS
+            features, partly = self._from_footers(readers[:most]), len(readers) > most
 
-    def indexed(self, files: Sequence[DataFile]) -> FileSource:
+        def values(name: str) -> Iterator[pa.Array]:
+            return _chunks((piece for _, pieces, _ in surveyed(readers) for piece in pieces), name)
+
+        return Opened(self.format, features, values, partial(self._source, readers, readers, surveyed=partly))
+
+    def indexed(self, files: Sequence[DataFile]) -> Opened:
         """Reads every footer, or converts the files that cannot seek."""
         readers = self._readers(files)
+        _each(self.rule.require_declared, readers, files)
         if all(segments is not None for segments in _each(lambda reader: reader.segments, readers, files)):
-            return self._source(readers, readers, self.declared or self._from_footers(readers))
+            features = self.declared or self._from_footers(readers)
+            return Opened(self.format, features, partial(_values, readers), partial(self._source, readers, readers))
         parts = self._converted(readers, self.declared)
+        values = partial(_values, [part for own in parts for part in own])
         features = self.declared or self._from_parts(readers, parts)
+        return Opened(self.format, features, values, partial(self._converted_source, readers, parts))
+
+    def _converted_source(
+        self, readers: Sequence[Reader], parts: list[list[ArrowReader]], features: Features
+    ) -> FileSource:
         # Parts from before a type widened would need a cast at every read, so such files are converted again.
-        stale = [n for n, own in enumerate(parts) if any(part.features != features for part in own)]
-        for number, own in zip(stale, self._converted([readers[n] for n in stale], features), strict=True):
-            parts[number] = own
-        return self._source(readers, [part for own in parts for part in own], features)
+        stale = [n for n, own in enumerate(parts) if not all(stored_alike(part.features, features) for part in own)]
+        fresh = dict(zip(stale, self._converted([readers[n] for n in stale], features), strict=True))
+        return self._source(readers, [part for n, own in enumerate(parts) for part in fresh.get(n, own)], features)
 
     def _readers(self, files: Sequence[DataFile]) -> list[Reader]:
         readers = _each(lambda file: self.format(file, self.options, self.declared), files, files)
@@ -103,26 +130,33 @@ class Opening:
         )
 
         def narrower(name: str) -> Iterator[pa.Array]:
-            for part in (part for own in parts for part in own):
-                if part.features.get(name, features[name]) != features[name]:
-                    yield from (
-                        chunk for piece in part.scan([name], START, features) for chunk in piece.table[name].chunks
-                    )
+            every = (part for own in parts for part in own)
+            return _values([part for part in every if part.features.get(name) != features[name]], name)
 
         return self.rule.holding(features, narrower)
 
     def _source(
-        self, named: Sequence[Reader], readers: Sequence[Reader], features: Features, rule: Rule | None = None
+        self, named: Sequence[Reader], readers: Sequence[Reader], features: Features, *, surveyed: bool = False
     ) -> FileSource:
         if not self.trusted:
             features = untrusted(features, remote=any(reader.file.fs for reader in named))
         first = named[0].file.name if named else "no files"
         label = f"{self.format.name} {first}" + f" and {len(named) - 1} more" * (len(named) > 1)
-        return FileSource(readers, features, label, rule)
+        return FileSource(readers, features, label, self.rule, surveyed=surveyed)
 
 
 def open_arrow(path: str) -> FileSource:
-    return Opening(ArrowReader).indexed([DataFile(path)])
+    opened = Opening(ArrowReader).indexed([DataFile(path)])
+    return opened.source(opened.features)
+
+
+def _values(readers: Iterable[Reader], name: str) -> Iterator[pa.Array]:
+    holders = (reader for reader in readers if name in (reader.features or ()))
+    return _chunks((piece for reader in holders for piece in reader.scan([name], START, Features())), name)
+
+
+def _chunks(pieces: Iterable[Piece], name: str) -> Iterator[pa.Array]:
+    return (chunk for piece in pieces if name in piece.table.column_names for chunk in piece.table[name].chunks)
 
 
 def _each(function: Callable[[T], R], items: Sequence[T], files: Sequence[DataFile]) -> list[R]:

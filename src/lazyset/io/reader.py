@@ -2,7 +2,7 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar
@@ -29,6 +29,8 @@ class Reader(ABC):
     """Options that only tune `datasets`, which are accepted and change nothing."""
     unites_columns: ClassVar[bool] = False
     """Whether files may have different columns without `union_by_name=True`."""
+    infers_types: ClassVar[bool] = False
+    """Whether the types come from the values, so that a column can be read again as `mixed`."""
     mixed: ClassVar[Feature] = Json()
     """The type of a column whose values have no other in common."""
 
@@ -59,6 +61,11 @@ class Reader(ABC):
     def features(self) -> Features | None:
         """What the file's header or footer declares, or None when only its rows can tell."""
         return None
+
+    @property
+    def header(self) -> Collection[str] | None:
+        """The names of the columns, if the file states them apart from its rows."""
+        return self.features
 
     @property
     def segments(self) -> list[Segment] | None:

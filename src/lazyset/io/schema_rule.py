@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
 import pyarrow as pa
 
-from lazyset.errors import CastError, SchemaError
-from lazyset.features import Feature, Features, Json, Value
+from lazyset.errors import CastError, ColumnError, SchemaError
+from lazyset.features import ClassLabel, Feature, Features, Json, Value
 from lazyset.features.arrays import columns_of
 from lazyset.features.cast import conform
 from lazyset.features.infer import infer_plainly
@@ -27,18 +27,27 @@ class Rule:
     by_name: bool
     """Whether files may have different columns, which are then united."""
     mixed: Feature
+    kept: Collection[str] | None = None
+    """The only columns that will be read. Files may differ in the others."""
+
+    def keeps(self, column: str) -> bool:
+        return self.kept is None or column in self.kept
 
     def unite(self, found: Iterable[tuple[str, Features]]) -> Features:
         """The features that hold the rows of every named file. A file without columns has no say."""
         united, first = Features(), ""
+        labelled: dict[str, tuple[str, Feature]] = {}
         for name, features in found:
-            if not united:
-                united, first = Features(features), name
-            elif features and features != united:
+            if united and features in (united, {}):
+                continue
+            if united:
                 self.require_same_columns(first, united, name, features)
-                for column, feature in features.items():
-                    wider = widen(united.get(column, NULL), feature)
-                    united[column] = self.mixed if isinstance(wider, Json) and feature != wider else wider
+            first = first if united else name
+            for column, feature in features.items():
+                if _labels(feature):
+                    self.require_same_classes(column, *labelled.setdefault(column, (name, feature)), name, feature)
+                wider = widen(united.get(column, NULL), feature)
+                united[column] = self.mixed if isinstance(wider, Json) and feature != wider else wider
         return united
 
     def holding(self, features: Features, narrower: Callable[[str], Iterable[pa.Array]]) -> Features:
@@ -53,8 +62,8 @@ class Rule:
         return checked
 
     def require_same_columns(self, first: str, expected: Features, other: str, found: Features) -> None:
-        missing = [name for name in expected if name not in found]
-        extra = [name for name in found if name not in expected]
+        missing = [name for name in expected if name not in found and self.keeps(name)]
+        extra = [name for name in found if name not in expected and self.keeps(name)]
         if (missing or extra) and not self.by_name:
             differences = [f"{verb} {names}" for verb, names in (("lacks", missing), ("adds", extra)) if names]
             raise SchemaError(
@@ -64,24 +73,34 @@ class Rule:
                 f"top of the README.md in their folder:\n{_configs([first, other])}"
             )
 
+    def require_same_classes(self, column: str, first: str, expected: Feature, other: str, found: Feature) -> None:
+        if self.keeps(column) and _labels(expected) and _labels(found) and loses_labels(found, widen(expected, found)):
+            raise SchemaError(
+                f"Column {column!r} is {expected} in {first!r}, but {found} in {other!r}, so one number would stand "
+                "for different classes. Load these files apart, and renumber the labels of one before joining them."
+            )
+
+    def require_declared(self, reader: Reader) -> None:
+        """A declared column that a header lacks is more likely misspelt than meant to be all None."""
+        if self.by_name or not reader.declared or not (header := reader.header):
+            return
+        if absent := [name for name in reader.declared if name not in header and self.keeps(name)]:
+            raise SchemaError(
+                f"{str(reader.file)!r} lacks a declared column. {ColumnError.unknown(absent[0], header)} "
+                "Correct the features, or pass union_by_name=True to fill it with None."
+            )
+
     def survey(self, readers: Iterable[Reader]) -> Features:
         """The features of a stream, from its first `SURVEY_BYTES` of input."""
         found: list[tuple[str, Features]] = []
         tables: list[dict[str, pa.ChunkedArray]] = []
-        remaining = SURVEY_BYTES
-        for reader in readers:
-            features = Features()
-            for piece in reader.survey():
-                features, remaining = piece.features, remaining - (piece.cost or piece.table.nbytes)
-                tables.append(columns_of(piece.table))
-                if remaining <= 0:
-                    # The rest of this file may still hold the columns that it has not shown.
-                    features = Features(dict.fromkeys(self.unite(found), NULL) | features)
-                    break
+        for reader, pieces, whole in surveyed(readers):
+            features = pieces[-1].features if pieces else Features()
+            if not whole:
+                # The rest of this file may still hold the columns that it has not shown.
+                features = Features(dict.fromkeys(self.unite(found), NULL) | features)
             found.append((str(reader.file), features))
-            remaining -= _COST_OF_A_REMOTE_FILE if reader.file.fs else _COST_OF_A_FILE
-            if remaining <= 0:
-                break
+            tables += [columns_of(piece.table) for piece in pieces]
         return self.holding(
             self.unite(found), lambda name: (part for t in tables if name in t for part in t[name].chunks)
         )
@@ -89,6 +108,25 @@ class Rule:
 
 _COST_OF_A_FILE = SURVEY_BYTES // 2048
 _COST_OF_A_REMOTE_FILE = SURVEY_BYTES // 16
+
+
+def surveyed(readers: Iterable[Reader]) -> Iterator[tuple[Reader, list[Piece], bool]]:
+    """The pieces of each file that lie in the first `SURVEY_BYTES`, and whether they are known to be all of it."""
+    remaining = SURVEY_BYTES
+    for reader in readers:
+        pieces = []
+        for piece in reader.survey():
+            pieces.append(piece)
+            if (remaining := remaining - (piece.cost or piece.table.nbytes)) <= 0:
+                break
+        yield reader, pieces, remaining > 0
+        remaining -= _COST_OF_A_REMOTE_FILE if reader.file.fs else _COST_OF_A_FILE
+        if remaining <= 0:
+            return
+
+
+def loses_labels(feature: Feature, wider: Feature) -> bool:
+    return len(_labels(wider)) < len(_labels(feature)) or any(own not in _labels(wider) for own in _labels(feature))
 
 
 def admit(piece: Piece, surveyed: Features, file: str) -> Features:
@@ -119,6 +157,10 @@ def unsurveyed(file: str, row: int, name: str, found: Feature, known: Feature | 
         f"{file!r}, row {row}, column {name!r}: found {found}, but the rows that the stream surveyed "
         f"{expectation}. Pass features= to declare the columns, or load without streaming=True."
     )
+
+
+def _labels(feature: Feature) -> list[ClassLabel]:
+    return [leaf for leaf in leaves(feature) if isinstance(leaf, ClassLabel)]
 
 
 def _fits(value: object, found: Feature, known: Feature) -> bool:

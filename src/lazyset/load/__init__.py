@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from lazyset.api.dicts import DatasetDict, IterableDatasetDict
 from lazyset.api.info import DatasetInfo
 from lazyset.api.view import View
 from lazyset.features import Feature
@@ -53,16 +52,9 @@ def load_dataset(
         storage_options, **config_kwargs,
     )  # fmt: skip
 
-    def one(expression: object) -> Any:
-        if streaming:
-            return builder.as_streaming_dataset(expression)
-        return builder.as_dataset(expression, in_memory=bool(keep_in_memory), num_proc=num_proc)
-
-    if split is None:
-        return (IterableDatasetDict if streaming else DatasetDict)({key: one(key) for key in builder.split_names})
-    if isinstance(split, Mapping):
-        return (IterableDatasetDict if streaming else DatasetDict)({key: one(each) for key, each in split.items()})
-    return list(map(one, split)) if isinstance(split, list | tuple) else one(split)
+    if streaming:
+        return builder.as_streaming_dataset(split)
+    return builder.as_dataset(split, in_memory=bool(keep_in_memory), num_proc=num_proc)
 
 
 def load_dataset_builder(

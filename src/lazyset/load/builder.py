@@ -1,7 +1,8 @@
 """From a config of a dataset to the plans of its splits."""
 
 import os
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from lazyset.api.info import DatasetInfo, SplitInfo
 from lazyset.api.stream import IterableDataset
 from lazyset.combine import concatenate_datasets
 from lazyset.engines import pyarrow as arrow_engine
-from lazyset.errors import DataFilesNotFoundError
+from lazyset.errors import DataFilesNotFoundError, DataWarning
 from lazyset.execution.access import access
 from lazyset.execution.compaction import materialized
 from lazyset.execution.storage.stored import StoredRows
@@ -26,12 +27,14 @@ from lazyset.io.formats import READERS
 from lazyset.io.formats.parquet import as_expression
 from lazyset.io.layout import belongs, find_splits, infer_format, of_format
 from lazyset.io.locate import DataFiles, unzipped
-from lazyset.io.open_files import Opening
+from lazyset.io.open_files import Opened, Opening
+from lazyset.io.shared_types import sources_alike
 from lazyset.io.splits import SplitPart, parse_split
 from lazyset.load.origin import Origin
 from lazyset.plan.nodes import Filter, Node, Project, Scan, Slice
 
 _MOST_MEDIA_SHARDS = 1024
+_SHARED_OPTIONS = ("union_by_name", "on_bad_files")
 
 
 class DatasetBuilder:
@@ -52,7 +55,7 @@ class DatasetBuilder:
         data_files = origin.file if data_files is None else data_files
         own_files = data_files is not None or data_dir is not None
         config = (
-            Config(config_name or "default")
+            _for_other_files(origin, config_name)
             if own_files and config_name not in origin.card.configs
             else _chosen(origin, config_name)
         )
@@ -66,6 +69,9 @@ class DatasetBuilder:
         self._declared = from_card if features is None else Features(features).copy()
         self._card_options = {key: value for key, value in config.options.items() if key != "features"}
         self._options = {key: value for key, value in options.items() if key != "trust_remote_code"}
+        self._columns, self._filters = (
+            self._options.pop(key, self._card_options.pop(key, None)) for key in ("columns", "filters")
+        )
         self._found: dict[str, tuple[str, list[DataFile]]] = {}
 
     @property
@@ -80,61 +86,86 @@ class DatasetBuilder:
     @cached_property
     def info(self) -> DatasetInfo:
         return replace(
-            self._info(self.name), features=self._declared or self.as_streaming_dataset(self.split_names[0]).features
+            self._info(self.name, {}),
+            features=self._declared or self.as_streaming_dataset(self.split_names[0]).features,
         )
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
         """Convert the splits that need it. The arguments are needless here."""
-        for split in self.split_names:
-            self.as_dataset(split)
+        self.as_dataset()
 
     def as_dataset(self, split: Any = None, in_memory: bool = False, *, num_proc: int | None = None) -> Any:
-        if split is None:
-            return DatasetDict({name: self.as_dataset(name, in_memory, num_proc=num_proc) for name in self.split_names})
-        return self._dataset(Dataset, str(split), lambda name: self._plan(name, False, num_proc), in_memory)
+        return self._load(split, streaming=False, in_memory=in_memory, threads=num_proc)
 
     def as_streaming_dataset(self, split: Any = None) -> Any:
-        if split is None:
-            return IterableDatasetDict({name: self.as_streaming_dataset(name) for name in self.split_names})
-        return self._dataset(IterableDataset, str(split), lambda name: self._plan(name, True, None), False)
+        return self._load(split, streaming=True)
 
-    def _dataset(self, kind: Any, expression: str, plan_of: Callable[[str], Node], in_memory: bool) -> Any:
-        parts = [SplitPart(expression)] if expression in self.split_names else parse_split(expression, self.split_names)
-        plans = {name: plan_of(name) for name in dict.fromkeys(part.name for part in parts)}
-        info = self._info(self._files(parts[0].name)[0])
-        views = [kind._of(_sliced(plans[part.name], part, kind is Dataset), info, expression) for part in parts]
-        view = views[0] if len(views) == 1 else concatenate_datasets(views, info, expression)
-        return view._derive(materialized(view._plan)) if in_memory else view
+    def _load(self, split: Any, *, streaming: bool, in_memory: bool = False, threads: int | None = None) -> Any:
+        """`split` is an expression, a list or a dict of them, or None for a dict of every split."""
+        names = self.split_names
+        split = {name: name for name in names} if split is None else split
+        given = split.values() if isinstance(split, Mapping) else split if isinstance(split, list | tuple) else [split]
+        asked = [(text, [SplitPart(text)] if text in names else parse_split(text, names)) for text in map(str, given)]
+        plans = self._plans(list(dict.fromkeys(part.name for _, parts in asked for part in parts)), streaming, threads)
+        lengths = {} if streaming else {name: plan.num_rows for name, plan in plans.items()}
+        kind: Any = IterableDataset if streaming else Dataset
+        loaded = []
+        for text, parts in asked:
+            info = self._info(self._files(parts[0].name)[0], lengths)
+            views = [kind._of(_sliced(plans[part.name], part, not streaming), info, text) for part in parts]
+            view = views[0] if len(views) == 1 else concatenate_datasets(views, info, text)
+            loaded.append(view._derive(materialized(view._plan)) if in_memory else view)
+        if isinstance(split, Mapping):
+            return (IterableDatasetDict if streaming else DatasetDict)(dict(zip(split, loaded, strict=True)))
+        return loaded if isinstance(split, list | tuple) else loaded[0]
 
-    def _plan(self, split: str, streaming: bool, threads: int | None) -> Node:
+    def _plans(self, splits: Sequence[str], streaming: bool, threads: int | None) -> dict[str, Node]:
+        """Splits that are loaded together get one type for each column that they share."""
+        formats = {split: self._files(split)[0] for split in splits}
+        opened = {split: self._opened(split, streaming, threads) for split in splits if formats[split] in READERS}
+        plans: dict[str, Node] = {split: Scan.of(source) for split, source in sources_alike(opened).items()}
+        for format in set(formats.values()) - READERS.keys():
+            plans |= self._media_plans(format, [split for split in splits if formats[split] == format], streaming)
+        return {split: self._narrowed(plans[split]) for split in splits}
+
+    def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
         format, files = self._files(split)
-        options = self._card_options | self._options
-        columns, filters = options.pop("columns", None), options.pop("filters", None)
-        if format in media_folder.MEDIA_FOLDERS:
-            plan = self._media_plan(format, files, options, streaming)
-        else:
-            reader = READERS[format]
-            shared = {key: options.pop(key) for key in ("union_by_name", "on_bad_files") if key in options}
-            if shared.get("on_bad_files", "error") not in ("error", "warn", "skip"):
-                raise ValueError(f"on_bad_files must be 'error', 'warn' or 'skip', not {shared['on_bad_files']!r}.")
-            if filters is not None and "filters" in reader.defaults:
-                options["filters"] = as_expression(filters)
-            opening = Opening(reader, reader.checked_options(options), self._declared, self._trusted, **shared)
-            opening = replace(opening, cache_dir=self.cache_dir, convert_again=self._convert_again, threads=threads)
-            plan = Scan.of(opening.stream(files) if streaming else opening.indexed(files))
-        if filters is not None:
-            plan = Filter(plan, arrow_engine.bind(as_expression(filters), plan.features))
-        return plan if columns is None else Project.keeping(plan, list(columns))
+        reader = READERS[format]
+        options = self._options_for(format, [*reader.defaults, *reader.needless, *_SHARED_OPTIONS])
+        shared = {key: options.pop(key) for key in _SHARED_OPTIONS if key in options}
+        if shared.get("on_bad_files", "error") not in ("error", "warn", "skip"):
+            raise ValueError(f"on_bad_files must be 'error', 'warn' or 'skip', not {shared['on_bad_files']!r}.")
+        if self._filters is not None and "filters" in reader.defaults:
+            options["filters"] = as_expression(self._filters)
+        if self._filters is None and self._columns is not None:  # A filter may read any column.
+            shared["columns"] = frozenset(self._columns)
+        opening = Opening(reader, reader.checked_options(options), self._declared, self._trusted, **shared)
+        opening = replace(opening, cache_dir=self.cache_dir, convert_again=self._convert_again, threads=threads)
+        return opening.stream(files) if streaming else opening.indexed(files)
 
-    def _media_plan(self, format: str, files: list[DataFile], options: Mapping[str, Any], streaming: bool) -> Node:
-        if unknown := [name for name in options if name not in media_folder.OPTIONS]:
-            raise ValueError(f"The format {format!r} has no option {unknown[0]!r}. It takes {media_folder.OPTIONS}.")
+    def _media_plans(self, format: str, splits: Sequence[str], streaming: bool) -> dict[str, Node]:
+        options = self._options_for(format, media_folder.OPTIONS)
         everywhere = [file for split in self.split_names for file in self._files(split)[1]]
-        table, features = media_folder.read_media_folder(format, files, everywhere, options)
-        if self._declared is not None:
-            table, features = media_folder.as_declared(table, features, self._declared), self._declared
-        plan = Scan.of(StoredRows.of([table], features, f"{format} of {table.num_rows} rows"))
-        return Scan.of(PlanSource(plan, max(1, min(table.num_rows, _MOST_MEDIA_SHARDS)))) if streaming else plan
+        own = {split: self._files(split)[1] for split in splits}
+        read = media_folder.read_media_folder(format, own, everywhere, options, self._declared)
+        plans: dict[str, Node] = {}
+        for split, (table, features) in read.items():
+            plan = Scan.of(StoredRows.of([table], features, f"{format} of {table.num_rows} rows"))
+            shards = max(1, min(table.num_rows, _MOST_MEDIA_SHARDS))
+            plans[split] = Scan.of(PlanSource(plan, shards)) if streaming else plan
+        return plans
+
+    def _options_for(self, format: str, known: Collection[str]) -> dict[str, Any]:
+        """Cards keep notes such as `language` among their options, and whoever loads one cannot edit it."""
+        if unknown := [key for key in self._card_options if key not in known]:
+            message = f"The card of {self._origin.name!r} sets {unknown}, which the format {format!r} does not take."
+            warnings.warn(f"{message} That was ignored.", DataWarning, stacklevel=2)
+        return {key: value for key, value in self._card_options.items() if key in known} | self._options
+
+    def _narrowed(self, plan: Node) -> Node:
+        if self._filters is not None:
+            plan = Filter(plan, arrow_engine.bind(as_expression(self._filters), plan.features))
+        return plan if self._columns is None else Project.keeping(plan, list(self._columns))
 
     def _files(self, split: str) -> tuple[str, list[DataFile]]:
         """A split's format and files."""
@@ -170,13 +201,16 @@ class DatasetBuilder:
         }
         return format, find_splits(wanted, media=format in media_folder.MEDIA_FOLDERS)
 
-    def _info(self, format: str) -> DatasetInfo:
+    def _info(self, format: str, lengths: Mapping[str, int | None]) -> DatasetInfo:
         described = self._origin.card.info(self.config.name)
         counts = {each.get("name"): each for each in described.get("splits") or () if isinstance(each, dict)}
         sizes = {
             name: {key: counts.get(name, {}).get(key, 0) for key in ("num_bytes", "num_examples")}
             for name in self.split_names
         }
+        for name, length in lengths.items():
+            if length is not None:
+                sizes[name]["num_examples"] = length
         return DatasetInfo(
             builder_name=format,
             dataset_name=self._origin.name,
@@ -185,6 +219,12 @@ class DatasetBuilder:
             download_size=described.get("download_size"),
             dataset_size=described.get("dataset_size"),
         )
+
+
+def _for_other_files(origin: Origin, name: str | None) -> Config:
+    """The default config's options tell how this dataset's files are written, whichever of them are read."""
+    default = origin.card.configs.get(origin.card.default_config or "") if name is None else None
+    return Config(name or "default", options=default.options if default else {})
 
 
 def _chosen(origin: Origin, name: str | None) -> Config:

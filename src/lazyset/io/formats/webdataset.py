@@ -57,6 +57,7 @@ class WebDatasetReader(Reader):
     name = "webdataset"
     extensions = (".tar",)
     unites_columns = True
+    infers_types = True
 
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
         def wanted(column: str) -> bool:

@@ -19,6 +19,7 @@ from lazyset.plan.source import Cursor, Piece
 class CsvReader(TextReader):
     name = "csv"
     extensions = (".csv", ".tsv")
+    infers_types = True
     mixed = Value("string")
     defaults: ClassVar[Mapping[str, Any]] = {
         **TextReader.defaults,
@@ -49,6 +50,10 @@ class CsvReader(TextReader):
     def _layout(self) -> Layout:
         with self.reading("its header"):
             return find_layout(self)
+
+    @property
+    def header(self) -> list[str]:
+        return list(self._layout.columns)
 
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
         layout, most_rows = self._layout, self.options["nrows"]
