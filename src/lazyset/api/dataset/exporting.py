@@ -1,47 +1,82 @@
-"""Rows out: to Python, to pandas, to Parquet and to a stream."""
+"""Rows out: to files, to a database and to a stream."""
 
-import os
 from collections.abc import Iterator
 from functools import cached_property
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
 from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.destinations import export_parquet
+from lazyset.api.destinations import Destination, export_parquet
+from lazyset.api.exports import Exports
 from lazyset.api.stream import IterableDataset
 from lazyset.api.table_view import TableView
 from lazyset.config import BATCH_BYTES
 from lazyset.execution.access import access, settle, single_pass
+from lazyset.features import Features
 from lazyset.features.arrays import slice_table
-from lazyset.features.media.trust import without_decoding
 from lazyset.formatting import Format
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import select, shard_range
 
 
-class Exporting(Indexed):
+class Exporting(Indexed, Exports):
     @cached_property
     def data(self) -> TableView:
         """The rows as an Arrow table. `data.nbytes` is found without building it."""
         return TableView(self._plan)
 
-    def to_dict(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A list of Python values for each column, or with `batched` an iterator of such dicts."""
-        return self._export(Format(), batch_size, batched)
+    def to_json(
+        self,
+        path_or_buf: Destination,
+        batch_size: int | None = None,
+        num_proc: int | None = None,
+        storage_options: dict[str, Any] | None = None,
+        **to_json_kwargs: Any,
+    ) -> int:
+        """Write JSON Lines, or with `lines=False` one array, and return the bytes written before compression.
 
-    def to_list(self) -> list[dict[str, Any]]:
-        features = without_decoding(settle(self._plan).features)
-        return [row for table in access.tables(self._plan) for row in Format().rows(table, features)]
+        The options are pandas' `orient`, `lines`, `index`, `indent`, `force_ascii`, `date_format`, `date_unit`,
+        `double_precision` and `compression`, and `binary_format="base64"` for bytes that are not UTF-8. Whatever
+        was at the path stays whole until the export has succeeded. `num_proc` is needless.
 
-    def to_pandas(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A DataFrame, or with `batched` an iterator of them."""
-        return self._export(Format.named("pandas", {}, None, False), batch_size, batched)
+        >>> ds.to_json("rows.jsonl.gz", force_ascii=False)
+        """
+        return self._write_json(path_or_buf, batch_size, storage_options, to_json_kwargs)
+
+    def to_csv(
+        self,
+        path_or_buf: Destination,
+        batch_size: int | None = None,
+        num_proc: int | None = None,
+        storage_options: dict[str, Any] | None = None,
+        **to_csv_kwargs: Any,
+    ) -> int:
+        """Write CSV, and return the bytes written before compression. A nested value is written as JSON.
+
+        The options are those of pandas' `to_csv`, and `binary_format` as for `to_json`. Whatever was at the path
+        stays whole until the export has succeeded. `num_proc` is needless.
+
+        >>> ds.to_csv("rows.tsv", sep="\\t", columns=["id", "text"])
+        """
+        return self._write_csv(path_or_buf, batch_size, storage_options, to_csv_kwargs)
+
+    def to_sql(
+        self, name: str, con: Any, batch_size: int | None = None, num_proc: int | None = None, **sql_writer_kwargs: Any
+    ) -> int:
+        """Write the table `name`, and return the number of rows. A nested value is written as JSON.
+
+        `con` is a sqlite3 connection, a SQLAlchemy engine or connection, or a URI. It needs pandas, whose `to_sql`
+        gets the options. `num_proc` is needless.
+
+        >>> ds.to_sql("rows", sqlite3.connect("rows.db"), if_exists="replace")
+        """
+        return self._write_sql(name, con, batch_size, sql_writer_kwargs)
 
     def to_parquet(
         self,
-        path_or_buf: str | os.PathLike[str] | IO[bytes],
+        path_or_buf: Destination,
         batch_size: int | None = None,
         storage_options: dict[str, Any] | None = None,
         *,
@@ -81,14 +116,20 @@ class Exporting(Indexed):
         stream._format = Format(format.type, format.options)
         return stream
 
-    def _export(self, format: Format, batch_size: int | None, batched: bool) -> Any:
-        features = without_decoding(settle(self._plan).features)
-        if not batched:
-            return format.batch(access.fetch(self._plan, list(features), range(len(self))), features)
+    def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
+        return self._final_features(), single_pass.tables(self._plan)
+
+    def _tables_of(self, size: int) -> Iterator[tuple[pa.Table, Features]]:
+        features = self._final_features()
         return (
-            format.batch(table, features) for table in self._tables_of(at_least(1, "batch_size", batch_size or 1000))
+            (slice_table(window, start, start + size), features)
+            for window in access.windows(self._plan, self._plan.columns, size, BATCH_BYTES)
+            for start in range(0, window.num_rows, size)
         )
 
-    def _tables_of(self, size: int) -> Iterator[pa.Table]:
-        for window in access.windows(self._plan, self._plan.columns, size, BATCH_BYTES):
-            yield from (slice_table(window, start, start + size) for start in range(0, window.num_rows, size))
+    def _one_table(self) -> tuple[pa.Table, Features]:
+        features = self._final_features()
+        return access.fetch(self._plan, list(features), range(len(self))), features
+
+    def _rows_to_export(self) -> int:
+        return len(self)

@@ -1,6 +1,6 @@
 """Crossing between Arrow and Polars, and all use of Polars' unstable source API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -9,8 +9,9 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from lazyset.engines.carry import for_engine
+from lazyset.engines.forks import inherited_polars
 from lazyset.engines.host import Host
-from lazyset.errors import QueryError
+from lazyset.errors import QueryError, require_columns
 from lazyset.features import Features
 from lazyset.features.schema import empty_table
 from lazyset.plan.nodes import Node, Project
@@ -22,6 +23,21 @@ def to_frame(table: pa.Table) -> pl.DataFrame:
     frame = pl.DataFrame(for_engine(table, _carried_type), nan_to_null=False)
     frame.columns = table.column_names  # Polars renames a column called "".
     return frame
+
+
+def to_user_frame(table: pa.Table, overrides: Mapping[str, Any], rechunk: bool) -> pl.DataFrame:
+    """The result of `to_polars`. It stays in this process, so no helper can stand in after a fork."""
+    if inherited_polars():
+        raise RuntimeError(
+            "Polars may hang in a process that was forked after Polars was loaded. Call to_polars in the parent, "
+            "or start the process with 'spawn'."
+        )
+    require_columns(overrides, table.column_names)
+    with translated_errors():
+        frame = to_frame(table)
+        if overrides:
+            frame = frame.with_columns(frame[name].cast(dtype) for name, dtype in overrides.items())
+        return frame.rechunk() if rechunk else frame
 
 
 def empty_frame(features: Features) -> pl.DataFrame:

@@ -1,0 +1,110 @@
+"""The exports that a dataset and a stream share: to Python, pandas, Polars, JSON, CSV and SQL."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from lazyset.api.arguments import at_least, names_of
+from lazyset.api.destinations import Destination, compression_of, reported, write_pieces
+from lazyset.api.view import View
+from lazyset.engines import engine_for
+from lazyset.features import Features
+from lazyset.features.arrays import concat_tables, slice_table
+from lazyset.features.cast import conform
+from lazyset.features.media.trust import without_decoding
+from lazyset.formatting import Format
+from lazyset.io.csv_writer import CsvWriter
+from lazyset.io.json_writer import JsonWriter
+from lazyset.io.sql_writer import write_sql
+from lazyset.progress import progress
+
+_PIECE_BYTES = 2 << 20
+"""Of Arrow data. Its text may be many times larger, and is copied a few times."""
+
+
+class Exports(View):
+    """An export has every column as it is stored, whatever format is set."""
+
+    @abstractmethod
+    def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
+        """The final features, and all the rows in their storage types."""
+
+    @abstractmethod
+    def _tables_of(self, size: int) -> Iterator[tuple[pa.Table, Features]]:
+        """Tables of `size` rows, and then the rest."""
+
+    def _one_table(self) -> tuple[pa.Table, Features]:
+        features, tables = self._all_tables()
+        return concat_tables(list(tables) or [conform(pa.table({}), features)]), features
+
+    def _rows_to_export(self) -> int | None:
+        """For the progress bar."""
+        return None
+
+    def to_dict(self, batch_size: int | None = None, batched: bool = False) -> Any:
+        """A list of Python values for each column, or with `batched` an iterator of such dicts."""
+        return self._export(Format().batch, batch_size, batched)
+
+    def to_list(self) -> list[dict[str, Any]]:
+        features, tables = self._all_tables()
+        return [row for table in tables for row in Format().rows(table, without_decoding(features))]
+
+    def to_pandas(self, batch_size: int | None = None, batched: bool = False) -> Any:
+        """A DataFrame, or with `batched` an iterator of them."""
+        return self._export(Format.named("pandas", {}, None, False).batch, batch_size, batched)
+
+    def to_polars(
+        self,
+        batch_size: int | None = None,
+        batched: bool = False,
+        schema_overrides: Mapping[str, Any] | None = None,
+        rechunk: bool = True,
+    ) -> Any:
+        """A Polars DataFrame, or with `batched` an iterator of them. A `Json` column becomes its text."""
+        convert = partial(engine_for("Polars").to_user_frame, overrides=schema_overrides or {}, rechunk=rechunk)
+        return self._export(lambda table, _: convert(table), batch_size, batched)
+
+    def _export(self, convert: Callable[[pa.Table, Features], Any], batch_size: int | None, batched: bool) -> Any:
+        if batched:
+            batches = self._tables_of(at_least(1, "batch_size", batch_size or 1000))
+            return (convert(table, without_decoding(features)) for table, features in batches)
+        table, features = self._one_table()
+        return convert(table, without_decoding(features))
+
+    def _write_json(
+        self, target: Destination, batch_size: int | None, storage: dict[str, Any] | None, options: dict[str, Any]
+    ) -> int:
+        compression = compression_of(target, options.pop("compression", "infer"))
+        writer = JsonWriter(options)
+        with self._writing("JSON", batch_size) as (features, tables):
+            return write_pieces(target, storage, compression, writer.encode(list(features), tables))
+
+    def _write_csv(
+        self, target: Destination, batch_size: int | None, storage: dict[str, Any] | None, options: dict[str, Any]
+    ) -> int:
+        compression = compression_of(target, options.pop("compression", "infer"))
+        batch_size = options.pop("chunksize", None) or batch_size
+        writer, columns = CsvWriter(options), options.get("columns")
+        chosen = self if columns is None else self.select_columns(names_of(columns))
+        with chosen._writing("CSV", batch_size) as (features, tables):
+            return write_pieces(target, storage, compression, writer.encode(features, tables))
+
+    def _write_sql(self, name: str, con: Any, batch_size: int | None, options: dict[str, Any]) -> int:
+        with self._writing("SQL", batch_size) as (features, tables):
+            return write_sql(name, con, tables, features, options)
+
+    @contextmanager
+    def _writing(self, kind: str, batch_size: int | None) -> Iterator[tuple[Features, Iterator[pa.Table]]]:
+        most_rows = at_least(1, "batch_size", batch_size) if batch_size else None
+        features, tables = self._all_tables()
+        with progress(f"Writing {kind}", self._rows_to_export()) as advance:
+            yield features, reported((piece for table in tables for piece in _pieces(table, most_rows)), advance)
+
+
+def _pieces(table: pa.Table, most_rows: int | None) -> Iterator[pa.Table]:
+    size = max(1, min(most_rows or table.num_rows, table.num_rows * _PIECE_BYTES // max(1, table.nbytes)))
+    return (slice_table(table, start, start + size) for start in range(0, table.num_rows, size))

@@ -1,0 +1,190 @@
+"""Writing CSV. A null is an empty cell, an empty string is quoted, and a nested value is JSON."""
+
+import codecs
+import csv
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lazyset.errors import SchemaError
+from lazyset.features import Features
+from lazyset.features.arrays import Integers, from_numbers, single_array, struct_parts
+from lazyset.features.dtypes import is_bytes, is_number, is_text
+from lazyset.features.media.base import Media
+from lazyset.io.json_writer import (
+    Spelling,
+    content,
+    each_value,
+    filled,
+    joined,
+    literal,
+    places_in,
+    prefixed,
+    require_choice,
+    row_numbers,
+    spelled_columns,
+    with_defaults,
+)
+
+_DEFAULTS: Mapping[str, Any] = {
+    **dict.fromkeys(["columns", "index_label", "float_format", "date_format", "escapechar", "quoting"]),
+    **dict.fromkeys(["encoding", "lineterminator"]),
+    "sep": ",",
+    "na_rep": "",
+    "header": True,
+    "index": False,
+    "quotechar": '"',
+    "doublequote": True,
+    "decimal": ".",
+    "errors": "strict",
+    "binary_format": "text",
+    "mode": "w",
+}
+_READ_AS_NULL = r"^(\s*|-?(nan|NaN)|null|NULL|None|n/a|#?N/?A|<NA>|#N/A N/A|-?1\.#(IND|QNAN))$"
+_GUESSED_SEPARATORS = ",;\t|"
+
+
+class CsvWriter:
+    """Takes the options of pandas' `to_csv`."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        own = self._options = with_defaults("to_csv", options, _DEFAULTS)
+        for name in ("sep", "quotechar", "decimal", "escapechar"):
+            mark = own[name]
+            if not (isinstance(mark, str) and len(mark) == 1) and (mark is not None or name in ("sep", "decimal")):
+                raise ValueError(f"{name} must be one character, not {mark!r}.")
+        self._quoting = own["quoting"] or (csv.QUOTE_MINIMAL if own["quotechar"] else csv.QUOTE_NONE)
+        require_choice("quoting", self._quoting, range(4) if own["quotechar"] else [csv.QUOTE_NONE])
+        self._quote = "" if self._quoting == csv.QUOTE_NONE else own["quotechar"]
+        self._escape, self._end = own["escapechar"] or "", own["lineterminator"] or "\n"
+        if own["sep"] in (self._quote, self._escape, "\r", "\n") or (self._escape and self._escape == self._quote):
+            raise ValueError("sep, quotechar, escapechar and the line end must all differ.")
+        self._breaks = "".join({own["sep"], "\r", "\n", *self._end})
+        self._codec = codecs.lookup(own["encoding"] or "utf-8")
+        self._spelling = Spelling(own["binary_format"], date_separator=" ", maps_as_pairs=True)
+
+    def encode(self, features: Features, tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
+        """The file, in pieces."""
+        pieces = self._pieces(features, tables)
+        if self._codec.name == "utf-8":
+            return pieces
+        encoder = self._codec.incrementalencoder(self._options["errors"])
+        return (encoder.encode(str(piece, "utf-8")) for piece in pieces)
+
+    def _pieces(self, features: Features, tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
+        if not features:
+            return
+        if names := self._header(list(features)):
+            yield self._lines(
+                [self._guarded(pa.repeat(literal(name), 1), bool(self._quoting), len(names)) for name in names]
+            )
+        count = 0
+        for table in tables:
+            for place, feature in enumerate(features.values()):
+                if isinstance(feature, Media):
+                    table = table.set_column(place, table.column_names[place], self._media(table.select([place])))
+            if self._options["index"]:
+                table = table.add_column(0, "", row_numbers(count, table.num_rows))
+            yield self._rows(table)
+            count += table.num_rows
+
+    def _header(self, names: list[str]) -> list[str]:
+        header, label = self._options["header"], self._options["index_label"]
+        if isinstance(header, Iterable) and not isinstance(header, str):
+            if len(aliases := list(map(str, header))) != len(names):
+                raise ValueError(f"header has {len(aliases)} names, and there are {len(names)} columns.")
+            names = aliases
+        elif not header:
+            return []
+        if not self._options["index"] or label is False:
+            return names
+        return [str(label[0] if isinstance(label, list | tuple) else label or ""), *names]
+
+    def _media(self, table: pa.Table) -> pa.Array:
+        """The path, which is how the loader reads such a cell, unless there are bytes to keep."""
+        stored = struct_parts(single_array(table.column(0)))
+        return pc.if_else(stored["bytes"].is_null(), stored["path"], *spelled_columns(table, self._spelling.plain))
+
+    def _rows(self, table: pa.Table) -> memoryview:
+        cells = spelled_columns(table, lambda array: self._cells(array, table.num_columns))
+        na_rep = str(self._options["na_rep"])
+        if na_rep:
+            na_rep = self._guarded(pa.repeat(literal(na_rep), 1), self._quoting == csv.QUOTE_ALL, 0)[0].as_py()
+        elif self._quote and all(cell.null_count for cell in cells):
+            # Readers skip a line of nothing but nulls. Where it cannot be an empty string, "" is a null too.
+            types = enumerate(table.schema.types)
+            if (place := next((n for n, own in types if not is_text(own) and not is_bytes(own)), None)) is not None:
+                blank = reduce(pc.and_, (cell.is_null() for cell in cells))
+                cells[place] = pc.if_else(blank, literal(self._quote * 2), cells[place])
+        return self._lines([filled(cell, na_rep) for cell in cells])
+
+    def _lines(self, cells: Sequence[pa.Array]) -> memoryview:
+        return content(
+            pc.binary_join_element_wise(*cells[:-1], joined(cells[-1], self._end), literal(self._options["sep"]))
+        ).data
+
+    def _cells(self, array: pa.Array, width: int) -> pa.Array:
+        own, text = array.type, self._text(array)
+        numeric = is_number(own) or pa.types.is_boolean(own) or pa.types.is_decimal(own)
+        quoted = self._quoting == csv.QUOTE_ALL or (self._quoting == csv.QUOTE_NONNUMERIC and not numeric)
+        if is_text(own) or is_bytes(own) or (pa.types.is_floating(own) and (content(text) == ord("a")).any()):
+            unsafe = pc.match_substring_regex(text, _READ_AS_NULL)
+            if na_rep := str(self._options["na_rep"]):
+                unsafe = pc.or_(unsafe, pc.equal(text, literal(na_rep)))
+            return self._guarded(text, quoted, width, unsafe)
+        return self._guarded(text, quoted, width)
+
+    def _text(self, array: pa.Array) -> pa.Array:
+        own, float_format, date_format = array.type, self._options["float_format"], self._options["date_format"]
+        if pa.types.is_boolean(own):
+            return pc.if_else(array, literal("True"), literal("False"))
+        if date_format and (pa.types.is_timestamp(own) or pa.types.is_date(own)):
+            return each_value(array, lambda moment: moment.strftime(date_format))
+        if float_format and pa.types.is_floating(own):
+            if isinstance(float_format, str):
+                float_format = float_format.format if "{" in float_format else float_format.__mod__
+            text = each_value(array, float_format)
+        else:
+            text = self._spelling.plain(array)
+        if self._options["decimal"] != "." and pa.types.is_floating(own):
+            return pc.replace_substring(text, ".", self._options["decimal"])
+        return text
+
+    def _guarded(self, text: pa.Array, quoted: bool, width: int, unsafe: pa.Array | None = None) -> pa.Array:
+        """The cells with their escapes, and in quotes if all are `quoted`, or where they need them."""
+        quote, escape = self._quote, self._escape
+        if not quote:
+            return self._with_prefix(text, self._breaks + escape, escape)
+        text = self._with_prefix(text, escape, escape)
+        text = self._with_prefix(text, quote, quote if self._options["doublequote"] else escape)
+        if quoted:
+            return joined(quote, text, quote)
+        # With one column, no separator shows a reader which it is.
+        places = _places_of(text, self._breaks + quote + _GUESSED_SEPARATORS * (width == 1))
+        needed = from_numbers(np.diff(places_in(text, places))).cast(pa.bool_())
+        needed = needed if unsafe is None else pc.or_(needed, unsafe)
+        if not pc.any(needed).as_py():
+            return text
+        marks = pc.if_else(needed, literal(quote), literal(""))
+        return joined(marks, text, marks)
+
+    def _with_prefix(self, text: pa.Array, marks: str, prefix: str) -> pa.Array:
+        if not marks or not len(places := _places_of(text, marks)):
+            return text
+        if not prefix:
+            raise SchemaError("it has a separator, a quote or a line end. Pass escapechar=, or allow quoting.")
+        return prefixed(text, content(text), places, pa.repeat(literal(prefix), len(places)))
+
+
+def _places_of(text: pa.Array, marks: str) -> Integers:
+    """Where in the content any of these characters begins."""
+    data = content(text)
+    found = np.zeros(len(data), bool)
+    for mark in map(str.encode, set(marks)):
+        last = max(0, len(data) - len(mark) + 1)
+        found[:last] |= reduce(np.logical_and, (data[n : last + n] == byte for n, byte in enumerate(mark)))
+    return np.flatnonzero(found)
