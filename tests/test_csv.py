@@ -65,6 +65,67 @@ def test_doubt_names_the_cause_and_the_option_that_settles_it(write, streaming, 
     assert list(load("csv", path, streaming, **options)) == ROWS
 
 
+@pytest.mark.parametrize("sep", [r"\s*,\s*", r"\t+", "[,;]", ";|,"])
+def test_a_regular_expression_is_refused_as_a_separator(write, streaming, sep):
+    with pytest.raises(ValueError, match="regular expression"):
+        load("csv", write("a.csv", "a , b\n1 , 2\n"), streaming, sep=sep)
+
+
+@pytest.mark.parametrize("title", ["Report 2020\n", "Report, 2020\n", "Report\nby: x, y\n\nz\nq\n"])
+@pytest.mark.parametrize("table", ["a;b\n1;2\n3;4\n", "a\tb\tc\n1\t2\t0\n3\t4\t0\n"])
+def test_the_separator_is_found_below_a_title(write, streaming, title, table):
+    path, lines = write("a.csv", title + table), title.count("\n")
+    with pytest.raises(DatasetGenerationError, match="skiprows="):
+        list(load("csv", path, streaming))
+    assert column(load("csv", path, streaming, skiprows=lines), "b") == [2, 4]
+    assert column(load("csv", path, streaming, header=lines - title.count("\n\n")), "b") == [2, 4]
+
+
+def test_two_separators_that_fit_are_not_guessed_between(write, streaming):
+    path = write("a.csv", "name;price, eur\nx;1,5\ny;2,5\n")
+    with pytest.raises(DatasetGenerationError, match="sep=',' or sep=';'"):
+        load("csv", path, streaming)
+    assert column(load("csv", path, streaming, sep=";", decimal=","), "price, eur") == [1.5, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("text\nhello; world\nfoo; bar\nso; on\n", ["text"]),
+        ("tags\na|b\nc\nd|e\nf|g\n", ["tags"]),
+        ("id,tags\n1,a|b\n2,c|d\n3,e|f\n", ["id", "tags"]),
+        ('c,"a;b"\n3,"1;2"\n', ["c", "a;b"]),
+        ('c;"a,b"\n3;"x,y"\n', ["c", "a,b"]),
+        ("a,b,c\n1\n2,3\n", ["a", "b", "c"]),
+    ],
+)
+def test_a_separator_inside_cells_is_not_taken(write, content, names):
+    assert load("csv", write("a.csv", content)).column_names == names
+
+
+def test_rows_to_skip_far_into_a_file_survive_a_resume(write):
+    path = write("a.csv", "id,pad\n" + "".join(f"{n},{'x' * 50}\n" for n in range(1, 3000)))
+    rows = read_in_legs(lambda: load("csv", path, True, skiprows=[1, 2000]), 900)
+    assert column(rows) == [n for n in range(2, 3000) if n != 2000]
+
+
+@pytest.mark.parametrize("content", ["", "\n\n"])
+def test_an_empty_file_has_no_rows(write, streaming, content):
+    assert list(load("csv", [write("a.csv", content), write("b.csv", "a\n1\n")], streaming)) == [{"a": 1}]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 123\n", "git lfs pull"),
+        ("\n<!DOCTYPE html>\n<html>\n<body>Sign in</body>\n</html>\n", "web page"),
+    ],
+)
+def test_what_was_downloaded_in_place_of_the_data_is_named(write, streaming, content, message):
+    with pytest.raises(DatasetGenerationError, match=f"a.csv.*{message}"):
+        load("csv", write("a.csv", content), streaming)
+
+
 def test_a_decimal_comma_is_never_guessed(write):
     path = write("a.csv", "a;b\n1,5;x\n2;y\n")
     with pytest.raises(DatasetGenerationError, match="decimal=','"):
@@ -83,6 +144,9 @@ def test_rows_of_empty_cells_are_left_out_with_a_warning(write):
     ("cells", "values"),
     [
         (["007", "1"], ["007", "1"]),
+        (["+1", "-1"], [1, -1]),
+        (["+1", "0.5"], [1.0, 0.5]),
+        (["+1", "+44"], ["+1", "+44"]),
         (["+49301", "1"], ["+49301", "1"]),
         ([str(2**60 + 1), "NA"], [2**60 + 1, None]),
         ([str(2**60 + 1), "0.5"], [str(2**60 + 1), "0.5"]),
@@ -123,6 +187,17 @@ def test_inference_loses_nothing(write, streaming, cells, values, apart):
         ("a,b\n,NA\nx,y\n", {"na_filter": False}),
         ("a;b\n1.234,5;yes\n2;no\n",
          {"sep": ";", "thousands": ".", "decimal": ",", "true_values": ["yes"], "false_values": ["no"]}),
+        ("a|b\n1|2\n", {"sep": r"\|"}),
+        ("a||b\n1||2\n", {"sep": r"\|\|"}),
+        ("a,b,c\n-999.0,-999.0,-999.00\n1.5,x,1.5\n", {"na_values": [-999]}),
+        ("a,b\n-999,-999\n1.5,x\n", {"na_values": {"a": [-999.0]}}),
+        ("1,2,3\n4,5,6\n", {"names": ["a", "c"], "usecols": [2, 0]}),
+        ("x,y,z\n1,2,3\n", {"names": ["b", "c"], "usecols": [1, 2], "header": 0}),
+        ("a|b\nc|d\n", {"names": ["text"]}),
+        ("a,b\nunit,unit\n1,2\n", {"skiprows": [1]}),
+        ('title\na,b\n\n"u\nv",u\n1,2\n3,4\n5,6', {"skiprows": [0, 3, 5]}),
+        ("# note\na,b\n1,2\n", {"skiprows": 1, "comment": "#"}),
+        ("a,b\n1,2\n", {"header": [0]}),
         ("a,b\n1|2,x\n", {"converters": {"a": lambda cell: cell.split("|")}}),
     ],
 )  # fmt: skip

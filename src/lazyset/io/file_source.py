@@ -15,7 +15,7 @@ from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, admit, conform_file, unsurveyed
 from lazyset.io.text import TextReader
 from lazyset.plan.fingerprint import describe, digest
-from lazyset.plan.source import START, Cursor, ParquetFiles, Piece, Segment, Source
+from lazyset.plan.source import START, Cursor, Medium, ParquetFiles, Piece, Segment, Source
 
 
 class FileSource(Source):
@@ -110,8 +110,12 @@ class FileSource(Source):
         return reader.file.stamp[0] if isinstance(reader, TextReader) and reader.divisible else None
 
     @property
-    def in_files(self) -> bool:
-        return True
+    def medium(self) -> Medium:
+        return "network" if self.readers and self.readers[0].file.fs else "disk"
+
+    @property
+    def holds_text(self) -> bool:
+        return bool(self.readers) and isinstance(self.readers[0], TextReader)
 
     @cached_property
     def num_rows(self) -> int | None:

@@ -25,6 +25,7 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
 )
 _BINARY = {b"PK\x03\x04": "a zip archive or a spreadsheet", b"PAR1": "Parquet", b"\xd0\xcf\x11\xe0": "a spreadsheet"}
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _NAME_THE_ENCODING = "Name the file's encoding: for text saved on Windows that is often encoding='cp1252'."
 
 
@@ -105,10 +106,10 @@ class TextReader(Reader):
                     return
                 pending, size = text[end:], min(size * 16, _BLOCK_BYTES)
 
-    def head(self) -> bytes:
-        """At least the first lines that are not blank."""
+    def head(self, offset: int = 0, line: int = 0) -> bytes:
+        """At least the first lines from there that are not blank."""
         parts: list[bytes] = []
-        for block in self.blocks(0, 0):
+        for block in self.blocks(offset, line):
             parts.append(block.text)
             if sum(map(len, parts)) >= _FIRST_BLOCK_BYTES // 2 and block.text.strip():
                 break
@@ -137,6 +138,10 @@ class TextReader(Reader):
         for magic, kind in _BINARY.items():
             if start.startswith(magic) and b"\0" in start:
                 raise self.unreadable("line 1", f"this is {kind}, not text", "Load it as that, or export it as text.")
+        if start[257:262] == b"ustar" and b"\0" in start[:257]:
+            raise self.unreadable("line 1", "this is a tar archive, not text", "Unpack it, or end its name in .tar.")
+        if start.startswith(_LFS_POINTER):
+            raise self.unreadable("line 1", "this is a Git LFS pointer, not the data", "Fetch it with `git lfs pull`.")
         given = codecs.lookup(self.options["encoding"] or "utf-8").name.removesuffix("-sig")
         marked = next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
         if marked or given != "utf-8":

@@ -57,10 +57,12 @@ class CsvReader(TextReader):
 
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
         layout, most_rows = self._layout, self.options["nrows"]
-        offset, row, line = start.bookmark or (layout.offset, 0, layout.line)
+        offset, row, line = start.bookmark or (layout.offset or 0, 0, layout.line)
         cells, typing = Cells(self, layout), Typing(self, layout, expected)
         features = Features(dict.fromkeys(layout.columns, NULL))
         yield Piece(make_table(dict.fromkeys(features, pa.nulls(0)), 0), features, Cursor(row, (offset, row, line)))
+        if layout.offset is None:
+            return
         wanted = [name for name in layout.columns if columns is None or name in columns]
         for block in self.blocks(offset, line, layout.dialect.whole_records):
             texts, count = cells.read(block, wanted)

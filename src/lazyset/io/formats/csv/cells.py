@@ -2,36 +2,32 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.csv
 
 from lazyset.errors import DataWarning
-from lazyset.features import Value
 from lazyset.features.arrays import single_array
-from lazyset.features.dtypes import is_text
 from lazyset.io.formats.csv.dialect import Dialect, QuoteError, Record
 from lazyset.io.formats.csv.layout import Layout
+from lazyset.io.formats.csv.nulls import null_words
 from lazyset.io.text import Block, TextReader
 
-_NULL_WORDS = (
-    "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
-    "NaN", "None", "n/a", "nan", "null",
-)  # fmt: skip
 _TIDY = Dialect()
 
 
 class Cells:
     def __init__(self, reader: TextReader, layout: Layout) -> None:
         self._reader, self._layout, self._options = reader, layout, reader.options
+        self._last_skipped = max(layout.skipped_lines, default=-1)
         # Lines of nothing but separators and spaces, which pyarrow would take for rows.
         self._blank_row = re.compile(rb"[\r\n][ \t%s]++[\r\n]" % re.escape(layout.dialect.separator.encode()))
 
     def read(self, block: Block, names: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
         """The named columns, and the number of rows."""
         dialect, text = self._layout.dialect, block.text
-        if dialect.suits_arrow and not block.last and self._is_regular(text):
+        if dialect.suits_arrow and not block.last and block.line > self._last_skipped and self._is_regular(text):
             try:
                 return self._parse(text, dialect, names)
             except pa.ArrowInvalid:
@@ -48,7 +44,7 @@ class Cells:
             return dict.fromkeys(names, pa.nulls(0, pa.large_string())), 0
         by_nulls: dict[tuple[str, ...], list[str]] = {}
         for name in names:
-            by_nulls.setdefault(self._null_words(name), []).append(name)
+            by_nulls.setdefault(null_words(self._reader, name), []).append(name)
         columns: dict[str, pa.Array] = {}
         for words, own in by_nulls.items() or [((), [])]:
             table = pyarrow.csv.read_csv(
@@ -76,24 +72,12 @@ class Cells:
             columns.update(zip(own, map(single_array, table.columns), strict=False))
         return columns, table.num_rows
 
-    def _null_words(self, name: str) -> tuple[str, ...]:
-        options, declared = self._options, self._reader.declared.get(name)
-        if not options["na_filter"] or name in (options["converters"] or ()):
-            return ()
-        given = options["na_values"].get(name) if isinstance(options["na_values"], Mapping) else options["na_values"]
-        own = tuple(map(str, [] if given is None else [given] if isinstance(given, str | int | float) else given))
-        if not options["keep_default_na"]:
-            return own
-        is_words = (isinstance(declared, Value) and is_text(declared.pa_type)) or hasattr(declared, "names")
-        words = [word for word in _NULL_WORDS if not is_words or word not in getattr(declared, "names", _NULL_WORDS)]
-        return ("", *own, *words)
-
     def _tidied(self, block: Block) -> bytes:
         """The same cells with commas between them, each record at the header's width."""
         lines, width = [], self._layout.width
         try:
             for record in self._layout.dialect.records(block.text.removesuffix(b"\x1a"), block.line):
-                if self._keeps(record, unended=block.last):
+                if record.line not in self._layout.skipped_lines and self._keeps(record, unended=block.last):
                     cells = [_written(*cell) for cell in zip(record.cells[:width], record.quoted, strict=False)]
                     lines.append(b",".join(cells + [b""] * (width - len(cells))) + b"\n")
         except QuoteError as error:
@@ -109,7 +93,7 @@ class Cells:
         cut_off = unended and len(record.cells) < width
         if not cut_off and not any(record.cells[width:]):
             return True
-        problem = f"it has {len(record.cells)} cells, and the header has {width}"
+        problem = f"it has {len(record.cells)} cell{'s' * (len(record.cells) != 1)}, and the header has {width}"
         if self._options["on_bad_lines"] == "error":
             cause = "The file ends there, so it may be cut off." if cut_off else "Check sep=, skiprows= and the quotes."
             raise self._reader.unreadable(where, problem, f"{cause} To leave such lines out, pass on_bad_lines='warn'.")

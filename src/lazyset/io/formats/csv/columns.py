@@ -15,6 +15,7 @@ from lazyset.features.infer import Typed, infer_plainly
 from lazyset.features.media.base import Media
 from lazyset.features.types import NULL
 from lazyset.io.formats.csv.layout import Layout
+from lazyset.io.formats.csv.nulls import null_numbers
 from lazyset.io.text import TextReader
 
 _BOOL, _INTEGER, _FLOAT, _STRING = map(Value, ("bool", "int64", "float64", "string"))
@@ -25,10 +26,10 @@ _WIDER = {
     "float64": (_FLOAT,),
     "string": (),
 }
-# No leading zero or plus sign: those are codes and telephone numbers.
+# No leading zero or plus sign: those are codes and telephone numbers. A single digit, as in +1 and -1, is a label.
 _PATTERNS = {
-    "int64": r"^-?(0|[1-9]\d*)$",
-    "float64": r"^-?(((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$",
+    "int64": r"^(-?(0|[1-9]\d*)|\+\d)$",
+    "float64": r"^(-?(((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))|\+\d)$",
 }
 _DECIMAL_COMMA = r"^-?\d[\d.]*(,\d+)?$"
 _EXACT_FLOAT_LIMIT = 2**53
@@ -44,6 +45,13 @@ class Typing:
         self._false = ["False", "FALSE", "false", *(self._options["false_values"] or ())]
 
     def typed(self, name: str, text: pa.Array, first_row: int) -> Typed:
+        array, feature = self._typed(name, text, first_row)
+        if pa.types.is_floating(array.type) and (numbers := null_numbers(self._reader, name)):
+            is_null = pc.is_in(array, pa.array(numbers, pa.float64()).cast(array.type))
+            array = pc.if_else(is_null, None, array)
+        return Typed(array, feature)
+
+    def _typed(self, name: str, text: pa.Array, first_row: int) -> Typed:
         converters = self._options["converters"] or {}
         if convert := converters.get(name, converters.get(self._layout.columns[name])):
             return infer_plainly(name, [convert(cell or "") for cell in text.to_pylist()], True, first_row)
@@ -105,7 +113,8 @@ class Typing:
         if strict and not _all_match(text, _PATTERNS[feature.dtype]):
             raise ValueError("it is not such a number")
         if pa.types.is_integer(feature.pa_type):
-            return cast_array(text if strict else pc.replace_substring_regex(text, r"^\+|\.0*$", ""), feature)
+            plain = strict and not pc.any(pc.starts_with(text, "+")).as_py()
+            return cast_array(text if plain else pc.replace_substring_regex(text, r"^\+|\.0*$", ""), feature)
         numbers = text.cast(pa.float64())
         large = text.filter(pc.greater_equal(pc.abs(numbers), float(_EXACT_FLOAT_LIMIT)))
         if strict and any(map(_is_rounded, large.to_pylist())):

@@ -62,8 +62,8 @@ class Dialect:
     def starts_with_stray_quote(self, text: bytes) -> bool:
         return self._stray_quote.match(text) is not None
 
-    def records(self, text: bytes, line: int = 0) -> Iterator[Record]:
-        """A line that is only a comment gives none."""
+    def records(self, text: bytes, line: int = 0, *, comments: bool = False) -> Iterator[Record]:
+        """A line that is only a comment gives none, or with `comments` an empty one."""
         at = 0
         while at < len(text):
             start, cells, quoted = at, [], []
@@ -80,7 +80,7 @@ class Dialect:
                     break
             if self.separator == WHITE_SPACE and len(cells) > 1 and not cells[-1] and not quoted[-1]:
                 del cells[-1], quoted[-1]
-            if not (self.comment and text.startswith(self.comment.encode(), start)):
+            if comments or not (self.comment and text.startswith(self.comment.encode(), start)):
                 yield Record(cells, quoted, start, at, line)
             line += text.count(b"\n", start, at) or text.count(b"\r", start, at)
 

@@ -2,20 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from lazyset.errors import require_columns
 from lazyset.io.formats.csv.dialect import Dialect, QuoteError, Record
+from lazyset.io.formats.csv.separator import given_separator, guess_separator
 from lazyset.io.limits import check_column_count
 from lazyset.io.text import TextReader
 
-_SEPARATORS = ",;\t|"
 _SAMPLED_RECORDS = 30
 _QUOTE_NONE = 3
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"])"?\r?\n', re.IGNORECASE)
+_WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)[\s>]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,47 +27,70 @@ class Layout:
     width: int
     columns: dict[str, int]
     """Each column that is kept, and its place in a record."""
-    offset: int
+    offset: int | None
     line: int
-    """Where the rows begin."""
+    """Where the rows begin, if there are any."""
+    skipped_lines: frozenset[int] = frozenset()
+    """Those from there on at which a record begins that `skiprows` names."""
 
 
 def find_layout(reader: TextReader) -> Layout:
     options, head = reader.options, reader.head()
-    quote = None if options["quoting"] == _QUOTE_NONE else options["quotechar"]
-    dialect = Dialect(
-        ",", quote, options["escapechar"], options["doublequote"], options["comment"], options["skipinitialspace"]
-    )
-    given, hint = options["delimiter"] or options["sep"], _EXCEL_HINT.match(head)
-    preferred = "\t" if reader.file.extension == ".tsv" else ","
-    separator = "\t" if given == r"\t" else given or (hint[1].decode() if hint else _guess(head, dialect, preferred))
-    dialect = replace(dialect, separator=separator)
     names = options["names"] if options["column_names"] is None else options["column_names"]
-    header = (0 if names is None else None) if options["header"] == "infer" else options["header"]
-    if not (header is None or type(header) is int):
-        raise ValueError(f"header must be a row number or None, not {header!r}.")
-    skipped = _rows_to_skip(options["skiprows"]) + bool(hint)
-    records = (
-        record
-        for record in islice(_records(reader, dialect), skipped, None)
-        if record.filled or (header is None and not record.is_empty_line)
+    unaided = options["header"] == "infer" and names is None
+    if unaided and _WEB_PAGE.match(head):
+        way_out = "Check the URL and whether it needs a login, or pass header=0 if it is CSV."
+        raise reader.unreadable("line 1", "this is a web page", way_out)
+    header = _header_row(options["header"], names)
+    given, hint = options["delimiter"] or options["sep"], _EXCEL_HINT.match(head)
+    skipped = _rows_to_skip(options["skiprows"], bool(hint))
+    dialect = Dialect(
+        "\t" if reader.file.extension == ".tsv" else ",",
+        None if options["quoting"] == _QUOTE_NONE else options["quotechar"],
+        options["escapechar"],
+        options["doublequote"],
+        options["comment"],
+        options["skipinitialspace"],
     )
-    sample = list(
-        islice(records, header or 0, (header or 0) + min(_SAMPLED_RECORDS, 1 + (options["nrows"] or _SAMPLED_RECORDS)))
-    )
-    if not sample:
-        return Layout(dialect, False, len(names or ()), {name: n for n, name in enumerate(names or ())}, 2**62, 0)
+    if given or hint:
+        dialect = replace(dialect, separator=given_separator(given or (hint[1].decode() if hint else ""), head))
+    elif names is None or len(names) > 1 or options["usecols"] is not None:
+        if skipped or header:
+            # Where a quoted cell ends is not known before the separator is.
+            top = next(_table(reader, replace(dialect, quote=None), skipped, header), None)
+            head = reader.head(top.start, top.line) if top else b""
+        dialect = replace(dialect, separator=guess_separator(reader, head, dialect, may_have_title=unaided))
+    most = min(_SAMPLED_RECORDS, 1 + (options["nrows"] or _SAMPLED_RECORDS))
+    if not (sample := list(islice(_table(reader, dialect, skipped, header), most))):
+        return Layout(dialect, False, len(names or ()), {name: n for n, name in enumerate(names or ())}, None, 0)
     first = sample[0]
-    if options["header"] == "infer" and names is None and options["skiprows"] is None:
+    if unaided and options["skiprows"] is None:
         _refuse_a_title(reader, sample, dialect, bool(hint))
     check_column_count(len(first.cells))
-    found = [str(n) for n in range(len(first.cells))] if header is None else _distinct(first.cells)
-    names = found if names is None else _distinct([str(name).encode() for name in names])
     line = first.line if header is None else sample[1].line if len(sample) > 1 else first.line + 1
     offset = first.start if header is None else sample[1].start if len(sample) > 1 else first.end
     if not options["skip_blank_lines"] and header is not None:
         line, offset = first.line + 1, first.end
-    return Layout(dialect, not given and separator != ",", len(names), _kept(names, options), offset, line)
+    width, columns = _columns(first, header is not None, names, options)
+    guessed = not given and dialect.separator != ","
+    return Layout(dialect, guessed, width, columns, offset, line, _skipped_lines(reader, dialect, skipped, line))
+
+
+def _table(reader: TextReader, dialect: Dialect, skipped: Collection[int], header: int | None) -> Iterator[Record]:
+    """The records from the header on."""
+    records = (
+        record
+        for number, record in enumerate(_records(reader, dialect))
+        if number not in skipped and (record.filled or (header is None and not record.is_empty_line))
+    )
+    return islice(records, header or 0, None)
+
+
+def _skipped_lines(reader: TextReader, dialect: Dialect, skipped: Collection[int], start: int) -> frozenset[int]:
+    if not skipped or (isinstance(skipped, range) and skipped == range(len(skipped))):
+        return frozenset()
+    records = enumerate(islice(_records(reader, dialect), max(skipped) + 1))
+    return frozenset(record.line for number, record in records if number in skipped and record.line >= start)
 
 
 def _records(reader: TextReader, dialect: Dialect) -> Iterator[Record]:
@@ -74,35 +98,10 @@ def _records(reader: TextReader, dialect: Dialect) -> Iterator[Record]:
     for block in reader.blocks(0, 0, dialect.whole_records):
         start = block.end - len(block.text)
         try:
-            for record in dialect.records(block.text, block.line):
+            for record in dialect.records(block.text, block.line, comments=True):
                 yield record._replace(start=start + record.start, end=start + record.end)
         except QuoteError as error:
             raise reader.unreadable(f"line {error.line + 1}", error) from None
-
-
-def _guess(head: bytes, dialect: Dialect, preferred: str) -> str:
-    """The separator that cuts the header and most lines alike."""
-
-    def score(separator: str) -> tuple[float, bool, int]:
-        widths: list[int] = []
-        try:
-            for record in islice(replace(dialect, separator=separator).records(head), _SAMPLED_RECORDS):
-                widths += [len(record.cells)] * bool(record.filled)
-        except QuoteError:
-            widths.append(0)
-        [(width, count)] = Counter(widths).most_common(1) or [(1, 1)]
-        if separator == preferred and widths and widths[0] > 1 and max(widths) == widths[0]:
-            return 1.0, True, width
-        titled = (
-            widths[:1] == [1] and width > 2 and count >= 3 and set(widths) == {1, width} and len(widths) - count <= 3
-        )
-        return (
-            (count / len(widths) if width > 1 and (widths[0] == width or titled) else 0),
-            separator == preferred,
-            width,
-        )
-
-    return max(_SEPARATORS, key=score)
 
 
 def _refuse_a_title(reader: TextReader, sample: list[Record], dialect: Dialect, hinted: bool) -> None:
@@ -129,12 +128,37 @@ def _has_numbers(record: Record) -> bool:
     return all(re.fullmatch(rb"[-\d.]*", cell) for cell in record.cells)
 
 
-def _rows_to_skip(skiprows: Any) -> int:
+def _header_row(header: Any, names: Any) -> int | None:
+    if header == "infer":
+        return 0 if names is None else None
+    row = header[0] if isinstance(header, list | tuple) and len(header) == 1 else header
+    if not (row is None or type(row) is int):
+        raise ValueError(f"header must be one row number or None, not {header!r}.")
+    return row
+
+
+def _rows_to_skip(skiprows: Any, hinted: bool) -> Collection[int]:
+    """As numbers of records. A line that names the separator is skipped, and `skiprows` does not count it."""
     if skiprows is None or type(skiprows) is int:
-        return skiprows or 0
-    if callable(skiprows) or sorted(skiprows) != list(range(len(skiprows))):
-        raise ValueError("skiprows can only skip the first rows. For others, use skip, select or filter after loading.")
-    return len(skiprows)
+        return range((skiprows or 0) + hinted)
+    if callable(skiprows):
+        raise ValueError("skiprows takes a number or a list of numbers. For a function, use filter after loading.")
+    return {*range(hinted), *(number + hinted for number in skiprows)}
+
+
+def _columns(first: Record, is_header: bool, names: Any, options: dict[str, Any]) -> tuple[int, dict[str, int]]:
+    """The width of a record, and the place of each column that is kept."""
+    width, wanted = len(first.cells), options["usecols"]
+    if names is None:
+        return width, _kept(_distinct(first.cells) if is_header else list(map(str, range(width))), options)
+    names = _distinct([str(name).encode() for name in names])
+    if not isinstance(wanted, Collection) or not len(wanted) == len(names) < width:
+        return len(names), _kept(names, options)
+    # The names are those of the chosen columns only.
+    numbered = all(isinstance(key, int) and 0 <= key < width for key in wanted)
+    places = sorted(wanted) if numbered else range(width)
+    kept = _kept(names, options | {"usecols": None} if numbered else options)
+    return width, {name: places[place] for name, place in kept.items()}
 
 
 def _distinct(cells: list[bytes]) -> list[str]:

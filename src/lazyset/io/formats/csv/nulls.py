@@ -1,0 +1,45 @@
+"""Which cells of a column mean None."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from lazyset.features import Value
+from lazyset.features.dtypes import is_text
+from lazyset.io.text import TextReader
+
+_NULL_WORDS = (
+    "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
+    "NaN", "None", "n/a", "nan", "null",
+)  # fmt: skip
+# Of few enough digits that a float tells it from its neighbours.
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?(e[-+]?\d+)?")
+
+
+def null_words(reader: TextReader, name: str) -> tuple[str, ...]:
+    if not _has_nulls(reader, name):
+        return ()
+    whole = [int(number) for number in null_numbers(reader, name) if number.is_integer()]
+    own = (*_given(reader, name), *map(str, whole), *(f"{number}.0" for number in whole))
+    if not reader.options["keep_default_na"]:
+        return own
+    declared = reader.declared.get(name)
+    is_words = (isinstance(declared, Value) and is_text(declared.pa_type)) or hasattr(declared, "names")
+    words = [word for word in _NULL_WORDS if not is_words or word not in getattr(declared, "names", _NULL_WORDS)]
+    return ("", *own, *words)
+
+
+def null_numbers(reader: TextReader, name: str) -> list[float]:
+    """In a column of floats these are None however they are written."""
+    return [float(word) for word in _given(reader, name) if _NUMBER.fullmatch(word)] * _has_nulls(reader, name)
+
+
+def _has_nulls(reader: TextReader, name: str) -> bool:
+    return bool(reader.options["na_filter"]) and name not in (reader.options["converters"] or ())
+
+
+def _given(reader: TextReader, name: str) -> list[str]:
+    given = reader.options["na_values"]
+    given = given.get(name) if isinstance(given, Mapping) else given
+    if given is None:
+        return []
+    return list(map(str, given)) if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]
