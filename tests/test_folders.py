@@ -1,5 +1,6 @@
 """Splits and formats from file names, and dataset cards."""
 
+import json
 import re
 
 import pyarrow.compute as pc
@@ -189,3 +190,64 @@ def test_a_cards_options_hold_for_other_files_and_its_notes_are_passed_over(writ
     write("set/b.csv", "a~b\n3~4\n")
     with pytest.warns(DataWarning, match="language"):
         assert list(load(str(tmp_path / "set"), "b.csv", streaming)) == [{"a": 3, "b": 4}]
+
+
+def test_a_glob_passes_over_special_folders_that_it_does_not_spell(write, tmp_path, streaming):
+    for number, name in enumerate(["a.json", "state.json", "x/b.json", "__MACOSX/c.json", ".old/d.json", ".e.json"]):
+        write(f".data/{name}", f'{{"id": {number}}}')
+
+    def ids(pattern):
+        return column(load("json", f"{tmp_path}/.data/{pattern}", streaming))
+
+    assert ids("**/*.json") == ids("") == [0, 1, 2]
+    assert [ids("__*/*.json"), ids(".old/*"), ids(".*.json")] == [[3], [4], [5]]
+    assert column(lazyset.load_dataset(str(tmp_path / ".data"), split="train", streaming=streaming)) == [0, 1, 2]
+    write(".data/config.json", '{"id": 6}')
+    with pytest.warns(DataWarning, match="config.json' was left out"):
+        assert ids("*.json") == [0, 1]
+    assert ids("**/config.json") == [6]
+
+
+def test_a_glob_that_matches_nothing_beside_one_that_does(write, tmp_path, streaming):
+    path = write("a.csv", "id\n1\n")
+    with pytest.warns(DataWarning, match="No file matches.*zz"):
+        assert column(load("csv", [path, f"{tmp_path}/zz/*.csv"], streaming)) == [1]
+    with pytest.raises(FileNotFoundError, match=r"zz\.csv"):
+        load("csv", [path, f"{tmp_path}/zz.csv"], streaming)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["train/train/a", "train/car/a", "test/train/a"], {"train": [1, 0], "test": [2]}),
+        (["training_data/train", "training_data/test"], {"train": [0], "test": [1]}),
+        (["train_test/train/a", "train_test/test/a"], {"train": [0], "test": [1]}),
+        (["train/a", "train/dev_notes", "train/test_notes"], {"train": [0, 1, 2]}),
+        (["test/a", "test/b"], {"test": [0, 1]}),
+    ],
+)
+def test_split_words_at_several_depths(write, tmp_path, streaming, names, expected):
+    for number, name in enumerate(names):
+        write(f"set/{name}.csv", f"id\n{number}\n")
+    splits = lazyset.load_dataset(str(tmp_path / "set"), streaming=streaming)
+    assert {name: column(ds) for name, ds in splits.items()} == expected
+
+
+def test_a_folder_with_a_loading_script_is_refused(write, tmp_path, streaming):
+    write("set/set.py", "")
+    write("set/urls.txt", "u\n")
+    with pytest.raises(FileNotFoundError, match=r"set\.py.*loading script.*data_files="):
+        lazyset.load_dataset(str(tmp_path / "set"), streaming=streaming)
+    assert list(load(str(tmp_path / "set"), "urls.txt", streaming)) == [{"text": "u"}]
+
+
+def test_card_features_that_only_datasets_has_are_read_as_stored(hf, write, jsonl, tmp_path, streaming):
+    theirs = hf.Features(
+        t=hf.Translation(["fr", "en"]), v=hf.TranslationVariableLanguages(["en"]), a=hf.Array2D((1, 2), "float32")
+    )
+    described = json.loads(json.dumps({"dataset_info": {"features": theirs._to_yaml_list()}}))
+    write("set/README.md", f"---\n{yaml.safe_dump(described)}---\n")
+    row = {"t": {"en": "a", "fr": "b"}, "v": {"language": ["en"], "translation": ["x"]}, "a": [[1.0, 2.0]]}
+    jsonl("set/a.jsonl", [row])
+    ds = lazyset.load_dataset(str(tmp_path / "set"), split="train", streaming=streaming)
+    assert (list(ds), ds.features["a"]) == ([row], List(List(Value("float32"))))

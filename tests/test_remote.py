@@ -170,3 +170,13 @@ def test_tokens_and_the_hubs_errors(hub):
 def test_offline_mode_says_so():
     with pytest.raises(DatasetNotFoundError, match="HF_HUB_OFFLINE"):
         lazyset.load_dataset("org/set")
+
+
+def test_a_file_system_whose_listings_spell_times_differently(tmp_path, streaming):
+    import fsspec
+
+    folder = f"memory:/{tmp_path}"
+    for number in (1, 2):
+        fsspec.filesystem("memory").pipe(f"{folder}/train.csv", b"id\n%d\n" % number)
+        assert column(load("csv", f"{folder}/*.csv", streaming)) == [number]
+        assert column(lazyset.load_dataset(folder, split="train", streaming=streaming)) == [number]

@@ -10,7 +10,7 @@ import pytest
 from helpers import column, load, parquet_bytes, read_in_legs, tar_bytes, zip_bytes
 
 import lazyset
-from lazyset.errors import DatasetGenerationError
+from lazyset.errors import DatasetGenerationError, DataWarning
 from lazyset.io import schema_rule
 
 ROWS = [{"id": n, "word": f"é{n}🌿" * 9} for n in range(3000)]
@@ -60,13 +60,17 @@ def test_json_that_is_not_objects(same, write):
         ('[\n{"a": 1},\n{"a": "x', {}, "line 3: Unterminated"),
         ('[{"a": 1}]\n[2]', {}, "line 2: more follows"),
         ('{"rows": []}', {"field": "data"}, r"no field 'data'.*\['rows'\]"),
+        ('{"d": [{"a": 1}]}\n{"d": [{"a": 2}]}', {"field": "d"}, "line 2: more follows the object"),
+        ('{"d": {"a": [1]}}\n{"d": {"a": [2]}}', {"field": "d"}, "line 2: more follows the object"),
+        ('{"d": [{"a": 1}], "e": [1', {"field": "d"}, "the file ends"),
+        ('{"d": [{"a": 1}], "d": []}', {"field": "d"}, "'d' twice"),
         ("<html>", {}, "line 1: expected an object"),
         ('{"a": ' + "[" * 100 + "]" * 100 + "}", {}, "nested more than 60"),
         ("[" * 200_000, {}, "nested more than 60"),
         (json.dumps({f"k{n}": 1 for n in range(100_001)}), {}, "more than 100000 columns"),
         ("".join(f'{{"k{n}": 1}}\n' for n in range(50_000)), {}, "different keys"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_bad_json_is_named(write, streaming, content, options, message):
     with pytest.raises(DatasetGenerationError, match=f"a.json', .*{message}"):
@@ -103,6 +107,37 @@ def test_compressed_files_load_resume_and_name_a_truncation(write, tmp_path, suf
     with pytest.raises(DatasetGenerationError, match=r"cut\.jsonl"):
         load("json", write(f"cut.jsonl.{suffix}", packed[:-40]))
     assert not (tmp_path / "inner").exists()
+
+
+@pytest.mark.parametrize(("suffix", "pack"), [("tar", bytes), ("tar.gz", gzip.compress)])
+def test_a_tar_stands_for_the_files_in_it(write, web, streaming, suffix, pack):
+    members = {"./b.txt": b"x\ny\n", "long/" * 30 + "c.txt": b"z", "a.txt": b"w", "._a.txt": b"\0", "d.md": b"#"}
+    content = pack(tar_bytes(members))
+    for path in (write(f"a.{suffix}", content), web.put(f"a.{suffix}", content)):
+        with pytest.warns(DataWarning, match="d.md"):
+            assert column(load("text", path, streaming), "text") == ["w", "x", "y", "z"]
+    path = write(f"b.{suffix}", pack(tar_bytes({"a.jsonl.gz": gzip.compress(LINES.encode())})))
+    assert read_in_legs(lambda: load("json", path, True), 1100) == ROWS
+    path = write(f"c.{suffix}", pack(tar_bytes({"a.parquet": parquet_bytes({"id": [1]})})))
+    assert column(load("parquet", path, streaming)) == [1]
+    with pytest.raises(DatasetGenerationError, match=r"cut\.tar"):
+        load("text", write(f"cut.{suffix}", content[: len(content) // 4]), streaming)
+
+
+def test_a_tar_that_cannot_stand_for_its_files_says_so(write, streaming):
+    with pytest.raises(DatasetGenerationError, match="tar archive"):
+        list(load("text", write("download", tar_bytes({"a.txt": b"x"})), streaming))
+    with pytest.raises(ValueError, match="tar archive"):
+        load("imagefolder", write("a.tar", tar_bytes({"a.png": b"x"})), streaming)
+
+
+def test_an_object_declared_as_a_string_is_its_json(jsonl, streaming):
+    values = [{"y": 1, "x": [1.5, "é"]}, {"x": [2], "y": 0.5}, "plain", None]
+    path = jsonl("a.jsonl", [{"v": value, "calls": [{"arguments": value}]} for value in values])
+    string = lazyset.Value("string")
+    rows = list(load("json", path, streaming, features={"v": string, "calls": [{"arguments": string}]}))
+    expected = ['{"y":1,"x":[1.5,"é"]}', '{"x":[2],"y":0.5}', "plain", None]
+    assert column(rows, "v") == [row["calls"][0]["arguments"] for row in rows] == expected
 
 
 def test_parquet_inside_an_archive(write, streaming):

@@ -68,6 +68,14 @@ def test_long_names_and_resuming_in_every_tar_format(write, format, pack):
     assert [len(row["x"]) for row in load("webdataset", path, True).select_columns("x")] == list(range(120))
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_archives_joined_end_to_end(write, pack):
+    archive = tar_bytes({f"{n}.bin": bytes(100_000) for n in range(3)})
+    path = write("a.tar", pack(archive * 3))
+    rows = read_in_legs(lambda: load("webdataset", path, True), 1)
+    assert column(rows, "__key__") == column(load("webdataset", path), "__key__") == list("012" * 3)
+
+
 WHOLE = tar_bytes({"a.bin": bytes(3000), "b.bin": bytes(3000)}, tarfile.GNU_FORMAT)
 
 
@@ -80,8 +88,10 @@ WHOLE = tar_bytes({"a.bin": bytes(3000), "b.bin": bytes(3000)}, tarfile.GNU_FORM
         (b"not a tar" * 100, "not a tar"),
         (tar_bytes([("a.txt", b"1"), ("a.txt", b"2")]), "two members named 'a.txt'"),
         (tar_bytes({"a.json": b"{"}), "member 'a.json'"),
+        (tar_bytes({"a.txt": b"a", "b.txt": b"b", "a.cls": b"1", "b.cls": b"2"}), "sample 'a'.*--sort=name"),
+        (WHOLE + WHOLE[:100], "cut off"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_damage_is_named(write, streaming, content, message):
     with pytest.raises(DatasetGenerationError, match=f"bad.tar', .*{message}"):

@@ -135,7 +135,7 @@ def from_ndarray(array: np.ndarray) -> pa.Array:
 
 
 def to_json_array(values: Sequence[Any]) -> pa.Array:
-    texts = [None if value is None else _dump_json(value) for value in values]
+    texts = [None if value is None else dump_json(value) for value in values]
     return pa.ExtensionArray.from_storage(JSON_STORAGE, pa.array(texts, pa.large_string()))
 
 
@@ -156,7 +156,7 @@ def _jsonable(value: Any) -> Any:
     raise TypeError(f"its values have no one type, and JSON cannot hold a {type(value).__name__}")
 
 
-_dump_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_jsonable).encode
+dump_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_jsonable).encode
 
 
 @lru_cache(maxsize=512)

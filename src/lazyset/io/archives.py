@@ -1,13 +1,16 @@
-"""Files inside zip archives. They are read where they are: nothing is extracted."""
+"""Files inside zip and tar archives. Nothing is extracted under a member's name."""
 
 import io
+import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from lazyset.errors import DatasetGenerationError
+from lazyset.errors import DatasetGenerationError, LazysetError
+from lazyset.io import tar
+from lazyset.io.compression import DAMAGE
 from lazyset.io.files import DataFile
 from lazyset.plan.fingerprint import digest
 
@@ -49,6 +52,56 @@ class ZipMember(DataFile):
         self.archive.verify(remote=remote)
 
 
+class TarMember(DataFile):
+    """`content` is the archive in a form that can seek, and `offset` the place of the member's header in it."""
+
+    def __init__(self, archive: DataFile, content: DataFile, member: str, offset: int) -> None:
+        super().__init__(f"{archive.path}/{member}", archive.fs)
+        self.archive, self.member, self._content, self._offset = archive, member, content, offset
+
+    def __str__(self) -> str:
+        return f"tar://{self.member}::{self.archive}"
+
+    @property
+    def name(self) -> str:
+        return self.member.rpartition("/")[2]
+
+    @cached_property
+    def stamp(self) -> tuple[int | None, object]:
+        return None, self.archive.stamp[1] and (self.archive.stamp, self._offset)
+
+    @property
+    def on_disk(self) -> bool:
+        return False
+
+    @cached_property
+    def signature(self) -> str:
+        return digest(self.archive.signature, self._offset)
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        with self._content.content() as stream:
+            stream.seek(self._offset)
+            with tarfile.TarFile(fileobj=_buffered(stream)) as archive:
+                yield archive.extractfile(next(iter(archive)))
+
+    def verify(self, *, remote: bool = False) -> None:
+        self.archive.verify(remote=remote)
+
+
+def tar_members_of(archive: DataFile) -> list[TarMember]:
+    try:
+        content = archive.seekable_copy()
+        with content.content() as stream:
+            headers = tar.members(stream, 0, lambda _: False, seeks=True)
+            found = sorted((name.removeprefix("./"), at) for at, name, _ in headers)
+    except (LazysetError, FileNotFoundError, PermissionError):
+        raise
+    except DAMAGE as error:
+        raise DatasetGenerationError(f"{str(archive)!r} cannot be read as a tar archive: {error}.") from None
+    return [TarMember(archive, content, name, offset) for name, offset in found]
+
+
 def members_of(archive: DataFile) -> list[ZipMember]:
     with opened_zip(archive) as opened:
         members = sorted((member for member in opened.infolist() if not member.is_dir()), key=lambda m: m.filename)
@@ -59,8 +112,12 @@ def members_of(archive: DataFile) -> list[ZipMember]:
 def opened_zip(archive: DataFile) -> Iterator[zipfile.ZipFile]:
     with archive.seekable_copy().open() as stream:
         try:
-            opened = zipfile.ZipFile(io.BufferedReader(stream, 1 << 20) if isinstance(stream, io.RawIOBase) else stream)
+            opened = zipfile.ZipFile(_buffered(stream))
         except (zipfile.BadZipFile, OSError) as error:
             raise DatasetGenerationError(f"{str(archive)!r} is not a whole zip archive: {error}. Replace it.") from None
         with opened:
             yield opened
+
+
+def _buffered(stream: Any) -> Any:
+    return io.BufferedReader(stream, 1 << 20) if isinstance(stream, io.RawIOBase) else stream

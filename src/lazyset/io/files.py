@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import unquote
@@ -184,4 +185,7 @@ def _local_stamp(path: str) -> tuple[int, object]:
 
 
 def _remote_stamp(info: Mapping[str, Any]) -> tuple[int | None, object]:
-    return info["size"], next((str(info[key]) for key in _VERSION_KEYS if info.get(key) is not None), None)
+    version = next((info[key] for key in _VERSION_KEYS if info.get(key) is not None), None)
+    # A file system may give the same moment as a number in its listings, and as a datetime elsewhere.
+    version = version.timestamp() if isinstance(version, datetime) else version
+    return info["size"], None if version is None else str(version)

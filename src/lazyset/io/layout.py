@@ -2,13 +2,15 @@
 
 import posixpath
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from lazyset.errors import DataFilesNotFoundError, DataWarning
+from lazyset.errors import DataFilesNotFoundError
+from lazyset.io.archives import TarMember
 from lazyset.io.files import DataFile
 from lazyset.io.formats import READERS
+from lazyset.io.left_out import warn_left_out
+from lazyset.io.locate import untarred
 from lazyset.io.media_folder import MEDIA_FOLDERS
 from lazyset.io.media_metadata import is_metadata
 
@@ -51,12 +53,37 @@ def of_format(
     kept = [file for file in files if file not in optional or belongs(file, format)]
     others = [file for file in files if file in optional and not belongs(file, format)]
     if inferred and (data := [file for file in others if any(belongs(file, other) for other in format_names())]):
-        _warn_left_out(data, f"are not {format}")
+        warn_left_out(data, f"the format is {format}")
     return kept or list(files)
+
+
+def with_tars_opened(files: Sequence[DataFile], format: str) -> list[DataFile]:
+    """To any format but its own, a tar archive stands for the files of that format in it."""
+    if ".tar" in extensions_of(format) or not (tars := [file for file in files if file.extension == ".tar"]):
+        return list(files)
+    if format in MEDIA_FOLDERS:
+        raise ValueError(f"{str(tars[0])!r} is a tar archive. Unpack it for {format!r}, or load it as 'webdataset'.")
+    opened = untarred(files)
+    kept = of_format(opened, format, {file for file in opened if isinstance(file, TarMember)}, inferred=False)
+    warn_left_out(sorted(set(opened) - set(kept), key=str), f"the format is {format}", "To choose, unpack the archive.")
+    return kept
 
 
 def find_splits(files: Mapping[str, DataFile], *, media: bool) -> dict[str, list[DataFile]]:
     """By shard names, else by folder names, else by file names. Without any of those, all is `train`."""
+    splits, unassigned = _assigned(files, media)
+    top = posixpath.commonpath([posixpath.dirname(name) for name in files] or [""])
+    if top and len(splits) == 1:
+        # A folder that holds everything, such as `training_data`, says less than the names within it.
+        inner, left = _assigned({name[len(top) + 1 :]: file for name, file in files.items()}, media)
+        if len(inner) > 1 and not (left and (media or top in splits)):
+            splits, unassigned = inner, left
+    warn_left_out(unassigned, "no split is named in the path")
+    return splits
+
+
+def _assigned(files: Mapping[str, DataFile], media: bool) -> tuple[dict[str, list[DataFile]], list[DataFile]]:
+    """The files of each split, and those of none."""
     tiers: list[Callable[[str], str | None]] = [_split_of_shard, _split_of_folder, _split_of_file]
     for tier in tiers:
         splits: dict[str | None, list[DataFile]] = {}
@@ -67,11 +94,9 @@ def find_splits(files: Mapping[str, DataFile], *, media: bool) -> dict[str, list
         unassigned = [file for file in unassigned if file not in shared]
         # Among many pictures, one may well be called `test.png`.
         if splits and not (media and unassigned and tier is _split_of_file):
-            if unassigned:
-                _warn_left_out(unassigned, "belong to no split by their names")
             order = sorted(map(str, splits), key=lambda split: ([*_SPLIT_WORDS, split].index(split), split))
-            return {split: splits[split] + shared for split in order}
-    return {"train": list(files.values())}
+            return {split: splits[split] + shared for split in order}, unassigned
+    return {"train": list(files.values())}, []
 
 
 def _split_of_shard(name: str) -> str | None:
@@ -79,7 +104,8 @@ def _split_of_shard(name: str) -> str | None:
 
 
 def _split_of_folder(name: str) -> str | None:
-    return _split_named_in(posixpath.dirname(name))
+    """The outermost decides, since one further in may be a class that is called `train`."""
+    return next(filter(None, map(_split_named_in, name.split("/")[:-1])), None)
 
 
 def _split_of_file(name: str) -> str | None:
@@ -91,8 +117,3 @@ def _split_named_in(text: str) -> str | None:
         if re.search(rf"(^|[-._ /\d])({words})($|[-._ /\d])", text, re.IGNORECASE):
             return split
     return None
-
-
-def _warn_left_out(files: Sequence[DataFile], reason: str) -> None:
-    message = f"{len(files)} files, such as {str(files[0])!r}, {reason} and were left out. To choose, pass data_files=."
-    warnings.warn(message, DataWarning, stacklevel=2)

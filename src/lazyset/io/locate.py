@@ -1,18 +1,21 @@
-"""Finding files, from paths, globs, folders and zip archives."""
+"""Finding files, from paths, globs, folders and archives."""
 
 import glob
 import os
 import posixpath
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, TypeAlias
 
-from lazyset.errors import DataFilesNotFoundError, OutsideFolderError
-from lazyset.io.archives import members_of
+from lazyset.errors import DataFilesNotFoundError, DataWarning, OutsideFolderError
+from lazyset.io.archives import members_of, tar_members_of
 from lazyset.io.file_systems import file_system
 from lazyset.io.files import DataFile
+from lazyset.io.left_out import warn_left_out
 from lazyset.io.remote.hub import Token
 from lazyset.io.remote.retry import retried
 
@@ -22,7 +25,7 @@ DataFiles: TypeAlias = Patterns | Mapping[str, Patterns]
 _HIDDEN = re.compile(r"(^|/)\.(?!\.?/)|(^|/)__[^/]*/")
 _NOT_DATA = {
     "README.md", "LICENSE.txt", "config.json", "dataset_dict.json", "dataset_info.json", "dataset_infos.json",
-    "dummy_data.zip", "requirements.txt", "state.json",
+    "dummy_data.zip", "requirements.txt",
 }  # fmt: skip
 
 
@@ -72,6 +75,7 @@ class Folder:
             raise ValueError("data_files is empty. Give at least one path or glob for each split.")
         files: list[DataFile] = []
         swept: set[DataFile] = set()
+        unmatched: list[str] = []
         for pattern in (os.fspath(each) for each in listed):
             if "://" in pattern and pattern.startswith("http"):
                 found = [DataFile(*reversed(self._open(pattern)))]
@@ -81,24 +85,36 @@ class Folder:
                 whole = (self / pattern).exists()
                 found = list((self / pattern).files().values()) if whole else self._glob(pattern)
                 swept.update(found if whole or "." not in posixpath.basename(pattern) else ())
-            if not found:
-                where = (
-                    "" if self.url == os.curdir or "://" in pattern or os.path.isabs(pattern) else f" in {self.url!r}"
-                )
-                raise DataFilesNotFoundError(f"No file matches {pattern!r}{where}. Check the path or the glob.")
+            if not found and not glob.has_magic(pattern):
+                raise DataFilesNotFoundError(self._no_match(pattern))
+            unmatched += [pattern] * (not found)
             files += found
+        if not files:
+            raise DataFilesNotFoundError(self._no_match(unmatched[0]))
+        for pattern in unmatched:
+            warnings.warn(self._no_match(pattern), DataWarning, stacklevel=2)
         return files, swept
+
+    def _no_match(self, pattern: str) -> str:
+        where = "" if self.url == os.curdir or "://" in pattern or os.path.isabs(pattern) else f" in {self.url!r}"
+        return f"No file matches {pattern!r}{where}. Check the path or the glob."
 
     def _glob(self, pattern: str) -> list[DataFile]:
         fs, path = self._open(self._joined(pattern))
         if fs:
             found = retried(partial(fs.glob, path, detail=True), self.url)
-            files = [DataFile(name, fs, found[name]) for name in sorted(found) if found[name]["type"] == "file"]
+            files = {name: DataFile(name, fs, found[name]) for name in sorted(found) if found[name]["type"] == "file"}
         else:
             folder, rest = _literal_prefix(path)
-            names = sorted(glob.glob(rest, root_dir=folder, recursive=True))
-            files = [DataFile(path) for name in names if os.path.isfile(path := os.path.join(folder, name))]
-        return [file for file in files if may_be_data(file.name)]
+            names = (os.path.join(folder, name) for name in sorted(glob.glob(rest, root_dir=folder, recursive=True)))
+            files = {name: DataFile(name) for name in names if os.path.isfile(name)}
+        parts = path.replace(os.sep, "/").split("/")
+        shown = [file for name, file in files.items() if not _is_hidden_from(parts, name)]
+        unwanted = _NOT_DATA - {parts[-1]}
+        if "." in parts[-1]:
+            others = [file for file in shown if file.name in unwanted]
+            warn_left_out(others, "such a name is seldom data", "To load one, give its path in data_files.")
+        return [file for file in shown if file.name not in unwanted]
 
     def _joined(self, name: str) -> str:
         if "://" in name or os.path.isabs(os.path.expanduser(name)):
@@ -118,6 +134,15 @@ def unzipped(files: Sequence[DataFile]) -> list[DataFile]:
     return expanded
 
 
+def untarred(files: Sequence[DataFile]) -> list[DataFile]:
+    """With each tar archive replaced by the files in it."""
+    expanded: list[DataFile] = []
+    for file in files:
+        is_tar = file.extension == ".tar"
+        expanded += [each for each in tar_members_of(file) if may_be_data(each.member)] if is_tar else [file]
+    return expanded
+
+
 def may_be_data(path: str) -> bool:
     return not _HIDDEN.search(path) and posixpath.basename(path) not in _NOT_DATA
 
@@ -127,6 +152,14 @@ def require_inside(path: str, named_by: str) -> None:
     normal = posixpath.normpath(path.replace("\\", "/"))
     if re.match(r"/|~|\.\.(/|$)|[A-Za-z]:", normal) or "://" in path or "::" in path or ("*" in path and ".." in path):
         raise OutsideFolderError(f"{named_by!r} points to {path!r}, outside its dataset's folder. Move that file in.")
+
+
+def _is_hidden_from(pattern: Sequence[str], path: str) -> bool:
+    """A glob reaches a hidden name, or a folder such as `__MACOSX`, only through a part that begins like it."""
+    *folders, name = path.replace(os.sep, "/").split("/")
+    special = [part for part in folders if part.startswith((".", "__")) and part != "."] + [name] * name.startswith(".")
+    spelled = [part for part in pattern if part.startswith((".", "__"))]
+    return not all(any(part == own or fnmatchcase(part, own) for own in spelled) for part in special)
 
 
 def _literal_prefix(pattern: str) -> tuple[str, str]:

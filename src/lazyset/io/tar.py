@@ -40,13 +40,18 @@ def members(
         data, base, at = data[kept:] + stream.read(at + count - len(data) + spare), base + kept, at - kept
         return at + count <= len(data)
 
-    spare = _READ_BYTES
+    spare, ended = _READ_BYTES, False
     while True:
         if at + _BLOCK > len(data) and not have(_BLOCK, spare):
+            if ended and not data[at:].strip(b"\0"):
+                return
             raise TarError("the archive is cut off") if base or data else TarError("the file is empty")
         header = data[at : at + _BLOCK]
-        if not header[0] and not header.strip(b"\0"):
-            return
+        if ended := not header[0] and not header.strip(b"\0"):
+            # Another archive may follow, where several were joined end to end.
+            at += _BLOCK
+            start = base + at
+            continue
         length, kind = _checked_size(header), header[156]
         length = size if size is not None and kind in _FILES else length
         at += _BLOCK

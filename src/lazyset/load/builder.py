@@ -13,7 +13,7 @@ from lazyset.api.info import DatasetInfo, SplitInfo
 from lazyset.api.stream import IterableDataset
 from lazyset.combine import concatenate_datasets
 from lazyset.engines import pyarrow as arrow_engine
-from lazyset.errors import DataFilesNotFoundError, DataWarning
+from lazyset.errors import DataFilesNotFoundError, DatasetNotFoundError, DataWarning
 from lazyset.execution.access import access
 from lazyset.execution.compaction import materialized
 from lazyset.execution.storage.stored import StoredRows
@@ -25,7 +25,7 @@ from lazyset.io.card import Config
 from lazyset.io.files import DataFile
 from lazyset.io.formats import READERS
 from lazyset.io.formats.parquet import as_expression
-from lazyset.io.layout import belongs, find_splits, infer_format, of_format
+from lazyset.io.layout import belongs, find_splits, infer_format, of_format, with_tars_opened
 from lazyset.io.locate import DataFiles, unzipped
 from lazyset.io.open_files import Opened, Opening
 from lazyset.io.shared_types import sources_alike
@@ -179,15 +179,22 @@ class DatasetBuilder:
             swept.update(file for file in files if isinstance(file, ZipMember))
             format = format or infer_format(files, self._origin.file or self._folder.url)
             swept = set(files) if format in media_folder.MEDIA_FOLDERS else swept
-            self._found[split] = format, of_format(files, format, swept, inferred=self._origin.format is None)
+            files = of_format(files, format, swept, inferred=self._origin.format is None)
+            self._found[split] = format, with_tars_opened(files, format)
         return self._found[split]
 
     @cached_property
     def _inferred(self) -> tuple[str | None, dict[str, list[DataFile]]]:
         """The folder's format and splits, where nothing names its files."""
-        if self._folder.file("state.json") or self._folder.file("dataset_dict.json"):
+        has = self._folder.file
+        if (has("state.json") and has("dataset_info.json")) or has("dataset_dict.json"):
             raise ValueError(f"{self._folder.url!r} was written by save_to_disk. Open it with load_from_disk.")
         named = self._folder.files()
+        if self._origin.format is None and (script := named.get(f"{self._origin.name}.py")):
+            raise DatasetNotFoundError(
+                f"{str(script)!r} is a loading script, which lazyset never runs. Pass data_files= to load the files "
+                "beside it, if they are the data."
+            )
         archives = {name: file for name, file in named.items() if file.extension == ".zip"}
         format = self._origin.format or infer_format(
             unzipped(list(archives.values())[:2]) + list(named.values()), self._folder.url

@@ -25,8 +25,8 @@ class VerificationMode(StrEnum):
 class DownloadConfig:
     """`cache_dir`, `force_download`, `token` and `storage_options` count.
 
-    The others are needless here, since files are neither downloaded whole nor extracted. `settings.retries` is the
-    number of retries, and proxies come from the environment.
+    `proxies` and `local_files_only` raise: set `HTTPS_PROXY` or `HF_HUB_OFFLINE=1` instead. The others are needless
+    here, since files are neither downloaded whole nor extracted. `settings.retries` is the number of retries.
     """
 
     cache_dir: str | None = None

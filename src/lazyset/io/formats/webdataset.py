@@ -34,6 +34,7 @@ Sample = dict[str, Any]
 _SURVEYED_HEADERS = 100_000
 _FIRST_PIECE_BYTES = 256 << 10
 _MOST_PIECE_ROWS = 4096
+_REMEMBERED_SAMPLES = 4096
 _TEXT, _BYTES = Value("string"), Value("binary")
 _PLAIN: dict[str, Feature] = {
     **dict.fromkeys(["txt", "text", "transcript"], _TEXT),
@@ -73,7 +74,9 @@ class WebDatasetReader(Reader):
         offset, row = start.bookmark or (0, 0)
         tables, seen = Tables(self, expected), dict.fromkeys(["__key__", "__url__"])
         seeks = self.file.seekable and not self.file.fs
+        earlier: dict[str, frozenset[str]] = {}
         for first, nbytes, samples in self._batches(offset, lru_cache(1024)(wanted), seeks):
+            self._refuse_scattered(samples, earlier)
             seen |= dict.fromkeys(column for sample in samples for column in sample)
             with self.reading(f"sample {samples[0]['__key__']!r} or a later one"):
                 check_column_count(len(seen))
@@ -81,6 +84,16 @@ class WebDatasetReader(Reader):
             cost = (sum(map(len, samples)) - len(samples)) * SURVEY_BYTES // _SURVEYED_HEADERS if seeks else 4 * nbytes
             yield Piece(table, features, Cursor(row, (first, row)), cost)
             row += len(samples)
+
+    def _refuse_scattered(self, samples: list[Sample], earlier: dict[str, frozenset[str]]) -> None:
+        """A key may come again, but not with only members that it lacked. The first samples are enough to tell."""
+        for sample in samples:
+            if (members := earlier.get(key := sample["__key__"])) is None:
+                if len(earlier) < _REMEMBERED_SAMPLES:
+                    earlier[key] = frozenset(sample) - {"__key__"}
+            elif members.isdisjoint(sample):
+                way_out = "Make the archive again with tar --sort=name."
+                raise self.unreadable(f"sample {key!r}", "its members are not next to each other", way_out)
 
     def _batches(
         self, offset: int, wanted: Callable[[str], bool], seeks: bool

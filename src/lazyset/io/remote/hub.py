@@ -28,7 +28,10 @@ def repository_url(name: str, revision: str | None, token: Token, endpoint: str 
     except errors.RepositoryNotFoundError:
         problem = f"{name!r} is neither a folder, a format, nor a dataset on the Hub. If it is private, pass token=."
     except errors.OfflineModeIsEnabled:
-        problem = f"{name!r} is neither a folder nor a format, and HF_HUB_OFFLINE keeps lazyset from asking the Hub."
+        problem = (
+            f"{name!r} is neither a folder nor a format, and HF_HUB_OFFLINE keeps lazyset from asking the Hub. It "
+            "must ask even for a dataset that was loaded before. To work offline, save a copy with to_parquet first."
+        )
     else:
         return f"hf://datasets/{info.id}@{info.sha}"
     raise DatasetNotFoundError(problem)

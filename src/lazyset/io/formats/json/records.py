@@ -11,6 +11,7 @@ import pyarrow as pa
 from lazyset.errors import SchemaError
 from lazyset.features import Feature, Features, Json, List, Value
 from lazyset.features.dtypes import is_text
+from lazyset.features.from_python import dump_json
 from lazyset.features.records import records_to_table
 from lazyset.features.types import NULL
 from lazyset.io.limits import LimitError, check_column_count, check_features
@@ -47,7 +48,11 @@ class Tables:
                     f"its rows have {count} different keys, and each only a few", "Nest them under one key."
                 )
             try:
-                table, self.features = records_to_table(records, self.features, self._hints, first_row)
+                table, features = records_to_table(records, self.features, self._hints, first_row)
+                nesting = {n: own for n, own in self._reader.declared.items() if _may_nest(features.get(n, NULL), own)}
+                if nesting and (spelled := [_spelled(record, nesting) for record in records]) != records:
+                    table, features = records_to_table(spelled, self.features, self._hints, first_row)
+                self.features = features
             except (SchemaError, UnicodeEncodeError) as error:
                 raise self._reader.unreadable(where, error) from error
             check_features(self.features)
@@ -66,3 +71,25 @@ def as_json_holds(feature: Feature) -> Feature:
         case Value() if feature.dtype in ("int64", "float64", "bool") or is_text(feature.pa_type):
             return feature
     return NULL
+
+
+def _may_nest(found: Feature, declared: Feature) -> bool:
+    """Whether an object or an array may stand where a string is declared."""
+    match declared, found:
+        case dict() | List(), Json():
+            return True
+        case dict(), dict():
+            return any(_may_nest(found.get(name, NULL), member) for name, member in declared.items())
+        case List(), List():
+            return _may_nest(found.feature, declared.feature)
+    return isinstance(declared, Value) and is_text(declared.pa_type) and isinstance(found, dict | List | Json)
+
+
+def _spelled(value: Any, declared: Feature) -> Any:
+    """With JSON text in place of each object or array that is declared as a string."""
+    if isinstance(declared, dict) and isinstance(value, dict):
+        return {key: _spelled(member, declared.get(key, NULL)) for key, member in value.items()}
+    if isinstance(declared, List) and isinstance(value, list):
+        return [_spelled(item, declared.feature) for item in value]
+    is_string = isinstance(value, dict | list) and isinstance(declared, Value) and is_text(declared.pa_type)
+    return dump_json(value) if is_string else value

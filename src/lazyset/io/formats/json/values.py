@@ -89,10 +89,12 @@ def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterat
         if not offset and field is not None:
             _find_field(text, field)
         if not offset and field is not None and text.peek() != "[":
-            yield Piece(tables.of(_rows_of_columns(text, field), 0, f"field {field!r}"), tables.features, Cursor())
+            rows = _rows_of_columns(text, field)
+            _pass_the_rest(text, field)
+            yield Piece(tables.of(rows, 0, f"field {field!r}"), tables.features, Cursor())
             return
         in_array = in_array if offset else int(text.peek() == "[")
-    values = _elements(text, bool(offset), nested=field is not None) if in_array else _one_after_another(text)
+    values = _rows_of_array(text, bool(offset), field) if in_array else _one_after_another(text)
     bookmark, size = (offset, row, line, in_array), _FIRST_PIECE_CHARACTERS
     while True:
         records, before, where = [], text.consumed, f"from line {bookmark[2] + 1} on"
@@ -108,7 +110,15 @@ def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterat
         bookmark, size = (offset, row, line, in_array), min(size * 16, _PIECE_CHARACTERS)
 
 
-def _elements(text: _Text, inside: bool, *, nested: bool) -> Iterator[Any]:
+def _rows_of_array(text: _Text, inside: bool, field: str | None) -> Iterator[Any]:
+    yield from _elements(text, inside)
+    if field is not None:
+        _pass_the_rest(text, field)
+    elif text.peek():
+        raise text.error("more follows the array", "Save one array, or one object on each line.")
+
+
+def _elements(text: _Text, inside: bool) -> Iterator[Any]:
     """With `inside`, the text stands just after an element."""
     if not inside:
         text.take("[")
@@ -116,8 +126,6 @@ def _elements(text: _Text, inside: bool, *, nested: bool) -> Iterator[Any]:
             yield text.value()
     while text.take(",]") == ",":
         yield text.value()
-    if not nested and text.peek():
-        raise text.error("more follows the array", "Save one array, or one object on each line.")
 
 
 def _one_after_another(text: _Text) -> Iterator[Any]:
@@ -135,11 +143,29 @@ def _find_field(text: _Text, field: str) -> None:
         text.take(":")
         if keys[-1] == field:
             return
-        for _ in _elements(text, False, nested=True) if text.peek() == "[" else [text.value()]:
-            pass
+        _pass_a_value(text)
         if text.peek() != "}":
             text.take(",")
     raise text.error(f"there is no field {field!r}", f"Choose field= from {keys[:50]}.")
+
+
+def _pass_the_rest(text: _Text, field: str) -> None:
+    """What follows the field gives no rows, but tells whether the file is whole and has no more of them."""
+    while text.take(",}") == ",":
+        if text.value() == field:
+            raise text.error(f"an object has the key {field!r} twice")
+        text.take(":")
+        _pass_a_value(text)
+    if text.peek():
+        raise text.error(
+            f"more follows the object that has the field {field!r}",
+            "field= is for a file of one object. Leave it out to get a row for each object.",
+        )
+
+
+def _pass_a_value(text: _Text) -> None:
+    for _ in _elements(text, False) if text.peek() == "[" else [text.value()]:
+        pass
 
 
 def _rows_of_columns(text: _Text, field: str) -> list[dict[str, Any]]:
