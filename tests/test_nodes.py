@@ -160,7 +160,8 @@ for step in range(1000):
         print("waiting", flush=True)
         time.sleep(600)
     dist.all_gather_object(gathered, (batch["id"].tolist() if batch else [], loader.state_dict()))
-    checkpoint = {"seen": checkpoint["seen"] + [i for ids, _ in gathered for i in ids], "states": [s for _, s in gathered]}
+    checkpoint["seen"] += [i for ids, _ in gathered for i in ids]
+    checkpoint["states"] = [state for _, state in gathered]
     if rank == 0:
         path.write_text(json.dumps(checkpoint))
     if not any(ids for ids, _ in gathered):

@@ -5,6 +5,7 @@ which rows there are.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -31,6 +32,7 @@ T = TypeVar("T")
 _PLACES = 16
 _PARTS_PER_PLACE = 4
 _MOST_CUTS_WITHIN_SEGMENTS = 4
+_TURNS_PREMIXED = 4
 
 
 def permutation(length: int, *key: int) -> Integers:
@@ -49,7 +51,7 @@ def mixed(node: Node, epoch: int) -> Node:
 
 class _Spreader:
     def __init__(self, mix: Mix, epoch: int) -> None:
-        self._window, self._key, self._draws = mix.size, (mix.seed, epoch, *mix.salt), 0
+        self._mix, self._key, self._draws = mix, (mix.seed, epoch, *mix.salt), 0
 
     def spread(self, node: Node, shards: int, places: int) -> Node:
         """Reading from at most `shards` shards, in about `places` places. With none, only whole shards move."""
@@ -59,7 +61,11 @@ class _Spreader:
         if isinstance(node, Scan) and places and 0 < node.source.num_shards <= shards:
             return self._within_shards(node, places)
         if not node.children:
-            return self._by_shards(node, shards)
+            return (
+                self._by_shards(node, shards)
+                if places
+                else with_shards(node, self._shuffled(range(count_shards(node))))
+            )
         if forms_groups(node):
             # Rows that were neighbours stay so, for a function that joins them. Each place has a short last group.
             is_function = isinstance(node, nodes.PythonMap | nodes.PythonFilter) and not node.call.drop_last_batch
@@ -70,7 +76,8 @@ class _Spreader:
         count = len(node.children)
         children = [self.spread(child, max(1, shards // count), -(-places // count)) for child in node.children]
         if isinstance(node, Rotate) and not is_endless(node):
-            return self._in_turn(self._shuffled(children), shards)
+            children = self._shuffled(children)
+            return self._in_turn(children, shards) if places else node.with_children(children)
         return node.with_children(children)
 
     def _by_shards(self, node: Node, width: int) -> Node:
@@ -91,7 +98,18 @@ class _Spreader:
 
     def _in_turn(self, parts: Sequence[Node], width: int | None = None) -> Node:
         width = min(width or len(parts), len(parts))
-        return parts[0] if len(parts) == 1 else Rotate(tuple(parts), width, max(1, self._window // width))
+        turn = max(1, self._mix.size // width)
+        parts = [self._premixed(part, turn) for part in parts]
+        return parts[0] if len(parts) == 1 else Rotate(tuple(parts), width, turn)
+
+    def _premixed(self, node: Node, turn: int) -> Node:
+        """Text that is read from its start gets a longer window of its own, in place of more places."""
+        if not isinstance(node, Scan) or not node.source.holds_text:
+            return node
+        if any(part.span for part in Parts.of(node.source).parts):
+            return node
+        self._draws += 1
+        return replace(self._mix, child=node, size=turn * _TURNS_PREMIXED, salt=(*self._mix.salt, self._draws))
 
     def _shuffled(self, items: Sequence[T]) -> list[T]:
         self._draws += 1

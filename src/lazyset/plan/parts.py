@@ -13,7 +13,7 @@ import numpy as np
 from lazyset.features.arrays import slice_table, take_rows
 from lazyset.plan.fingerprint import digest
 from lazyset.plan.positions import shard_range
-from lazyset.plan.source import START, Cursor, Piece, Source
+from lazyset.plan.source import START, Cursor, Medium, Piece, Source
 
 _LEAST_BYTES = 4096
 
@@ -136,8 +136,12 @@ class Parts(Source):
         return total
 
     @property
-    def in_files(self) -> bool:
-        return self.whole.in_files
+    def medium(self) -> Medium:
+        return self.whole.medium
+
+    @property
+    def holds_text(self) -> bool:
+        return self.whole.holds_text
 
     def describe(self) -> str:
         return f"{self.num_shards} part{'s' * (self.num_shards != 1)} of {self.whole.describe()}"

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from lazyset.features import Features
+
+Medium: TypeAlias = Literal["memory", "disk", "network"]
 
 
 class Cursor(NamedTuple):
@@ -103,8 +105,13 @@ class Source(ABC):
         return False
 
     @property
-    def in_files(self) -> bool:
-        """Whether a scan waits for a disk or a network, so that reading ahead pays."""
+    def medium(self) -> Medium:
+        """What a scan waits for."""
+        return "memory"
+
+    @property
+    def holds_text(self) -> bool:
+        """Whether it is text files, whose rows are seldom large."""
         return False
 
     @property

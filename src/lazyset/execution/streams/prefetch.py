@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -18,18 +19,7 @@ from lazyset.features.lazy_row import stored_items
 _MOST_SECONDS_WAITED = 10
 _ROWS_PER_THREAD = 4
 
-_active: set["_Ahead"] = set()
-
-
-def read_ahead(chunks: Iterator[Chunk], max_bytes: int, *, after: int = 0) -> Iterator[Chunk]:
-    """The same chunks. Once the first `after` are used, a thread stays `max_bytes` ahead, or one chunk if larger."""
-    yield from islice(chunks, after)
-    ahead = _Ahead(chunks, max_bytes)
-    try:
-        while (chunk := ahead.next()) is not None:
-            yield chunk
-    finally:
-        ahead.stop()
+_active: set["Prefetcher"] = set()
 
 
 def decode_ahead(chunks: Iterable[Chunk], threads: int) -> Iterator[Chunk]:
@@ -40,26 +30,42 @@ def decode_ahead(chunks: Iterable[Chunk], threads: int) -> Iterator[Chunk]:
         yield Chunk(records, 0, chunk.length, chunk.marks, chunk.offset)
 
 
-class _Ahead:
-    def __init__(self, chunks: Iterator[Chunk], max_bytes: int) -> None:
-        self._chunks, self._max_bytes = chunks, max_bytes
-        self._ready: deque[tuple[Chunk | BaseException | None, int]] = deque()
-        self._bytes, self._paused, self._ended = 0, False, False
+@dataclass(eq=False)
+class _Queue:
+    chunks: Iterator[Chunk]
+    ready: deque[tuple[Chunk | BaseException | None, int]] = field(default_factory=deque)
+    nbytes: int = 0
+    ended: bool = False
+
+
+class Prefetcher:
+    """One thread, which keeps each of its inputs `max_bytes` ahead, or one chunk if that is larger.
+
+    Inputs share it because the allocator keeps tens of megabytes for every thread that decodes.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes, self._paused = max_bytes, False
+        self._queues: list[_Queue] = []
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
-        _active.add(self)
 
-    def next(self) -> Chunk | None:
+    def ahead(self, chunks: Iterator[Chunk], *, after: int = 0) -> Iterator[Chunk]:
+        """The same chunks. The thread takes over once the first `after` are used, and ends with its last input."""
+        yield from islice(chunks, after)
+        queue = _Queue(chunks)
         with self._changed:
-            while not self._ready:
-                self._resume()
-                self._changed.wait()
-            item, size = self._ready.popleft()
-            self._bytes -= size
-            self._resume()
-        if isinstance(item, BaseException):
-            raise item
-        return item
+            self._queues.append(queue)
+            _active.add(self)
+        try:
+            while (chunk := self._next(queue)) is not None:
+                yield chunk
+        finally:
+            with self._changed:
+                self._queues.remove(queue)
+            if not self._queues:
+                _active.discard(self)
+                self.pause()
 
     def pause(self) -> None:
         """End the thread between two chunks. The next read starts another, in a forked process too."""
@@ -69,40 +75,51 @@ class _Ahead:
         if thread is not None and thread is not threading.current_thread():
             thread.join(_MOST_SECONDS_WAITED)
 
-    def stop(self) -> None:
-        _active.discard(self)
-        self._ended = True
-        self.pause()
-        self._ready.clear()
-        self._chunks = iter(())
+    def _next(self, queue: _Queue) -> Chunk | None:
+        with self._changed:
+            while not queue.ready:
+                self._resume()
+                self._changed.wait()
+            item, size = queue.ready.popleft()
+            queue.nbytes -= size
+            self._resume()
+        if isinstance(item, BaseException):
+            raise item
+        return item
 
     def _resume(self) -> None:
         self._paused = False
-        if self._thread is None and not self._ended:
+        if self._thread is None and self._neediest():
             self._thread = threading.Thread(None, copy_context().run, "lazyset-prefetch", [self._work], daemon=True)
             self._thread.start()
         self._changed.notify_all()
 
-    def _work(self) -> None:
-        while self._has_room():
-            item: Chunk | BaseException | None
-            try:
-                item = next(self._chunks, None)
-                size = _weight(item) if item else 0
-            except BaseException as error:
-                item, size = error, 0
-            with self._changed:
-                self._ready.append((item, size))
-                self._bytes, self._ended = self._bytes + size, self._ended or not isinstance(item, Chunk)
-                self._changed.notify_all()
+    def _neediest(self) -> _Queue | None:
+        wanting = [queue for queue in self._queues if not queue.ended and queue.nbytes < self._max_bytes]
+        return min(wanting, key=lambda queue: queue.nbytes, default=None)
 
-    def _has_room(self) -> bool:
+    def _work(self) -> None:
+        while self._read_one():
+            pass
+
+    def _read_one(self) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._bytes < self._max_bytes or self._paused or self._ended)
-            if self._paused or self._ended:
+            self._changed.wait_for(lambda: self._paused or self._neediest())
+            if self._paused or (queue := self._neediest()) is None:
                 self._thread = None
                 self._changed.notify_all()
-            return self._thread is not None
+                return False
+        item: Chunk | BaseException | None
+        try:
+            item = next(queue.chunks, None)
+            size = _weight(item) if item else 0
+        except BaseException as error:
+            item, size = error, 0
+        with self._changed:
+            queue.ready.append((item, size))
+            queue.nbytes, queue.ended = queue.nbytes + size, not isinstance(item, Chunk)
+            self._changed.notify_all()
+        return True
 
 
 def _weight(chunk: Chunk) -> int:
@@ -125,8 +142,8 @@ def _size_of(value: Any) -> int:
 
 def _pause_all() -> None:
     # Twice, since a thread that is finishing its chunk may wake one that it reads from.
-    for ahead in list(_active) * 2:
-        ahead.pause()
+    for prefetcher in list(_active) * 2:
+        prefetcher.pause()
 
 
 atexit.register(_pause_all)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lazyset.config import settings
 from lazyset.execution.streams import columns, combining, functions, reshaping, selections
 from lazyset.execution.streams.chunk import Chunk, State
-from lazyset.execution.streams.prefetch import decode_ahead, read_ahead
+from lazyset.execution.streams.prefetch import Prefetcher, decode_ahead
 from lazyset.execution.streams.scan import generate, scan
 from lazyset.plan import nodes, stream_nodes
 from lazyset.plan.nodes import Node
@@ -19,12 +19,14 @@ class Pass:
         self.epoch, self._threads = epoch, threads
         budget = convert_file_size_to_int(settings.prefetch) if threads else 0
         self._bytes_ahead = -(-budget // _open_scans(plan))
+        self._from_disk = Prefetcher(self._bytes_ahead)
 
     def chunks(self, node: Node, state: State) -> Iterator[Chunk]:
         match node:
-            case nodes.Scan() if node.source.in_files and self._bytes_ahead:
-                # Whoever wants only a few rows starts no thread.
-                return read_ahead(scan(node, state), self._bytes_ahead, after=_PIECES_BEFORE_READING_AHEAD)
+            case nodes.Scan() if node.source.medium != "memory" and self._bytes_ahead:
+                # Waits for a network overlap. Whoever wants only a few rows starts no thread.
+                prefetcher = self._from_disk if node.source.medium == "disk" else Prefetcher(self._bytes_ahead)
+                return prefetcher.ahead(scan(node, state), after=_PIECES_BEFORE_READING_AHEAD)
             case nodes.Scan():
                 return scan(node, state)
             case stream_nodes.Generate():
@@ -63,7 +65,7 @@ class Pass:
             case stream_nodes.Batch():
                 return reshaping.batch(node, chunks)
             case stream_nodes.Prefetch():
-                return read_ahead(chunks, node.max_bytes) if self._threads else chunks
+                return Prefetcher(node.max_bytes).ahead(chunks) if self._threads else chunks
             case stream_nodes.Decode():
                 return decode_ahead(chunks, node.threads) if self._threads else chunks
         assert isinstance(node, nodes.WithColumns)
