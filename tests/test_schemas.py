@@ -103,3 +103,9 @@ def test_files_may_differ_in_columns_that_are_not_read(parquet, streaming, monke
     assert list(load("parquet", files, streaming, columns=["a"])) == [{"a": 1}, {"a": 2}]
     with pytest.raises(SchemaError, match=r"lacks \['b'\]"):
         list(load("parquet", files, streaming, columns=["b"]))
+
+
+def test_structs_whose_fields_are_in_another_order_can_be_combined(streaming):
+    parts = [lazyset.Dataset.from_list([{"m": row}]) for row in ({"x": 1, "y": 2}, {"y": 3, "x": 4})]
+    parts = [part.to_iterable_dataset() for part in parts] if streaming else parts
+    assert next(lazyset.concatenate_datasets(parts).iter(2)) == {"m": [{"x": 1, "y": 2}, {"x": 4, "y": 3}]}

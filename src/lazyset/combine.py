@@ -12,6 +12,7 @@ from lazyset.api.stream.arranging import seed_or_chance
 from lazyset.errors import SchemaError
 from lazyset.execution.access import settle
 from lazyset.features import Features
+from lazyset.features.types import identical
 from lazyset.features.widen import aligned
 from lazyset.formatting import Format
 from lazyset.plan.draws import Stopping, interleaving
@@ -110,7 +111,9 @@ def _stacked(parts: list[Dataset]) -> Node:
 
 
 def _with_features(plan: Node, features: Features) -> Node:
-    changed = Features({name: feature for name, feature in features.items() if plan.features.get(name) != feature})
+    changed = Features(
+        {name: feature for name, feature in features.items() if not identical(plan.features.get(name, {}), feature)}
+    )
     return Project.keeping(Cast(plan, changed) if changed else plan, list(features))
 
 

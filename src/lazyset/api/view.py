@@ -10,7 +10,7 @@ from lazyset.api.arguments import at_least, call_site, names_of
 from lazyset.api.info import DatasetInfo, InfoField
 from lazyset.errors import require_columns
 from lazyset.features import Feature, Features
-from lazyset.features.types import has_media
+from lazyset.features.types import has_media, identical
 from lazyset.formatting import Format
 from lazyset.plan.explain import explain
 from lazyset.plan.nodes import Cast, Filter, Node, Project, Slice, WithColumns
@@ -128,7 +128,13 @@ class View(ABC):
         if not self._plan.provisional:
             known = self._plan.features
             # Casting to an equal media feature still says that its paths may be followed.
-            targets = Features({name: own for name, own in targets.items() if own != known.get(name) or has_media(own)})
+            targets = Features(
+                {
+                    name: own
+                    for name, own in targets.items()
+                    if not identical(own, known.get(name, {})) or has_media(own)
+                }
+            )
         return Cast(self._plan, targets) if targets else self._plan
 
     def _bind(self, native: object, name: str | None, *, predicate: bool = False) -> Expression:

@@ -111,7 +111,10 @@ class FileSource(Source):
 
     @property
     def medium(self) -> Medium:
-        return "network" if self.readers and self.readers[0].file.fs else "disk"
+        if not self.readers:
+            return "memory"
+        first = self.readers[0]
+        return "network" if first.file.fs else "python" if first.parses_in_python and first.file.seekable else "disk"
 
     @property
     def holds_text(self) -> bool:

@@ -1,8 +1,9 @@
 """The members of a tar stream. `tarfile` takes ten times as long over each header."""
 
-import zlib
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
+from zlib import adler32
 
 from lazyset.io.compression import skip_to
 from lazyset.io.limits import check_record_size
@@ -19,9 +20,9 @@ class TarError(OSError):
 
 
 def members(
-    stream: Any, offset: int, wanted: Callable[[str], bool], *, seeks: bool
+    stream: Any, offset: int, wanted: Callable[[str], bool] | None, *, seeks: bool
 ) -> Iterator[tuple[int, str, bytes | None]]:
-    """Each file's offset and name, with its content if that is `wanted`. With `seeks`, skipping is cheap."""
+    """Each file's offset and name, with its content unless that is not `wanted`. With `seeks`, skipping is cheap."""
     skip_to(stream, offset)
     data, at, base = b"", 0, offset
     start, name, size = offset, None, None
@@ -29,7 +30,7 @@ def members(
     def have(count: int, spare: int) -> bool:
         """Whether `count` bytes from `at` are in `data`, after reading them if need be."""
         nonlocal data, at, base
-        if at > len(data) and seeks:
+        if at and seeks:  # Reading a few bytes again is cheaper than joining.
             stream.seek(base + at - 1)  # One byte early, to see that the content skipped was all there.
             data, base, at = b"", base + at - 1, 1
         if (gap := at - len(data)) > 1:
@@ -42,6 +43,20 @@ def members(
 
     spare, ended = _READ_BYTES, False
     while True:
+        # Nearly every member is a small plain file. This loop is the one below without the rest.
+        while name is None and size is None and (header := data[at : at + _BLOCK])[156:157] == b"0":
+            first = at + _BLOCK
+            if first > len(data) or header[345] or (length := _size(header[124:136])) > len(data) - first:
+                break
+            if adler32(header) & 0xFFFF != _expected_sum(header[148:156]):
+                break
+            path, at = (
+                header[:100].partition(b"\0")[0].decode(errors="backslashreplace"),
+                first + length + -length % _BLOCK,
+            )
+            if path[-1:] not in "/":
+                yield start, path, data[first : first + length] if wanted is None or wanted(path) else None
+            start, ended, spare = base + at, False, _READ_BYTES
         if at + _BLOCK > len(data) and not have(_BLOCK, spare):
             if ended and not data[at:].strip(b"\0"):
                 return
@@ -61,7 +76,7 @@ def members(
                 f"{path!r} is a link or a sparse file. Make the archive with tar --dereference --hard-dereference"
             )
         body = None
-        if kind in (_LONG_NAME, _PAX) or (path and wanted(path)):
+        if kind in (_LONG_NAME, _PAX) or (path and (wanted is None or wanted(path))):
             if at + length > len(data):
                 check_record_size(length)
                 if not have(length, spare):
@@ -82,10 +97,22 @@ def members(
 
 def _checked_size(header: bytes) -> int:
     # Adler-32 begins with one plus the sum of the bytes, and is far quicker than `sum`.
-    total = (zlib.adler32(header[156:], zlib.adler32(header[:148])) & 0xFFFF) - 1 + 8 * ord(" ")
-    if (total - _number(header[148:156], 8)) % _ADLER_MODULUS:
+    if adler32(header) & 0xFFFF != _expected_sum(header[148:156]):
         raise TarError("a header is damaged, or this is not a tar archive")
-    return int.from_bytes(header[125:136]) if header[124] == 0x80 else _number(header[124:136], 8)
+    return _size(header[124:136])
+
+
+@lru_cache(4096)
+def _size(field: bytes) -> int:
+    if not (digits := field[:-1]).strip(b"01234567") and not field[-1]:
+        return int(digits, 8)
+    return int.from_bytes(field[1:]) if field[0] == 0x80 else _number(field, 8)
+
+
+@lru_cache(4096)
+def _expected_sum(field: bytes) -> int:
+    """A header's checksum counts its own field as spaces."""
+    return (_number(field, 8) - len(field) * ord(" ") + sum(field) + 1) % _ADLER_MODULUS
 
 
 def _number(field: bytes, radix: int) -> int:

@@ -104,7 +104,7 @@ class TextReader(Reader):
                     offset, line = offset + end, line + count_lines(whole)
                 if not data:
                     return
-                pending, size = text[end:], min(size * 16, _BLOCK_BYTES)
+                pending, size = text[end:], min(size * 16, _BLOCK_BYTES, self.piece_bytes)
 
     def head(self, offset: int = 0, line: int = 0) -> bytes:
         """At least the first lines from there that are not blank."""

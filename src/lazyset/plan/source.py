@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lazyset.features import Features
 
-Medium: TypeAlias = Literal["memory", "disk", "network"]
+Medium: TypeAlias = Literal["memory", "python", "disk", "network"]
 
 
 class Cursor(NamedTuple):

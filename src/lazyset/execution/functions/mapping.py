@@ -20,7 +20,7 @@ from lazyset.features.cast import MISFITS, cast_array
 from lazyset.features.infer import Typed, as_column, declare_column, infer_column
 from lazyset.features.same import same_values
 from lazyset.features.to_python import to_python
-from lazyset.features.types import has_media
+from lazyset.features.types import has_media, identical
 from lazyset.features.widen import widen
 from lazyset.plan.steps import Outputs
 
@@ -192,6 +192,6 @@ def _as_declared(derived: Derived, inputs: Inputs, features: Mapping[str, Featur
     for name, feature in features.items():
         if name not in derived.names:
             changed[name] = declare_column(name, pa.nulls(derived.num_rows), feature)
-        elif name not in changed and (inputs.features[name] != feature):
+        elif name not in changed and not identical(inputs.features[name], feature):
             changed[name] = declare_column(name, inputs.read(name), feature, inputs.span.start)
     return derived._replace(names=tuple(features), changed=changed)

@@ -14,7 +14,7 @@ from lazyset.features import Features
 from lazyset.features.arrays import concat_tables, take_rows
 from lazyset.features.cast import conform
 from lazyset.features.to_python import to_rows
-from lazyset.features.types import NULL
+from lazyset.features.types import NULL, identical
 from lazyset.features.widen import widen
 
 _SHORT = 16
@@ -184,7 +184,7 @@ def _group_marks(before: State, after: State, length: int) -> Marks:
 
 def united(parts: list[tuple[pa.Table, Features]]) -> tuple[pa.Table, Features]:
     features = parts[0][1]
-    if all(own is features or (own == features and list(own) == list(features)) for _, own in parts):
+    if all(own is features or identical(own, features) for _, own in parts):
         return concat_tables([table for table, _ in parts]), features
     names = dict.fromkeys(name for _, own in parts for name in own)
     features = Features({name: reduce(widen, (own.get(name, NULL) for _, own in parts)) for name in names})

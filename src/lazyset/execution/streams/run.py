@@ -23,7 +23,7 @@ class Pass:
 
     def chunks(self, node: Node, state: State) -> Iterator[Chunk]:
         match node:
-            case nodes.Scan() if node.source.medium != "memory" and self._bytes_ahead:
+            case nodes.Scan() if node.source.medium in ("disk", "network") and self._bytes_ahead:
                 # Waits for a network overlap. Whoever wants only a few rows starts no thread.
                 prefetcher = self._from_disk if node.source.medium == "disk" else Prefetcher(self._bytes_ahead)
                 return prefetcher.ahead(scan(node, state), after=_PIECES_BEFORE_READING_AHEAD)

@@ -12,7 +12,7 @@ from lazyset.execution.work.base import Computing, Rows
 from lazyset.features import Features, Json
 from lazyset.features.cast import MISFITS, cast_column
 from lazyset.features.infer import Typed
-from lazyset.features.types import NULL
+from lazyset.features.types import NULL, identical
 from lazyset.features.widen import widen
 from lazyset.plan.nodes import Node
 from lazyset.plan.positions import ENDLESS, Positions, as_array, highest, is_run
@@ -184,7 +184,7 @@ class Derivation(Computing):
     def _fit(self, name: str, typed: Typed, span: range) -> pa.Array | pa.ChunkedArray:
         """The values in the stored column's type, once that has been widened to hold them."""
         known = self.store.features[name]
-        if typed.feature == known:
+        if identical(typed.feature, known):
             return typed.array
         try:
             common = widen(known, typed.feature, use_json=self._use_json)
