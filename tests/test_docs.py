@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 from helpers import run_script
 
-from lazyset import Dataset
-
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     page.name: "\n".join(blocks)
@@ -27,8 +25,3 @@ def test_the_demo_runs_on_given_files(jsonl):
     path = jsonl("notes.jsonl", ({"n": n, "note": "word " * (n % 40)} for n in range(3000)))
     done = subprocess.run([sys.executable, ROOT / "docs/examples/demo.py", path], capture_output=True, text=True)
     assert "uninterrupted stream: True" in done.stdout, done.stderr
-
-
-def test_the_length_summary_counts_every_document():
-    summary = Dataset.from_dict({"words": [0, 1, 2, 3, 9]}).sql((ROOT / "sql/length_summary.sql").read_text())
-    assert summary[:] == {"at_least": [1, 2, 8], "documents": [2, 2, 1], "words": [1, 5, 9]}

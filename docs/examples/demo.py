@@ -17,8 +17,6 @@ import polars as pl
 
 import lazyset as datasets
 
-QUERY = (Path(__file__).parents[2] / "sql" / "length_summary.sql").read_text()
-
 
 def standard_library(path: Path) -> str:
     """Write a JSON line for each paragraph of each module."""
@@ -58,7 +56,7 @@ def main(files: list[str], scratch: Path) -> None:
     print(clean.explain())
 
     heading("Query")
-    print(clean.sql(QUERY).to_lazyframe().collect())
+    print(clean.length_histogram(text, words=True).to_lazyframe().collect())
 
     heading("Shard and export")
     size = clean.data.nbytes

@@ -5,6 +5,7 @@ from lazyset.api.column import Column
 from lazyset.api.dataset import Dataset
 from lazyset.api.dicts import DatasetDict, IterableDatasetDict
 from lazyset.api.info import DatasetInfo, SplitInfo
+from lazyset.api.queries import sql
 from lazyset.api.stream import IterableDataset
 from lazyset.api.stream.base import IterableColumn
 from lazyset.combine import concatenate_datasets, interleave_datasets
@@ -83,5 +84,6 @@ __all__ = [
     "load_dataset_builder",
     "register_format",
     "settings",
+    "sql",
     "utils",
 ]

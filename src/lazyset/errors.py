@@ -78,6 +78,10 @@ class WorkerError(LazysetError, RuntimeError):
     """A worker process died."""
 
 
+class Unaffordable(LazysetError):
+    """Some work would take more than a preview may do. It never reaches a user."""
+
+
 class DataWarning(UserWarning):
     """Some of the input was left out."""
 

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from lazyset.api import recipes
+from lazyset.api.queries import run_sql
 from lazyset.features import Feature
 
 Names = str | list[str]
@@ -50,6 +52,16 @@ class _Splits(dict[str, Any]):
     @property
     def num_columns(self) -> dict[str, Any]:
         return {name: dataset.num_columns for name, dataset in self.items()}
+
+    def sql(self, query: str, params: Any = None, **other_tables: Any) -> Any:
+        """The result of a DuckDB `SELECT`, in which each split is a table."""
+        if taken := [name for name in other_tables if name in self]:
+            raise ValueError(f"{taken[0]!r} is the name of a split. Give the other table another.")
+        return run_sql(query, params, {**self, **other_tables})
+
+    def leakage(self, column: str) -> Any:
+        """A row for each value that is in more than one split, with those `splits` and its `counts` in them."""
+        return recipes.leakage(self, column)
 
     def cast(self, features: Mapping[str, Feature]) -> Self:
         return self._each("cast", features)

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
@@ -17,6 +17,9 @@ from lazyset.plan.nodes import Cast, Filter, Node, Project, Slice, WithColumns
 from lazyset.plan.steps import Call, Expression
 from lazyset.plan.stream_nodes import EditColumns
 
+if TYPE_CHECKING:
+    from lazyset.api.dataset import Dataset
+
 
 class View(ABC):
     _plan: Node
@@ -25,6 +28,8 @@ class View(ABC):
     _split: Any
     _load_dataset: ClassVar[Callable[..., Any]]
     """Set by the layer above, which finds and opens files."""
+    _dataset_class: ClassVar["type[Dataset]"]
+    """What a query returns, whatever it was asked of."""
 
     @classmethod
     def _of(cls, plan: Node, info: DatasetInfo | None = None, split: Any = None, format: Format | None = None) -> Self:
@@ -52,6 +57,10 @@ class View(ABC):
     @abstractmethod
     def _final_features(self) -> Features:
         """For an engine, which must know the types beforehand."""
+
+    @abstractmethod
+    def _as_query_input(self) -> Node:
+        """A plan that an engine can read, with final types."""
 
     @property
     @abstractmethod

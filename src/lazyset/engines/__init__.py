@@ -23,8 +23,14 @@ def is_expression(value: object) -> bool:
 
 def bind(native: object, name: str | None, features: Features, *, predicate: bool = False) -> Expression:
     """Check an expression against the columns, with the engine that it is written for."""
+    return _written_for(native).bind(native, name, features, predicate=predicate)
+
+
+def bind_aggregate(native: object, name: str | None, features: Features) -> Expression:
+    return _written_for(native).bind_aggregate(native, name, features)
+
+
+def _written_for(native: object) -> ModuleType:
     if not is_expression(native):
         raise TypeError(f"An expression is SQL text or a Polars expression, not a {type(native).__name__}.")
-    return engine_for("DuckDB" if isinstance(native, str) else "Polars").bind(
-        native, name, features, predicate=predicate
-    )
+    return engine_for("DuckDB" if isinstance(native, str) else "Polars")

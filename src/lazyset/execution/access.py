@@ -14,12 +14,14 @@ from lazyset.execution.work.base import Computing, Selecting, Work, rows_per_bat
 from lazyset.execution.work.expressions import expression_columns, expression_filter
 from lazyset.execution.work.ordering import Ordering
 from lazyset.execution.work.query import Query
+from lazyset.execution.work.relational import Replacing
 from lazyset.features.arrays import make_table
 from lazyset.features.cast import cast_column
 from lazyset.plan import nodes
 from lazyset.plan.nodes import Node, Worked, sources, walk
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import ENDLESS, Positions, as_array, compose, highest, is_ascending, is_run, select
+from lazyset.plan.relational import Relational
 
 Columns = dict[str, pa.ChunkedArray]
 
@@ -73,7 +75,11 @@ class Access:
             start, size = stop, min(size * (2 if is_pending(node) else 16), _MOST_WINDOW_ROWS)
 
     def tables(self, node: Node) -> Generator[pa.Table, None, None]:
-        yield from self.windows(node, node.columns, 1, BATCH_BYTES)
+        if isinstance(scan := optimize(node), nodes.Scan) and scan.num_rows is None:  # A stream, beneath a query.
+            for piece in scan.source.scan(0, list(scan.names.values())):
+                yield piece.table.rename_columns(list(scan.names))
+        else:
+            yield from self.windows(node, node.columns, 1, BATCH_BYTES)
 
     def resolve(self, node: Node) -> Node:
         """The node with its own work finished, as plain slices, gathers and scans."""
@@ -82,6 +88,8 @@ class Access:
         if isinstance(node, nodes.ComputedSelection):
             return select(node.child, self.positions(node))
         work = work_of(node)
+        if isinstance(work, Replacing):
+            return work.plan()
         work.finish()
         assert isinstance(work, Computing)
         stored, length = nodes.Scan.of(work.store), work.store.length
@@ -135,6 +143,8 @@ class Access:
                 return self._columns(node.child, columns, rows)
         assert isinstance(node, Worked)
         work = work_of(node)
+        if isinstance(work, Replacing):
+            return self._columns(work.plan(), columns, rows)
         if isinstance(work, Selecting):
             work.reach(highest(rows) + 1)
             return self._columns(node.children[0], columns, compose(work.positions(), rows))
@@ -204,7 +214,9 @@ def _new_work(node: Node) -> Work:
             return expression_columns(access, node)
         case nodes.Sort() | nodes.Shard() | nodes.Shuffle():
             return Ordering(access, node)
-    assert isinstance(node, nodes.Sql)
+        case Relational():
+            return Replacing(access, node)
+    assert isinstance(node, nodes.Sql | nodes.Foreign)
     return Query(single_pass, node)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from lazyset.plan import nodes, stream_nodes
+from lazyset.plan import nodes, relational, stream_nodes
 from lazyset.plan.nodes import Node
 from lazyset.plan.steps import Call
 
@@ -74,6 +74,19 @@ def describe_node(node: Node) -> tuple[str, str]:
             return "Concat" if node.width == 1 else f"Take {node.turn} rows from each in turn", "pyarrow"
         case stream_nodes.Interleave():
             return f"Interleave {node.weights or 'in turn'} until {node.stopping}", "pyarrow"
+        case relational.Distinct():
+            return f"Distinct {', '.join(node.keys)}, keeping {node.keep}", "Polars"
+        case relational.NearDistinct():
+            return f"NearDistinct {node.column} above {node.threshold}", "numpy"
+        case relational.Aggregate():
+            engines = " and ".join(dict.fromkeys(expression.engine for expression in node.expressions))
+            return f"GroupBy {', '.join(node.keys)}: {', '.join(each.text for each in node.expressions)}", engines
+        case relational.Explode():
+            return f"Explode {', '.join(node.names)}", "pyarrow"
+        case relational.Join():
+            return f"Join {node.how} on {', '.join(node.left_keys)}", "Polars"
+        case nodes.Foreign():
+            return f"Query of the user's {_names({name: name for name in node.outputs})}", node.engine
         case nodes.Sql():
             return f"Sql {node.query}", "DuckDB"
     return type(node).__name__, "pyarrow"

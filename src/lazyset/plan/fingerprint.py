@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from lazyset.features import Features
-from lazyset.plan.nodes import Memo, Node
+from lazyset.plan.nodes import Foreign, Memo, Node
 from lazyset.plan.source import Source
 from lazyset.plan.steps import Call, Expression, Outputs
 
@@ -28,7 +28,7 @@ def digest(*parts: object) -> str:
 
 def fingerprint(node: Node) -> str:
     if node not in _known:
-        _known[node] = digest(type(node).__name__, *_fields(node))
+        _known[node] = digest(type(node).__name__, *_fields(node, *["query"] * isinstance(node, Foreign)))
     return _known[node]
 
 

@@ -1,5 +1,6 @@
 """The nodes of a plan. Each checks its arguments when built, and knows its columns."""
 
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from lazyset.features import Features
 from lazyset.features.arrays import Integers
 from lazyset.features.schema import pick
 from lazyset.plan.source import Source
-from lazyset.plan.steps import Call, Expression, Outputs
+from lazyset.plan.steps import Call, Engine, Expression, Outputs
 
 
 class Work(Protocol):
@@ -358,6 +359,26 @@ class Sql(Combination, Worked):
     query: str
     params: Any
     outputs: Features
+    needs_order: bool = True
+    """False if the order of its inputs' rows cannot matter."""
+
+    @property
+    def num_rows(self) -> int | None:
+        return self.memo.work.num_rows if self.memo.work else None
+
+    def _features(self) -> Features:
+        return self.outputs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Foreign(Worked):
+    """The result of a query that the user built with an engine."""
+
+    engine: Engine
+    query: Any
+    outputs: Features
+    identity: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """Nothing tells when its inputs change, so no two are the same."""
 
     @property
     def num_rows(self) -> int | None:

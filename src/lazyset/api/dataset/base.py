@@ -10,7 +10,7 @@ from lazyset.api.arguments import names_of
 from lazyset.api.info import DatasetInfo
 from lazyset.api.view import View
 from lazyset.errors import require_columns
-from lazyset.execution.access import access, is_pending, settle
+from lazyset.execution.access import access, is_pending, settle, verify_sources
 from lazyset.execution.compaction import kept_shallow
 from lazyset.execution.forking import prepare_at_fork
 from lazyset.features import Features
@@ -38,6 +38,10 @@ class Indexed(View):
 
     def _final_features(self) -> Features:
         return settle(self._plan).features
+
+    def _as_query_input(self) -> Node:
+        verify_sources(self._plan)
+        return settle(self._plan)
 
     def _frozen(self) -> tuple[Self, str]:
         """For a function that captures this dataset."""

@@ -18,8 +18,12 @@ from lazyset.api.in_memory import (
 from lazyset.api.info import DatasetInfo
 from lazyset.api.table_view import TableView
 from lazyset.engines import engine_for
+from lazyset.errors import SchemaError
 from lazyset.execution.bounds import checked_rows
+from lazyset.features import Features
+from lazyset.plan.nodes import Foreign, Node
 from lazyset.plan.positions import select
+from lazyset.plan.steps import Engine
 
 
 class Constructing(Indexed):
@@ -82,5 +86,22 @@ class Constructing(Indexed):
     def from_polars(
         cls, df: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
-        table = engine_for("Polars").to_table(df)
-        return cls._of(arrow_plan(table, declared_in(features, info)), info, split)
+        """From a DataFrame, or from a LazyFrame, which runs once and only as far as rows are read."""
+        polars, declared = engine_for("Polars"), declared_in(features, info)
+        if polars.is_lazy(df):
+            return cls._of(_foreign("Polars", df.clone(), polars.frame_features(df), declared), info, split)
+        return cls._of(arrow_plan(polars.to_table(df), declared), info, split)
+
+    @classmethod
+    def from_duckdb(
+        cls, relation: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
+    ) -> Self:
+        """From a relation, which runs when a row is first read. Its connection must be open until then."""
+        found = engine_for("DuckDB").relation_features(relation)
+        return cls._of(_foreign("DuckDB", relation, found, declared_in(features, info)), info, split)
+
+
+def _foreign(engine: Engine, query: Any, found: Features, declared: DeclaredFeatures) -> Node:
+    if declared is not None and declared.keys() != found.keys():
+        raise SchemaError(f"features= names the columns {list(declared)}, but the data has {list(found)}.")
+    return Foreign(engine, query, found if declared is None else Features(declared).copy())

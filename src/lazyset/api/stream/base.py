@@ -13,6 +13,7 @@ from lazyset.execution.streams.chunk import State
 from lazyset.execution.streams.groups import grouped
 from lazyset.execution.streams.passes import Passes
 from lazyset.execution.streams.peek import Peeked, peek
+from lazyset.execution.streams.stream_source import as_query_input
 from lazyset.execution.streams.workers import register_with_torch
 from lazyset.features import Features
 from lazyset.formatting import Format
@@ -114,6 +115,9 @@ class Streamed(View):
     def _require(self, names: Iterable[str]) -> None:
         if not self._plan.provisional:
             require_columns(names, self._plan.columns)
+
+    def _as_query_input(self) -> Node:
+        return as_query_input(self._plan, self._final_features(), self.epoch)
 
     def _final_features(self) -> Features:
         if self._peeked.features is None:

@@ -1,17 +1,22 @@
 """A stream's rows out. An export reads a pass of its own, from the start of the epoch."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from lazyset.api.destinations import Destination, export_parquet
 from lazyset.api.exports import Exports
 from lazyset.api.stream.base import Streamed
+from lazyset.execution.storage.stored import StoredRows
 from lazyset.execution.streams.chunk import Chunk
 from lazyset.execution.streams.collect import uniform_tables
 from lazyset.execution.streams.groups import grouped
 from lazyset.features import Features
+from lazyset.plan.nodes import Scan
+
+if TYPE_CHECKING:
+    from lazyset.api.dataset import Dataset
 
 
 class Exporting(Streamed, Exports):
@@ -62,6 +67,11 @@ class Exporting(Streamed, Exports):
             storage_options=storage_options,
             options=parquet_writer_kwargs,
         )
+
+    def cache(self) -> "Dataset":
+        """Read the stream to its end, into a `Dataset`. Beyond `settings.memory`, the rows spill to disk."""
+        features, tables = self._all_tables()
+        return self._dataset_class._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
 
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
         return uniform_tables(self._plan, self._own_pass())

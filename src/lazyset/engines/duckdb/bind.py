@@ -1,6 +1,6 @@
 """Checking SQL against a schema without reading a row, and finding out what it needs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import duckdb
 
 from lazyset.engines.duckdb.compiler import Fragment, evaluated
+from lazyset.engines.duckdb.lineage import results_of
 from lazyset.engines.duckdb.session import Session
 from lazyset.engines.duckdb.syntax import Parsed, quote, require_unambiguous
 from lazyset.errors import QueryError
-from lazyset.features import Feature, Features, Value
+from lazyset.features import Feature, Features, List, Value
 from lazyset.features.schema import pick
 from lazyset.features.types import feature_of
 from lazyset.plan.fingerprint import digest
@@ -24,6 +25,7 @@ class BoundQuery(NamedTuple):
     outputs: Features
     reads: dict[str, list[str]]
     """The columns that it needs from each table."""
+    needs_order: bool
 
 
 def bind(native: str, name: str | None, features: Features, *, predicate: bool = False) -> Expression:
@@ -56,48 +58,80 @@ def bind(native: str, name: str | None, features: Features, *, predicate: bool =
             if "GROUP BY" not in str(error):
                 raise
             raise QueryError(f"{native!r} aggregates rows. Add `over ()` to the aggregate, or use sql().") from None
-        feature = _result_features(relation)[0]
+        feature = result_features(relation)[0]
     if predicate and feature != Value("bool"):
         raise QueryError(f"A filter needs a true-or-false expression, but {native!r} gives {feature}.")
-    for column in parsed.passed_through("self", reads).values():
-        feature = features[column]
+    for _, passed in results_of(parsed.root, {"self": expression.inputs}).columns:
+        feature = restored(feature, passed)
     return replace(expression, outputs=Features({name or alias: feature}))
 
 
-def bind_query(query: str, params: Any, tables: Mapping[str, Features]) -> BoundQuery:
+def tables_in(query: str) -> set[str] | None:
+    """The lower-case names that a query may read rows from. None stands for any."""
+    session = Session()
+    with session.translated_errors():
+        return Parsed.of(query, session).tables()
+
+
+def bind_query(query: str, params: Any, tables: Mapping[str, Features], known: Sequence[str] = ()) -> BoundQuery:
+    """`known` names the tables that were on offer, for an error."""
     session = Session()
     with session.translated_errors([name for features in tables.values() for name in features]):
         statements = session.cursor.extract_statements(query)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
             raise QueryError("sql() takes one SELECT query. To run other statements, use to_duckdb().")
         parsed = Parsed.of(query, session)
-        reads = {table: parsed.reads(list(features)) for table, features in tables.items()}
+        reads = {table: pick(features, parsed.reads(list(features))) for table, features in tables.items()}
         for table, columns in reads.items():
-            require_unambiguous(columns)
-            empty = Fragment(f"from {session.register(pick(tables[table], columns), list)}")
-            create_view(session, table, empty.named(columns))
-        relation = session.cursor.sql(query, params=params)
-        names, found = relation.columns, _result_features(relation)
+            require_unambiguous(list(columns))
+            create_view(session, table, Fragment(f"from {session.register(columns, list)}").named(list(columns)))
+        try:
+            relation = session.cursor.sql(query, params=params)
+        except duckdb.CatalogException as error:
+            if "Table with name" not in str(error):
+                raise
+            raise QueryError(
+                f"{str(error).partition('!')[0].split(': ', 1)[-1]}. The tables are {list(known)}."
+            ) from None
+        names, found = relation.columns, result_features(relation)
     if repeated := [name for name in names if names.count(name) > 1]:
         raise QueryError(f"The query returns more than one column named {repeated[0]!r}. Give each an alias.")
-    outputs = Features(zip(names, found, strict=True))
-    for table, features in tables.items():
-        passed = parsed.passed_through(table, reads[table])
-        outputs.update({name: features[passed[name.lower()]] for name in names if name.lower() in passed})
-    return BoundQuery(outputs, reads)
+    results, lowered = results_of(parsed.root, reads), [name.lower() for name in names]
+    if results.complete and len(results.columns) == len(names):
+        passed = [feature for _, feature in results.columns]
+    else:
+        passed = [results.feature(name) if lowered.count(name) == 1 else None for name in lowered]
+    outputs = Features(zip(names, map(restored, found, passed), strict=True))
+    return BoundQuery(outputs, {table: list(columns) for table, columns in reads.items()}, not parsed.ignores_row_order)
+
+
+def restored(found: Feature, passed: Feature | None) -> Feature:
+    """The feature of the column that was passed through, unless a join or a union has widened it."""
+    if passed is None or passed == found:
+        return found if passed is None else passed
+    session = Session()
+    alone = session.cursor.sql(f"select c0 from {session.register(Features(value=passed), list)}")
+    return passed if result_features(alone) == [found] else found
 
 
 def create_view(session: Session, name: str, query: str) -> None:
     session.cursor.sql(f"create temp view {quote(name)} as {query}")
 
 
-def _result_features(relation: duckdb.DuckDBPyRelation) -> list[Feature]:
+def result_features(relation: duckdb.DuckDBPyRelation) -> list[Feature]:
     arrow_types = relation.limit(0).to_arrow_table().schema.types
-    # A sum of integers is a HUGEINT, which Arrow would be given as a decimal.
-    return [
-        Value("int64") if str(own) == "HUGEINT" else feature_of(arrow)
-        for own, arrow in zip(relation.types, arrow_types, strict=True)
-    ]
+    return [_feature(own, feature_of(arrow)) for own, arrow in zip(relation.types, arrow_types, strict=True)]
+
+
+def _feature(own: Any, exported: Feature) -> Feature:
+    """A sum of integers is a HUGEINT, which Arrow would be given as a decimal."""
+    if own.id == "hugeint":
+        return Value("int64")
+    if own.id == "list" and isinstance(exported, List):
+        return List(_feature(own.children[0][1], exported.feature))
+    if own.id == "struct" and isinstance(exported, dict):
+        return {name: _feature(kind, exported[name]) for name, (_, kind) in zip(exported, own.children, strict=True)}
+    return exported
 
 
 def _is_repeatable(parsed: Parsed) -> bool:

@@ -18,6 +18,7 @@ from lazyset.features import Features, Value
 from lazyset.features.types import storage_type
 from lazyset.plan import nodes
 from lazyset.plan.nodes import Node
+from lazyset.plan.relational import Relational
 from lazyset.plan.source import ParquetFiles
 from lazyset.plan.steps import Expression
 
@@ -83,7 +84,7 @@ def compile_plan(node: Node, host: Host, session: Session) -> Fragment:
             child = compiled(node.child)
             rows = evaluated(child, node.child.columns, [node.predicate], carry=True)
             return Fragment(f"select * exclude (e0) from ({rows}) where e0", False, False)
-        case nodes.ComputedSelection():
+        case nodes.ComputedSelection() | Relational():
             return compiled(host.resolve(node))
         case nodes.WithColumns() if all(map(_is_native, node.expressions)):
             child = compiled(node.child)

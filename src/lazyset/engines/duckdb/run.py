@@ -1,6 +1,7 @@
 """The steps that DuckDB runs. It is sent the columns that a step reads, and returns row numbers or new columns."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 import duckdb
 import pyarrow as pa
@@ -31,13 +32,13 @@ def to_relation(node: Node, host: Host) -> duckdb.DuckDBPyRelation:
 def matching_rows(rows: pa.Table | Planned, predicate: Expression) -> Integers:
     session = Session()
     values = evaluated(*_input(rows, session), [predicate], carry=False)
-    return _fetch(session, f"select rn from ({values}) where e0 order by rn").column(0).to_numpy()
+    return fetch(session, f"select rn from ({values}) where e0 order by rn").column(0).to_numpy()
 
 
 def evaluate(rows: pa.Table | Planned, expressions: Sequence[Expression]) -> pa.Table:
     session = Session()
     values = evaluated(*_input(rows, session), expressions, carry=False)
-    table = _fetch(session, f"select * exclude (rn) from ({values}) order by rn")
+    table = fetch(session, f"select * exclude (rn) from ({values}) order by rn")
     return table.rename_columns([name for expression in expressions for name in expression.outputs])
 
 
@@ -45,17 +46,24 @@ def sort_order(node: Sort, host: Host) -> Integers:
     session = Session()
     keys = compile_plan(node.child, host, session).numbered()
     ordered = sort(keys._replace(sql=f"select *, rn as origin from ({keys.sql})"), node)
-    return _fetch(session, f"select origin from ({ordered.sql}) order by rn").column(0).to_numpy()
+    return fetch(session, f"select origin from ({ordered.sql}) order by rn").column(0).to_numpy()
 
 
-def run_query(node: Sql, host: Host) -> Iterator[pa.Table]:
+def run_query(node: Sql, host: Host, first_within: float | None = None) -> Iterator[pa.Table]:
+    """It is interrupted if its first rows take more than `first_within` seconds."""
     session = Session()
     row_bytes = max((source.row_bytes for source in sources(node)), default=1)
     with session.translated_errors():
         for name, table in zip(node.tables, node.parts, strict=True):
-            create_view(session, name, compile_plan(table, host, session).named(table.columns))
-        relation = session.cursor.sql(node.query, params=node.params)
-        for batch in relation.to_arrow_reader(max(1, min(_MOST_BATCH_ROWS, BATCH_BYTES // max(row_bytes, 1)))):
+            rows = compile_plan(table, host, session)
+            create_view(
+                session, name, (rows if node.needs_order else rows._replace(in_order=True)).named(table.columns)
+            )
+        with session.interrupted_after(first_within):
+            relation = session.cursor.sql(node.query, params=node.params)
+            batches = relation.to_arrow_reader(max(1, min(_MOST_BATCH_ROWS, BATCH_BYTES // max(row_bytes, 1))))
+            first = list(islice(batches, 1))
+        for batch in chain(first, batches):
             yield pa.Table.from_arrays(batch.columns, list(node.outputs))
 
 
@@ -66,6 +74,6 @@ def _input(rows: pa.Table | Planned, session: Session) -> tuple[Fragment, Sequen
     return Fragment(f"from {session.register(features, lambda: [rows])}"), rows.column_names
 
 
-def _fetch(session: Session, query: str) -> pa.Table:
+def fetch(session: Session, query: str) -> pa.Table:
     with session.translated_errors():
         return session.cursor.sql(query).to_arrow_table()

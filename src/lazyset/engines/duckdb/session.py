@@ -1,6 +1,7 @@
 """Connections, and the Arrow data that a query may read."""
 
 import os
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from lazyset.config import cache_folder, memory_budget
 from lazyset.engines.carry import for_engine
-from lazyset.errors import QueryError, list_columns
+from lazyset.errors import QueryError, Unaffordable, list_columns
 from lazyset.features import Features
 from lazyset.features.arrays import make_table
 from lazyset.features.schema import empty_table
@@ -51,6 +52,22 @@ class Session:
         name = f"lazyset_batches_{len(self._sources)}"
         self.cursor.register(name, source)
         return name
+
+    @contextmanager
+    def interrupted_after(self, seconds: float | None) -> Iterator[None]:
+        if seconds is None:
+            yield
+            return
+        late = threading.Event()
+        timer = threading.Timer(seconds, lambda: (late.set(), self.cursor.interrupt()))  # type: ignore[func-returns-value]
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+            if late.is_set():
+                raise Unaffordable
 
     @contextmanager
     def translated_errors(self, columns: Iterable[str] = ()) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Writing names and values into SQL, and reading a user's SQL with DuckDB's own parser."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,10 @@ class Parsed:
     def of(cls, query: str, session: Session) -> "Parsed":
         tree = json.loads(session.cursor.sql(f"select json_serialize_sql({literal(query)})").fetchall()[0][0])
         return cls(None if tree["error"] else tree["statements"][0]["node"])
+
+    def text(self, session: Session) -> str:
+        tree = {"error": False, "statements": [{"node": self.root, "named_param_map": []}]}
+        return session.cursor.sql(f"select json_deserialize_sql({literal(json.dumps(tree))})").fetchall()[0][0]
 
     def nodes(self) -> Iterator[Tree]:
         pending: list[Any] = [self.root]
@@ -66,30 +71,25 @@ class Parsed:
             return list(columns)
         return [name for name in columns if name.lower() in named]
 
-    def passed_through(self, table: str, columns: Sequence[str]) -> dict[str, str]:
-        """Each result column that is plainly a column of `table`, by lower-case name, with that column."""
-        root = self.root or {}
-        source = root.get("from_table", {})
-        if source.get("table_name", "").lower() != table.lower() or source["column_name_alias"]:
-            return {}
-        if root["cte_map"]["map"]:
-            return {}
-        by_key = {name.lower(): name for name in columns}
-        qualifiers: tuple[list[str], ...] = ([], [table.lower()], [source["alias"].lower()])
-        passed: dict[str, str] = {}
-        computed: set[str] = set()
-        for item in root["select_list"]:
-            *qualifier, last = [name.lower() for name in item.get("column_names", [""])]
-            if item["class"] == "COLUMN_REF" and last in by_key and qualifier in qualifiers:
-                passed[item["alias"].lower() or last] = by_key[last]
-            elif item["class"] == "STAR" and not (item["columns"] or item["expr"] or item["rename_list"]):
-                passed.update(by_key)
-                computed.update(entry["key"].lower() for entry in item["replace_list"])
-            else:
-                computed.add(item["alias"].lower() or last)
-        return {key: name for key, name in passed.items() if key not in computed}
+    def tables(self) -> set[str] | None:
+        """The names that it may read rows from, in lower case. None stands for any."""
+        if self.root is None or self.functions() & {"query", "query_table"}:
+            return None
+        return {node["table_name"].lower() for node in self.nodes() if node.get("table_name")}
+
+    @property
+    def ignores_row_order(self) -> bool:
+        """Whether it is one plain aggregate, so that its input need not be put in order."""
+        selects = [node for node in self.nodes() if node.get("type") == "SELECT_NODE"]
+        if selects != [self.root] or self.has("WINDOW") or any(map(_FOLLOWS_ORDER.search, self.functions())):
+            return False
+        grouped = selects[0]["group_expressions"] or selects[0]["aggregate_handling"] == "FORCE_AGGREGATES"
+        return bool(grouped or self.functions() & {"count", "count_star", "sum", "avg"})
 
 
+_FOLLOWS_ORDER = re.compile(
+    "list|_agg|agg$|concat|first|last|any_value|arbitrary|arg_?m|_by$|mode|group_|top_k|reservoir"
+)
 _READ_EVERYTHING = ("STAR", "POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF", "TABLE_FUNCTION")
 
 

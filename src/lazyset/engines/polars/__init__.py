@@ -1,8 +1,25 @@
-"""Polars runs expressions and sorts, and any plan compiles to a `LazyFrame`."""
+"""Polars runs expressions, sorts, groups and joins, and any plan compiles to a `LazyFrame`."""
 
 from lazyset.engines.polars.bind import bind
 from lazyset.engines.polars.compiler import compile_plan, row_limit
-from lazyset.engines.polars.frames import to_table, to_user_frame
+from lazyset.engines.polars.frames import frame_features, frame_tables, is_lazy, to_table, to_user_frame
+from lazyset.engines.polars.relational import aggregate, bind_aggregate, groups, matches
 from lazyset.engines.polars.run import evaluate, matching_rows, sort_order
 
-__all__ = ["bind", "compile_plan", "evaluate", "matching_rows", "row_limit", "sort_order", "to_table", "to_user_frame"]
+__all__ = [
+    "aggregate",
+    "bind",
+    "bind_aggregate",
+    "compile_plan",
+    "evaluate",
+    "frame_features",
+    "frame_tables",
+    "groups",
+    "is_lazy",
+    "matches",
+    "matching_rows",
+    "row_limit",
+    "sort_order",
+    "to_table",
+    "to_user_frame",
+]

@@ -40,7 +40,7 @@ def _bind(native: pl.Expr, features: Features, predicate: bool) -> Expression:
         outputs = Features(dict.fromkeys(outputs, features[roots[0]]))
     text = " ".join(str(native).split())
     repeatable = not any(word in text for word in ("python_udf", "sample", "shuffle"))
-    return Expression("Polars", native, text, _fingerprint(native), inputs, outputs, row_wise, repeatable)
+    return Expression("Polars", native, text, fingerprint_of(native), inputs, outputs, row_wise, repeatable)
 
 
 def _is_row_wise(frame: pl.LazyFrame, native: pl.Expr) -> bool:
@@ -48,7 +48,7 @@ def _is_row_wise(frame: pl.LazyFrame, native: pl.Expr) -> bool:
     return not frame.with_columns(native).slice(0, 1).explain().startswith("SLICE")
 
 
-def _fingerprint(native: pl.Expr) -> str:
+def fingerprint_of(native: pl.Expr) -> str:
     """Of the serialised form, since the text leaves options out: `round(1)` and `round(2)` read the same."""
     try:
         return digest(native.meta.serialize())

@@ -9,6 +9,7 @@ from lazyset.engines.host import Host, casts_alike, native_parquet, sorts_alike
 from lazyset.engines.polars.frames import batch_source, column, empty_frame
 from lazyset.plan import nodes
 from lazyset.plan.nodes import Node
+from lazyset.plan.relational import Relational
 from lazyset.plan.steps import Expression
 
 ROW = "lazyset row number"
@@ -45,7 +46,7 @@ def compile_plan(node: Node, host: Host) -> pl.LazyFrame:
             return sort(compile_plan(node.child, host), node.keys, node.nulls_last)
         case nodes.Filter() if _is_native(node.predicate):
             return compile_plan(node.child, host).filter(node.predicate.native)
-        case nodes.ComputedSelection():
+        case nodes.ComputedSelection() | Relational():
             return compile_plan(host.resolve(node), host)
         case nodes.WithColumns() if all(map(_is_native, node.expressions)):
             types = empty_frame(node.outputs).schema

@@ -14,6 +14,7 @@ from lazyset.engines.host import Host
 from lazyset.errors import QueryError, require_columns
 from lazyset.features import Features
 from lazyset.features.schema import empty_table
+from lazyset.features.types import feature_of
 from lazyset.plan.nodes import Node, Project
 
 
@@ -48,6 +49,25 @@ def to_table(frame: pl.DataFrame | pl.LazyFrame) -> pa.Table:
     with translated_errors():
         # Arrow has no 128-bit integer.
         return frame.lazy().cast({pl.Int128: pl.Int64}).collect().to_arrow()
+
+
+def frame_features(frame: pl.LazyFrame) -> Features:
+    """Without running it."""
+    with translated_errors():
+        schema = to_table(pl.DataFrame(schema=frame.collect_schema())).schema
+    return Features({field.name: feature_of(field.type) for field in schema})
+
+
+def frame_tables(frame: pl.LazyFrame) -> Iterator[pa.Table]:
+    with translated_errors():
+        for batch in frame.collect_batches(maintain_order=True):
+            yield to_table(batch)
+
+
+def is_lazy(frame: object) -> bool:
+    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        raise TypeError(f"from_polars takes a Polars DataFrame or LazyFrame, not a {type(frame).__name__}.")
+    return isinstance(frame, pl.LazyFrame)
 
 
 def column(name: str) -> pl.Expr:

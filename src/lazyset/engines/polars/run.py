@@ -20,16 +20,16 @@ from lazyset.plan.steps import Expression
 
 
 def matching_rows(rows: pa.Table | Planned, predicate: Expression) -> Integers:
-    return _numbers(_run(rows, _matching, predicate.native))
+    return _numbers(run_step(rows, _matching, predicate.native))
 
 
 def evaluate(rows: pa.Table | Planned, expressions: Sequence[Expression]) -> pa.Table:
     outputs = [name for expression in expressions for name in expression.outputs]
-    return _run(rows, _evaluated, [expression.native for expression in expressions], outputs)
+    return run_step(rows, _evaluated, [expression.native for expression in expressions], outputs)
 
 
 def sort_order(rows: Planned, keys: tuple[SortKey, ...], nulls_last: bool) -> Integers:
-    return _numbers(_run(rows, _sorted, keys, nulls_last))
+    return _numbers(run_step(rows, _sorted, keys, nulls_last))
 
 
 def _matching(frame: pl.LazyFrame, predicate: pl.Expr) -> pl.LazyFrame:
@@ -48,7 +48,7 @@ def _sorted(frame: pl.LazyFrame, keys: tuple[SortKey, ...], nulls_last: bool) ->
     return sort(held.lazy().with_row_index(ROW), keys, nulls_last, has_nan=has_nan).select(ROW)
 
 
-def _run(rows: pa.Table | Planned, step: Callable[..., pl.LazyFrame], *args: Any) -> pa.Table:
+def run_step(rows: pa.Table | Planned, step: Callable[..., pl.LazyFrame], *args: Any) -> pa.Table:
     if isinstance(rows, Planned):
         if not inherited_polars():
             with translated_errors():

@@ -3,7 +3,7 @@
 import warnings
 from contextvars import Context, copy_context
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from lazyset.errors import DeferredFunctionWarning
 from lazyset.execution.access import access
@@ -18,6 +18,8 @@ from lazyset.plan.steps import Call, Outputs
 
 @dataclass
 class Task:
+    calls_python: ClassVar[bool] = True
+
     child: Node
     call: Call
     outputs: Outputs | None

@@ -11,8 +11,10 @@ from lazyset.config import BATCH_BYTES
 from lazyset.engines.host import Host
 from lazyset.execution.storage.stored import StoredRows
 from lazyset.execution.threads import Lock
+from lazyset.execution.work.allowance import afford_bytes, afford_function
 from lazyset.features import Features
-from lazyset.plan.nodes import Node, PythonMap, Sql, WithColumns, sources, walk
+from lazyset.features.types import storage_type
+from lazyset.plan.nodes import Foreign, Node, PythonMap, Sql, WithColumns, sources, walk
 from lazyset.plan.positions import ENDLESS, Positions
 
 
@@ -48,6 +50,13 @@ class Work(ABC):
     @abstractmethod
     def num_rows(self) -> int | None: ...
 
+    def _afford(self, rows: int, step: object = None) -> None:
+        """Raise `Unaffordable` if a preview is asking for too much. `step` is what would run on the rows."""
+        if getattr(step, "calls_python", False):
+            afford_function(rows, self._child.num_rows)
+        else:
+            afford_bytes(rows * row_bytes(self._child))
+
     @abstractmethod
     def reach(self, wanted: int) -> int:
         """Do as little as tells whether there are `wanted` rows. Returns that, or the length if it is less."""
@@ -73,10 +82,16 @@ class Computing(Work):
 
 def row_bytes(node: Node) -> int:
     """A generous estimate of a row's size."""
-    computed = (each.memo.work for each in walk(node) if isinstance(each, PythonMap | WithColumns | Sql))
+    computed = (each.memo.work for each in walk(node) if isinstance(each, PythonMap | WithColumns | Sql | Foreign))
     stored = [work.store.row_bytes for work in computed if isinstance(work, Computing)]
     return max((source.row_bytes for source in sources(node)), default=1) + sum(stored)
 
 
 def rows_per_batch(node: Node, most_rows: int, most_bytes: int = BATCH_BYTES) -> int:
     return max(1, min(most_rows, most_bytes // max(1, row_bytes(node))))
+
+
+def key_bytes(keys: Node) -> int:
+    """Of a row of these columns, with its number."""
+    fixed_width = all(pa.types.is_primitive(storage_type(feature)) for feature in keys.features.values())
+    return 8 + (8 * len(keys.columns) if fixed_width else row_bytes(keys))

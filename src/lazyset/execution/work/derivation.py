@@ -121,6 +121,7 @@ class Derivation(Computing):
         stop = min(start + self._chunk_rows, ENDLESS)
         span = range(start, self._input_length(stop))
         if span:
+            self._afford(len(span), self._derive)
             self.accept(span, self._derive(span))
         length = span.stop if span.stop < stop else self._child.num_rows
         if length is not None and self._consumed >= length - length % self._multiple_of:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import repeat
 
 import pyarrow as pa
 
@@ -27,7 +28,9 @@ def expression_filter(rows: Rows, node: Filter) -> Sieve:
     # Given the files themselves, an engine skips the row groups that their statistics rule out.
     scans = node.predicate.engine != "pyarrow" and isinstance(child, Scan) and native_parquet(child) is not None
     size = rows_per_batch(child, _CHUNK_ROWS)
-    sizes = growing_sizes(size, _MOST_SCANNED_ROWS if scans else size, 16) if node.predicate.row_wise else [ENDLESS] * 2
+    sizes = (
+        growing_sizes(size, _MOST_SCANNED_ROWS if scans else size, 16) if node.predicate.row_wise else repeat(ENDLESS)
+    )
     return Sieve(rows, child, partial(_matching, rows, child, node.predicate, scans), sizes, "Filter")
 
 

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from lazyset.config import memory_budget
 from lazyset.engines.host import Planned, sorts_alike
 from lazyset.errors import QueryError
-from lazyset.execution.work.base import Rows, Selecting, row_bytes
+from lazyset.execution.work.allowance import afford_bytes
+from lazyset.execution.work.base import Rows, Selecting, key_bytes
 from lazyset.features.arrays import Integers
-from lazyset.features.types import storage_type
 from lazyset.plan.nodes import Memo, Project, Shard, Shuffle, Sort
 from lazyset.plan.positions import ENDLESS, Positions, positions_given_length
 
@@ -42,20 +42,16 @@ class Ordering(Selecting):
         if length < 2:
             return range(length)
         sort = replace(sort, child=self._rows.resolve_all(Project.keeping(sort.child, sort.reads)))
+        afford_bytes(length * key_bytes(sort.child))
         if not sorts_alike(sort):
             return _sort_with_arrow(self._rows.fetch(sort.child, sort.reads, range(length)), sort)
         from lazyset.engines import polars
 
-        if length < polars.row_limit() and length * _key_bytes(sort) <= memory_budget():
+        if length < polars.row_limit() and length * key_bytes(sort.child) <= memory_budget():
             return polars.sort_order(Planned(sort.child, self._rows), sort.keys, sort.nulls_last)
         from lazyset.engines import duckdb
 
         return duckdb.sort_order(sort, self._rows)
-
-
-def _key_bytes(sort: Sort) -> int:
-    fixed_width = all(pa.types.is_primitive(storage_type(feature)) for feature in sort.child.features.values())
-    return 8 + (8 * len(sort.keys) if fixed_width else row_bytes(sort.child))
 
 
 def _sort_with_arrow(keys: pa.Table, sort: Sort) -> Integers:

@@ -1,4 +1,4 @@
-"""A SQL query's result, kept as it arrives, so that an unordered or random query reads the same twice."""
+"""A query's result, kept as it arrives, so that an unordered or random query reads the same twice."""
 
 import os
 from collections.abc import Iterator
@@ -6,12 +6,15 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from lazyset.engines import engine_for
+from lazyset.errors import Unaffordable
 from lazyset.execution.storage.stored import StoredRows
+from lazyset.execution.work.allowance import afford_bytes, query_seconds
 from lazyset.execution.work.base import Computing, Rows
 from lazyset.features import Features
 from lazyset.features.cast import conform
-from lazyset.plan.nodes import Memo, Sql
-from lazyset.plan.positions import Positions, highest
+from lazyset.plan.nodes import Foreign, Memo, Node, Scan, Sql, Worked, sources, walk
+from lazyset.plan.positions import ENDLESS, Positions, highest
 from lazyset.progress import progress
 
 # Dropping a result that came through a fork would crash DuckDB.
@@ -19,7 +22,7 @@ _inherited: list[object] = []
 
 
 class Query(Computing):
-    def __init__(self, rows: Rows, node: Sql) -> None:
+    def __init__(self, rows: Rows, node: Sql | Foreign) -> None:
         self._query = replace(node, memo=Memo())
         super().__init__(rows, self._query)
         self.store = StoredRows(node.outputs, "query result")
@@ -38,22 +41,25 @@ class Query(Computing):
         self.reach(highest(rows) + 1)
 
     def reach(self, wanted: int) -> int:
-        if self.store.length < wanted and not self.finished:
+        needed, query = wanted, self._query
+        if isinstance(query, Foreign) and query.engine == "DuckDB" and wanted:
+            needed = ENDLESS  # A half-read result would block the user's connection.
+        if self.store.length < needed and not self.finished:
             with self._lock, progress("Running the query", None, done=self.store.length) as advance:
-                while self.store.length < wanted and not self.finished:
+                while self.store.length < needed and not self.finished:
                     advance(self._pull())
         return min(wanted, self.store.length)
 
     def _pull(self) -> int:
-        from lazyset.engines import duckdb
-
+        if self._batches is not None:
+            afford_bytes(0)
         batches, self._batches = self._batches, None
         if self._process != os.getpid():
             _inherited.append(batches)
             batches, self._process = None, os.getpid()
         if batches is None:  # A run that broke off cannot be continued: another may order its rows otherwise.
             self.store = StoredRows(self.features, self.store.describe())
-            batches = duckdb.run_query(self._query, self._rows)
+            batches = self._start()
         table = next(batches, None)
         if table is None:
             self.finished = True
@@ -61,3 +67,23 @@ class Query(Computing):
         self.store.append(conform(table, self.features, self.store.length, parse_json=True))
         self._batches = batches
         return table.num_rows
+
+    def _start(self) -> Iterator[pa.Table]:
+        query, seconds = self._query, query_seconds()
+        if isinstance(query, Sql):
+            # Other work would go on for good on DuckDB's threads, where nothing limits it.
+            for node in walk(query) if seconds else ():
+                _afford_beneath(node, query)
+            return engine_for("DuckDB").run_query(query, self._rows, seconds)
+        if seconds:
+            raise Unaffordable
+        engine = engine_for(query.engine)
+        return (engine.frame_tables if query.engine == "Polars" else engine.relation_tables)(query.query)
+
+
+def _afford_beneath(node: Node, query: Sql) -> None:
+    pending = node is not query and isinstance(node, Worked) and not (node.memo.work and node.memo.work.finished)
+    if (isinstance(node, Scan) and node.num_rows is None) or (pending and isinstance(node, Foreign)):
+        raise Unaffordable
+    if pending:
+        afford_bytes(sum((source.num_rows or 0) * source.row_bytes for source in sources(node)))

@@ -40,6 +40,7 @@ class Sieve(Selecting):
         stop = min(self._tested + next(self._sizes), ENDLESS)
         span = range(self._tested, self._rows.reach(self._child, stop))
         if span:
+            self._afford(len(span), self._test)
             self.accept(span, self._test(span))
         if span.stop < stop or span.stop == self._child.num_rows:
             self.finished = True

@@ -1,0 +1,67 @@
+"""Questions that can be asked of a dataset or of a stream. The answer is a `Dataset`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from lazyset.api import recipes
+from lazyset.api.arguments import at_least
+from lazyset.api.queries import run_sql
+from lazyset.api.view import View
+from lazyset.execution.access import single_pass
+from lazyset.formatting.tables import declared_table
+
+if TYPE_CHECKING:
+    from lazyset.api.dataset import Dataset
+
+
+class Analytics(View):
+    def sql(self, query: str, params: Any = None, **other_tables: Any) -> "Dataset":
+        """The result of a DuckDB `SELECT` over these rows, which it knows as `self`, and any other tables.
+
+        The query is checked now, and runs once, when rows are read. Row order is what the query defines.
+
+        >>> ds.sql("select lang, count(*) as n from self where score > $least group by 1", {"least": 0.5})
+        """
+        return run_sql(query, params, {"self": self, **other_tables})
+
+    def head(self, n: int = 5) -> Self:
+        """The first `n` rows."""
+        return self.take(n)
+
+    def describe(self) -> "Dataset":
+        """A row for each column, computed now. `mean`, the quantiles and the histogram are of its `measure`."""
+        return recipes.describe(self)
+
+    def label_balance(self, column: str) -> "Dataset":
+        """Each value with its `count` and `share`, the commonest first. Classes without rows are listed too."""
+        return recipes.label_balance(self, column)
+
+    def length_histogram(self, column: str, *, words: bool = False) -> "Dataset":
+        """How many values have each length, in buckets that double: of characters or words, items, or bytes."""
+        return recipes.length_histogram(self, column, words)
+
+    def duplicates(self, column: str) -> "Dataset":
+        """Each value that several rows have, with their `count` and their numbers as `rows`."""
+        return recipes.duplicates(self, column)
+
+    def contamination(self, benchmark: Any, column: str, benchmark_column: str | None = None, n: int = 13) -> "Dataset":
+        """The rows, by number, whose text shares a run of `n` words with a benchmark's."""
+        if not isinstance(benchmark, View):
+            raise TypeError(f"The benchmark is a dataset or a stream, not a {type(benchmark).__name__}.")
+        return recipes.contamination(self, column, benchmark, benchmark_column or column, at_least(1, "n", n))
+
+    def __arrow_c_schema__(self) -> object:
+        return self._final_features().arrow_schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """So that Polars, DuckDB and pyarrow read the rows directly, a batch at a time."""
+        plan = self._as_query_input()
+        schema = plan.features.arrow_schema
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for table in single_pass.tables(plan):
+                yield from declared_table(table, plan.features).cast(schema).to_batches()
+
+        return pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__(requested_schema)

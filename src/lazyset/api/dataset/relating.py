@@ -1,0 +1,170 @@
+"""Grouping, joining and de-duplicating. Only keys go through an engine, so other columns keep their features."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any, Generic, Self, TypeVar, get_args
+
+import numpy as np
+
+from lazyset import engines
+from lazyset.api.arguments import at_least, names_of, seed_from_global_state
+from lazyset.api.dataset.base import Indexed
+from lazyset.errors import ColumnError, SchemaError, require_columns
+from lazyset.execution.compaction import materialized
+from lazyset.features import ClassLabel, Feature, Features, List, Value
+from lazyset.features.dtypes import is_text
+from lazyset.features.types import identical
+from lazyset.features.widen import widen
+from lazyset.plan.nodes import Cast, Node, Project, Sort, SortKey
+from lazyset.plan.positions import select
+from lazyset.plan.relational import Aggregate, Distinct, Explode, How, Join, Keep, NearDistinct
+
+Names = str | Iterable[str]
+D = TypeVar("D", bound=Indexed)
+
+
+class Relating(Indexed):
+    def group_by(self, *columns: Names) -> "GroupBy[Self]":
+        """Rows with equal values in these columns. Nulls are a group of their own.
+
+        >>> ds.group_by("lang").agg(rows=pl.len(), best="max(score)")
+        """
+        return GroupBy(self, self._columns_in([name for each in columns for name in names_of(each)]))
+
+    def value_counts(self, columns: Names, name: str = "count") -> Self:
+        """Each value with the number of its rows, the commonest first, and equals as they first appear."""
+        counted = self.group_by(columns).agg(**{name: "count(*)"})
+        return counted._derive(Sort(counted._plan, (SortKey(name, descending=True),)))
+
+    def join(
+        self,
+        other: Indexed,
+        on: Names | None = None,
+        how: str = "inner",
+        *,
+        left_on: Names | None = None,
+        right_on: Names | None = None,
+        suffix: str = "_right",
+    ) -> Self:
+        """Rows side by side where their keys are equal. A null equals nothing.
+
+        `how` is inner, left, right, full, semi or anti. Rows follow this dataset's order, and then the other's; in a
+        right join, the reverse. A full join ends with the other's unmatched rows.
+        """
+        kind: Any = "full" if how == "outer" else how
+        if kind not in get_args(How):
+            raise ValueError(f"how must be one of {get_args(How)}, not {how!r}.")
+        if not isinstance(other, Relating):
+            raise TypeError(f"join takes a Dataset, not a {type(other).__name__}. For a stream, call cache() or sql().")
+        if (on is None) == (left_on is None) or (left_on is None) != (right_on is None):
+            raise ValueError("Name the keys either with on=, or with both left_on= and right_on=.")
+        ours, theirs = self._columns_in(on or left_on), other._columns_in(on or right_on)
+        if len(ours) != len(theirs):
+            raise ValueError(f"left_on names {len(ours)} columns, and right_on {len(theirs)}. Give as many of each.")
+        left, right = self._as_query_input(), other._as_query_input()
+        types = [_common_key(a, left.features[a], b, right.features[b]) for a, b in zip(ours, theirs, strict=True)]
+        shared = [a for a, b in zip(ours, theirs, strict=True) if a == b]
+        names = {name: name + suffix * (name in left.columns and name not in shared) for name in right.columns}
+        new = [name for old, name in names.items() if old not in shared]
+        if taken := [name for name in new if name in left.columns or new.count(name) > 1]:
+            raise ColumnError(f"Two columns would be named {taken[0]!r}. Pass another suffix=.")
+        right = Project(_typed(right, theirs, types), {name: old for old, name in names.items()})
+        return self._derive(Join((_typed(left, ours, types), right), ours, tuple(map(names.__getitem__, theirs)), kind))
+
+    def drop_duplicates(self, columns: Names | None = None, keep: Keep = "first") -> Self:
+        """Of the rows that agree in these columns, or in all, only the first, the last or none. Order is kept."""
+        if keep not in get_args(Keep):
+            raise ValueError(f"keep must be one of {get_args(Keep)}, not {keep!r}.")
+        keys = self._columns_in(self._plan.columns if columns is None else columns)
+        return self._derive(Distinct((self._as_query_input(),), keys, keep))
+
+    def drop_near_duplicates(
+        self, column: str, threshold: float = 0.8, *, ngram: int = 5, num_perm: int = 128, seed: int = 0
+    ) -> Self:
+        """The first of each group of similar texts, by MinHash and LSH. Order is kept.
+
+        Texts are similar if their sets of word `ngram`s have a Jaccard index of about `threshold` or more.
+        """
+        self._columns_in(column)
+        if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
+            raise ValueError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
+        plan = self._as_query_input()
+        if not isinstance(feature := plan.features[column], Value) or not is_text(feature.pa_type):
+            raise SchemaError(f"Near-duplicates are found in text, and column {column!r} holds {feature}.")
+        sizes = at_least(1, "ngram", ngram), at_least(1, "num_perm", num_perm), at_least(0, "seed", seed)
+        return self._derive(NearDistinct((plan,), column, float(threshold), *sizes))
+
+    def explode(self, columns: Names) -> Self:
+        """A row for each item of a column's lists, in order. An empty or null list gives one row with None."""
+        names, plan = self._columns_in(columns), self._as_query_input()
+        for name in names:
+            if not isinstance(plan.features[name], List):
+                raise SchemaError(f"Only lists can be exploded, and column {name!r} holds {plan.features[name]}.")
+        return self._derive(Explode((plan,), names))
+
+    def sample(
+        self,
+        n: int | None = None,
+        *,
+        fraction: float | None = None,
+        seed: int | None = None,
+        with_replacement: bool = False,
+    ) -> Self:
+        """`n` random rows, or a fraction of all, in their present order."""
+        if (n is None) == (fraction is None):
+            raise ValueError("Give either n or fraction=.")
+        count = at_least(0, "n", n if fraction is None else round(fraction * len(self)))
+        if count > len(self) and not (with_replacement and len(self)):
+            raise ValueError(
+                f"{count} rows cannot be drawn from {len(self)}. Ask for fewer, or pass with_replacement=True."
+            )
+        random = np.random.default_rng(seed_from_global_state() if seed is None else seed)
+        return self._derive(
+            select(self._plan, np.sort(random.choice(len(self), count, with_replacement, shuffle=False)))
+        )
+
+    def cache(self) -> Self:
+        """Run the plan now, and keep its rows apart from their files. Beyond `settings.memory`, they spill to disk."""
+        return self._derive(materialized(self._plan))
+
+    def _columns_in(self, columns: Names | None) -> tuple[str, ...]:
+        names = names_of(columns)
+        if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            raise ValueError(
+                f"Name at least one column, and each once, not {list(names)}. For an expression, use with_columns."
+            )
+        require_columns(names, self._plan.columns)
+        return names
+
+
+class GroupBy(Generic[D]):
+    def __init__(self, dataset: D, keys: tuple[str, ...]) -> None:
+        self._dataset, self._keys = dataset, keys
+
+    def agg(self, *expressions: Any, **named: Any) -> D:
+        """A row for each group, as the groups first appear: its keys, and Polars or SQL aggregates of its rows."""
+        plan = self._dataset._as_query_input()
+        listed = [(None, each) for item in expressions for each in (item if isinstance(item, list | tuple) else [item])]
+        bound = tuple(engines.bind_aggregate(each, name, plan.features) for name, each in [*listed, *named.items()])
+        if not bound:
+            return self._dataset._of(Distinct((Project.keeping(plan, self._keys),), self._keys, "first"))
+        return self._dataset._of(Aggregate((plan,), self._keys, bound))
+
+
+def _common_key(ours: str, left: Feature, theirs: str, right: Feature) -> Feature:
+    try:
+        if isinstance(left, ClassLabel) and isinstance(right, ClassLabel) and left.names != right.names:
+            raise TypeError
+        return widen(left, right, use_json=False)
+    except TypeError:
+        raise SchemaError(
+            f"The key {ours!r} is {left} here, but {theirs!r} is {right} in the other dataset. "
+            "Give them one type with cast_column."
+        ) from None
+
+
+def _typed(plan: Node, keys: tuple[str, ...], types: list[Feature]) -> Node:
+    changed = Features(
+        {name: own for name, own in zip(keys, types, strict=True) if not identical(own, plan.features[name])}
+    )
+    return Cast(plan, changed) if changed else plan

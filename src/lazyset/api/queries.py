@@ -1,0 +1,45 @@
+"""SQL over datasets and streams."""
+
+import copy
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from lazyset.api.view import View
+from lazyset.engines import engine_for
+from lazyset.errors import QueryError
+from lazyset.plan.nodes import Project, Sql
+
+if TYPE_CHECKING:
+    from lazyset.api.dataset import Dataset
+
+
+def sql(query: str, params: Any = None, /, **tables: Any) -> "Dataset":
+    """The result of a DuckDB `SELECT` over datasets and streams, which it knows by their keywords.
+
+    The query is checked now, and runs once, when rows are read. Row order is what the query defines.
+
+    >>> lazyset.sql("select * from train anti join test using (text)", train=train, test=test)
+    """
+    if params is None and not isinstance(tables.get("params"), View):
+        params = tables.pop("params", None)
+    return run_sql(query, params, tables)
+
+
+def run_sql(query: str, params: Any, tables: Mapping[str, Any]) -> "Dataset":
+    if not isinstance(query, str):
+        raise TypeError(f"A query is SQL text, not a {type(query).__name__}.")
+    for name, table in tables.items():
+        if not isinstance(table, View):
+            hint = (
+                "Choose one of its splits." if isinstance(table, dict) else "Make it one with from_polars or the like."
+            )
+            raise TypeError(f"The table {name!r} is a {type(table).__name__}, not a dataset or a stream. {hint}")
+    engine, params = engine_for("DuckDB"), copy.deepcopy(params)
+    mentioned = engine.tables_in(query)
+    used = [str(name) for name in tables if mentioned is None or str(name).lower() in mentioned]
+    if alike := [name for name in used if sum(name.lower() == other.lower() for other in used) > 1]:
+        raise QueryError(f"SQL ignores case, so it cannot tell the tables {alike} apart. Rename one.")
+    plans = {name: tables[name]._as_query_input() for name in used}
+    bound = engine.bind_query(query, params, {name: plan.features for name, plan in plans.items()}, list(tables))
+    parts = tuple(Project.keeping(plan, bound.reads[name]) for name, plan in plans.items())
+    return View._dataset_class._of(Sql(parts, tuple(plans), query, params, bound.outputs, bound.needs_order))

@@ -1,0 +1,156 @@
+"""The analytics in the `sql` folder, and the tables that each expects. No name of the user's is written into SQL."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from lazyset.api.in_memory import columns_plan
+from lazyset.api.queries import run_sql
+from lazyset.api.view import View
+from lazyset.errors import SchemaError
+from lazyset.features import ClassLabel, Feature, Features, Json, List, Map, Value
+from lazyset.features.dtypes import is_bytes, is_number, is_text
+from lazyset.features.media.base import Media
+from lazyset.features.types import storage_type
+from lazyset.features.widen import aligned
+
+if TYPE_CHECKING:
+    from lazyset.api.dataset import Dataset
+
+HISTOGRAM = List(Value("int64"), id="histogram")
+"""A notebook draws such a column as bars."""
+
+_BARS = 12
+_MOST_SHOWN = 80
+_WORDS = r"len(regexp_extract_all(value, '[^\s\pZ]+'))"
+_DESCRIPTION = Features(
+    {
+        **dict.fromkeys(["column", "type"], Value("string")),
+        **dict.fromkeys(["nulls", "distinct"], Value("int64")),
+        **dict.fromkeys(["min", "max", "measure"], Value("string")),
+        **dict.fromkeys(["mean", "p5", "p50", "p95"], Value("float64")),
+        "histogram": HISTOGRAM,
+    }
+)
+
+
+@cache
+def recipe(name: str) -> str:
+    package = Path(__file__).parents[1]
+    folder = package / "recipes" if (package / "recipes").is_dir() else package.parents[1] / "sql"  # In a checkout.
+    return (folder / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def describe(view: View) -> "Dataset":
+    rows = [_described(view, name, feature) for name, feature in view._final_features().items()]
+    columns = {name: [row[name] for row in rows] for name in _DESCRIPTION}
+    return View._dataset_class._of(columns_plan(columns, _DESCRIPTION, use_json=False))
+
+
+def label_balance(view: View, column: str) -> "Dataset":
+    values = _values(view, column)
+    feature = values._final_features()["value"]
+    numbers = range(feature.num_classes if isinstance(feature, ClassLabel) else 0)
+    classes = View._dataset_class.from_dict({"value": list(numbers)}, Features(value=feature))
+    return _named(run_sql(recipe("label_balance"), None, {"self": values, "classes": classes}), column)
+
+
+def length_histogram(view: View, column: str, words: bool) -> "Dataset":
+    values = _texts(view, column) if words else _values(view, column)
+    kind, measure = ("length", _WORDS) if words else _measure(values._final_features()["value"])
+    if kind != "length":
+        raise SchemaError(f"Only text, lists, bytes and media have a length, and column {column!r} holds none of them.")
+    return run_sql(
+        _over("measured", f"select {measure} as measure from self", "length_histogram"), None, {"self": values}
+    )
+
+
+def duplicates(view: View, column: str) -> "Dataset":
+    return _named(run_sql(recipe("duplicates"), None, {"self": _values(view, column)}), column)
+
+
+def leakage(splits: Mapping[str, View], column: str) -> "Dataset":
+    if not splits:
+        raise ValueError("There are no splits to compare.")
+    tables = {f"split_{place}": _values(view, column) for place, view in enumerate(splits.values())}
+    feature = aligned(Features({column: view._final_features()["value"]}) for view in tables.values())[column]
+    tables = {name: view._derive(view._cast_node({"value": feature})) for name, view in tables.items()}
+    tagged = " union all ".join(
+        f"select value, {place} as split, row_number() over () as row from {name}" for place, name in enumerate(tables)
+    )
+    return _named(run_sql(_over("tagged", tagged, "leakage"), {"splits": list(map(str, splits))}, tables), column)
+
+
+def contamination(view: View, column: str, benchmark: View, benchmark_column: str, n: int) -> "Dataset":
+    tables = {"self": _texts(view, column), "benchmark": _texts(benchmark, benchmark_column)}
+    return run_sql(recipe("contamination"), {"n": n}, tables)
+
+
+def _values(view: View, column: str) -> View:
+    return view.select_columns([column]).rename_columns({column: "value"})
+
+
+def _texts(view: View, column: str) -> View:
+    values = _values(view, column)
+    if not isinstance(feature := values._final_features()["value"], Value) or not is_text(feature.pa_type):
+        raise SchemaError(f"This needs a column of text, and {column!r} holds {feature}.")
+    return values
+
+
+def _named(result: "Dataset", column: str) -> "Dataset":
+    """With `value` under the column's own name, unless the result has that name already."""
+    return result if not column or column in result.column_names else result.rename_column("value", column)
+
+
+def _over(name: str, definition: str, recipe_name: str) -> str:
+    return f"with {name} as not materialized ({definition}) from (\n{recipe(recipe_name)})"
+
+
+def _measure(feature: Feature) -> tuple[str | None, str]:
+    """What number stands for a value, and the SQL for it."""
+    own = storage_type(feature)
+    if isinstance(feature, Media):
+        return "length", "octet_length(value.bytes)"
+    if isinstance(feature, Map):
+        return "length", "cardinality(value)"
+    if isinstance(feature, List | Json) or is_text(own):
+        return "length", "length(value)"
+    if is_bytes(own):
+        return "length", "octet_length(value)"
+    if is_number(own) or pa.types.is_boolean(own) or pa.types.is_decimal(own):
+        return "value", "value"
+    return ("seconds", "epoch(value)") if pa.types.is_temporal(own) else (None, "null")
+
+
+def _described(view: View, name: str, feature: Feature) -> dict[str, Any]:
+    values, own = _values(view, name), storage_type(feature)
+    kind, measure = _measure(feature)
+    if pa.types.is_duration(own):  # DuckDB has no nanoseconds.
+        values, (kind, measure) = values._derive(values._cast_node({"value": Value("int64")})), ("value", "value")
+    shown = "value" if kind in ("value", "seconds") else "null"
+    if isinstance(feature, Value) and is_text(own):
+        shown = f"left(value, {_MOST_SHOWN})"
+    if pa.types.is_floating(own):
+        shown = "if(isnan(value), null, value)"
+    measured = f"select value, {shown} as shown, ({measure})::double as measure from self"
+    row = run_sql(_over("measured", measured, "describe"), {"bars": _BARS}, {"self": values})[0]
+    if isinstance(feature, ClassLabel):
+        row |= {end: feature.names[int(row[end])] for end in ("min", "max") if int(row[end] or -1) >= 0}
+    return row | {"column": name, "type": type_name(feature), "measure": kind}
+
+
+def type_name(feature: Feature) -> str:
+    """Short, for a table."""
+    match feature:
+        case Value():
+            return feature.dtype
+        case ClassLabel():
+            return f"ClassLabel({feature.num_classes})"
+        case List():
+            return f"list<{type_name(feature.feature)}>"
+        case dict():
+            return "{" + ", ".join(f"{name}: {type_name(member)}" for name, member in feature.items()) + "}"
+    return type(feature).__name__

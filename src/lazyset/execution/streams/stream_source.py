@@ -1,0 +1,60 @@
+"""A stream as the input of a query."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from lazyset.errors import CastError
+from lazyset.execution.streams.chunk import ArrowRows, Chunk, infer_table
+from lazyset.execution.streams.groups import coalesced
+from lazyset.execution.streams.passes import Passes
+from lazyset.features import Features
+from lazyset.features.cast import conform
+from lazyset.features.schema import pick
+from lazyset.plan.nodes import Node, Project, Scan
+from lazyset.plan.optimize import optimize_stream
+from lazyset.plan.source import START, Cursor, Piece, Source
+
+
+class StreamSource(Source):
+    """Each scan is a pass of its own over the stream. Its length is never known."""
+
+    num_shards = 1
+
+    def __init__(self, plan: Node, features: Features, epoch: int) -> None:
+        self._plan, self.features, self._epoch, self._identity = plan, features, epoch, uuid.uuid4().hex
+
+    def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
+        passes = Passes(self._plan if self._plan.provisional else Project.keeping(self._plan, columns))
+        passes.set_epoch(self._epoch)
+        features, row = pick(self.features, columns), 0
+        for chunk in coalesced(passes.begin()[1]):
+            try:
+                table = conform(_as_table(chunk, features), features, row)
+            except CastError as error:
+                error.add_note("A query takes a stream's types from its first rows. Pass features= to the map.")
+                raise
+            yield Piece(table, features, Cursor(row))
+            row += chunk.length
+
+    def describe(self) -> str:
+        return "a stream"
+
+    @property
+    def fingerprint(self) -> str:
+        return self._identity
+
+
+def as_query_input(plan: Node, features: Features, epoch: int) -> Node:
+    """Local Parquet that nothing is done to goes to the engine as files, so that predicates reach them."""
+    if isinstance(scan := optimize_stream(plan), Scan) and scan.source.parquet_files(list(scan.names.values())):
+        return scan
+    return Scan.of(StreamSource(plan, features, epoch))
+
+
+def _as_table(chunk: Chunk, features: Features) -> pa.Table:
+    if isinstance(chunk.data, ArrowRows):
+        return chunk.table()[0]
+    values = chunk.stored_columns(features)
+    return infer_table({name: values[name] for name in features}, chunk.length, features)[0]
