@@ -95,7 +95,6 @@ def test_an_empty_or_never_drawn_source_cannot_hang_an_interleaving(stopping, ro
 @pytest.mark.parametrize(
     ("error", "message", "program"),
     [
-        (SchemaError, "stream 1 ended first", lambda ds: concatenate_datasets([ds, counting(2, name="b")], axis=1)),
         (ColumnError, "Two columns", lambda ds: concatenate_datasets([ds, ds], axis=1)),
         (SchemaError, "cast_column", lambda ds: concatenate_datasets([ds, ds.cast_column("id", Value("string"))])),
         (ValueError, "to_iterable_dataset", lambda ds: concatenate_datasets([ds, Dataset.from_dict({"id": [1]})])),
@@ -271,3 +270,38 @@ def test_files_are_read_ahead_unless_that_is_turned_off(parquet, setting, budget
     assert (len(list(islice(rows, 2000))), len(prefetching()) - others) == (2000, threads)
     del rows
     assert len(prefetching()) == others
+
+
+def test_the_shorter_of_two_streams_side_by_side_is_padded():
+    rows = read_in_legs(lambda: concatenate_datasets([counting(1), counting(3, name="b")], axis=1), 1)
+    assert rows == [{"id": 0, "b": 0}, {"id": None, "b": 1}, {"id": None, "b": 2}]
+
+
+def test_a_function_may_edit_its_row_in_place():
+    assert list(counting(1).map(lambda row: row.update(z=1))) == [{"id": 0, "z": 1}]
+
+
+def test_a_loaded_state_is_not_dropped_unnoticed():
+    stream = counting(5)
+    assert len(list(islice(stream, 3))) == 3
+    stream.load_state_dict(stream.state_dict())
+    with pytest.warns(UserWarning, match="after the last step"):
+        stream.take(9)
+    assert column(stream.with_format("numpy")) == list(stream["id"]) == [3, 4]
+
+
+def test_changed_arguments_are_refused_unless_the_user_knows_better():
+    def keeping(ids):
+        return counting(9).filter(lambda row, keep: row["id"] in keep, fn_kwargs={"keep": ids})
+
+    with pytest.raises(StateError, match="strict=False"):
+        keeping([1, 2]).load_state_dict(keeping([1]).state_dict())
+    keeping([1, 2]).load_state_dict(keeping([1]).state_dict(), strict=False)
+
+
+def test_a_file_whose_middle_changed_is_refused(write):
+    lines = [f"{n:06}\n" for n in range(100_000)]
+    state = load("text", write("a.txt", "".join(lines)), True).state_dict()
+    lines[45_000:55_000] = reversed(lines[45_000:55_000])
+    with pytest.raises(StateError, match="its data changed"):
+        load("text", write("a.txt", "".join(lines)), True).load_state_dict(state)

@@ -11,7 +11,7 @@ import torch
 from helpers import call_log, column, load, png_bytes, run_script
 from torchdata.stateful_dataloader import StatefulDataLoader
 
-from lazyset import Dataset, IterableDataset
+from lazyset import Dataset, IterableDataset, interleave_datasets
 from lazyset.distributed import split_dataset_by_node
 from lazyset.errors import StateError
 from lazyset.loader import DataLoader
@@ -181,3 +181,46 @@ def test_a_loader_state_of_version_1_still_resumes():
 def test_even_ranks_have_as_many_batches(build):
     loaders = [loader_of(split_dataset_by_node(build(), rank, 3, even="drop")) for rank in range(3)]
     assert len({tuple(len(batch["id"]) for batch in loader) for loader in loaders}) == 1
+
+
+@pytest.mark.parametrize(
+    "ones",
+    [lambda: IterableDataset.from_generator(lambda: ({"id": 1} for _ in range(50))), lambda: counting(2).skip(1)],
+    ids=["generator", "one row"],
+)
+def test_workers_keep_the_probabilities_of_an_interleaving(ones):
+    zeros = IterableDataset.from_dict({"id": [0] * 400}, num_shards=4)
+    mixed = interleave_datasets([zeros.repeat(None), ones().repeat(None)], [0.5, 0.5], seed=0)
+    assert np.mean(ids_in(islice(loader_of(mixed, 3), 300))) == pytest.approx(0.5, abs=0.05)
+
+
+def test_workers_do_not_favour_the_small_shard_of_an_endless_stream(parquet):
+    files = [parquet({"id": ids}, f"{n}.parquet") for n, ids in enumerate([range(39), [39]])]
+    assert sorted(ids_in(islice(loader_of(load("parquet", files, True).repeat(None)), 10))) == list(range(40))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_epoch_after_a_finished_one_is_the_one_that_was_set(workers):
+    first, second, fresh = (
+        loader_of(pipeline(), workers, StatefulDataLoader, persistent_workers=workers > 0) for _ in range(3)
+    )
+    assert len(ids_in(first)) == 80
+    second.load_state_dict(first.state_dict())
+    second.dataset.set_epoch(1)
+    fresh.dataset.set_epoch(1)
+    assert ids_in(second) == ids_in(fresh)
+
+
+def test_the_loader_outlasts_a_failed_batch_and_another_reader():
+    loader = loader_of(counting(20), 0, DataLoader, collate_fn=lambda rows: 1 / rows[0]["id"])
+    batches = iter(loader)
+    with pytest.raises(ZeroDivisionError):
+        next(batches)
+    assert (next(iter(loader.dataset)), next(batches)) == ({"id": 0}, 1 / 4)
+    loader.load_state_dict(loader.state_dict())
+    assert list(loader) == [1 / 8, 1 / 12, 1 / 16]
+
+
+def test_a_functions_tensors_keep_their_types():
+    stream = counting(2).map(lambda row: {"px": torch.zeros(2, dtype=torch.uint8)}).with_format("torch")
+    assert next(iter(stream))["px"].dtype == next(stream.iter(2))["px"].dtype == torch.uint8

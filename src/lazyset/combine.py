@@ -102,7 +102,7 @@ def _alike(parts: list[IterableDataset]) -> tuple[Node, ...]:
 
 def _side_by_side(parts: list[IterableDataset]) -> Node:
     require_distinct([name for part in parts for name in part.column_names or ()])
-    return Beside(tuple(part._plan for part in parts))
+    return Beside(tuple(part._plan for part in parts), tuple(tuple(part.column_names or ()) for part in parts))
 
 
 def _stacked(parts: list[Dataset]) -> Node:

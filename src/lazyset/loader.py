@@ -9,6 +9,7 @@ from lazyset.api.stream import IterableDataset
 from lazyset.errors import StateError
 from lazyset.execution.streams.chunk import State
 from lazyset.execution.streams.course import Course
+from lazyset.execution.streams.delivery import Delivery
 from lazyset.extras import require
 from lazyset.plan.lanes import Seat
 
@@ -32,11 +33,14 @@ class DataLoader(data.DataLoader[Any]):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         progress = self._progress = self._upcoming()
-        collate, self.collate_fn = self.collate_fn, _Reporting(self.collate_fn, self.dataset)
+        reporting = self.collate_fn = _Reporting(self.collate_fn, self.dataset)
         try:
-            return progress.follow(super().__iter__())
+            reports = super().__iter__()
         finally:
-            self.collate_fn = collate
+            self.collate_fn = reporting.collate
+        if not self.num_workers:  # Someone else may begin a pass over the stream while this one lasts.
+            reporting.delivery = self._passes.delivery
+        return _Batches(reports, progress)
 
     def state_dict(self) -> State:
         """JSON, with a state for each worker. The one whose turn is next comes first."""
@@ -47,12 +51,12 @@ class DataLoader(data.DataLoader[Any]):
         states = [self._passes.saved(own, Seat(n, len(courses)), progress.epoch) for n, own in enumerate(courses)]
         return {"version": VERSION, "workers": states}
 
-    def load_state_dict(self, state_dict: State | list[State]) -> None:
+    def load_state_dict(self, state_dict: State | list[State], *, strict: bool = True) -> None:
         """This rank's own state, or a list with that of every old rank. The next pass begins there."""
         if isinstance(state_dict, list | tuple):
-            self._passes.load([worker for state in state_dict for worker in _workers_in(state)])
+            self._passes.load([worker for state in state_dict for worker in _workers_in(state)], strict)
         else:
-            self._passes.load_workers(_workers_in(state_dict))
+            self._passes.load_workers(_workers_in(state_dict), strict)
         # Persistent workers hold copies from before, and end when their iterator goes.
         self._progress = self._iterator = None
 
@@ -78,10 +82,15 @@ class _Report:
 class _Reporting:
     collate: Callable[[Any], Any]
     stream: Any
+    delivery: Delivery | None = None
 
     def __call__(self, rows: Any) -> _Report:
         info = data.get_worker_info()
-        return _Report(self.collate(rows), info.id if info else 0, json.dumps(self.stream._passes.position))
+        return _Report(
+            self.collate(rows),
+            info.id if info else 0,
+            json.dumps((self.delivery or self.stream._passes.delivery).state),
+        )
 
 
 @dataclass
@@ -91,17 +100,25 @@ class _Progress:
     positions: list[str | None]
     turn: int = 0
 
-    def follow(self, reports: Iterator[_Report]) -> Iterator[Any]:
-        for report in reports:
-            self.positions[report.worker], self.turn = report.position, report.worker + 1
-            yield report.batch
-
     def in_turn(self) -> list[Course]:
         courses = [
             course if position is None else replace(course, position=json.loads(position))
             for course, position in zip(self.courses, self.positions, strict=True)
         ]
         return courses[self.turn :] + courses[: self.turn]
+
+
+@dataclass
+class _Batches(Iterator[Any]):
+    """Not a generator, which one failed batch would end."""
+
+    reports: Iterator[_Report]
+    progress: _Progress
+
+    def __next__(self) -> Any:
+        report = next(self.reports)
+        self.progress.positions[report.worker], self.progress.turn = report.position, report.worker + 1
+        return report.batch
 
 
 def _workers_in(state: object) -> list[Any]:

@@ -27,6 +27,11 @@ class TorchPresenter(ArrayPresenter):
         """Channels first."""
         return self.tensor(pixels[np.newaxis] if pixels.ndim == 2 else pixels.transpose(2, 0, 1))
 
+    def loose_value(self, value: Any) -> Any:
+        if isinstance(value, self._torch.Tensor):
+            return self._torch.as_tensor(value, **self.options) if self.options else value
+        return super().loose_value(value)
+
     def stack(self, tensors: list[Any]) -> Any:
         return self._torch.stack(tensors) if isinstance(tensors[0], self._torch.Tensor) else tensors
 

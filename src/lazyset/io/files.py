@@ -22,7 +22,7 @@ from lazyset.io.remote.retry import retried
 from lazyset.io.remote.streams import RangeStream, SequentialStream
 from lazyset.plan.fingerprint import digest
 
-_PROBE_BYTES = 64 << 10
+_PROBES, _PROBE_BYTES = 16, 4096
 _VERSION_KEYS = (
     "ETag",
     "etag",
@@ -86,13 +86,15 @@ class DataFile:
 
     @cached_property
     def signature(self) -> str:
-        """A digest that a copy of the file shares: of its size, start and end, or from a remote one's version."""
+        """A digest that a copy of the file shares: of its size and samples of it, or from a remote one's version."""
         if self.fs:
             return digest(self.stamp)
         with self.open() as stream:
-            head = stream.read(_PROBE_BYTES)
-            stream.seek(max(0, (self.stamp[0] or 0) - _PROBE_BYTES))
-            return digest(self.stamp[0], head, stream.read(_PROBE_BYTES))
+            size, probes = self.stamp[0] or 0, []
+            for place in range(_PROBES + 1 if size > _PROBE_BYTES else 1):
+                stream.seek(max(0, size - _PROBE_BYTES) * place // _PROBES)
+                probes.append(stream.read(_PROBE_BYTES))
+            return digest(size, *probes)
 
     def open(self) -> AbstractContextManager[Any]:
         """The stored bytes, in a stream of their own, so that threads and forked processes share no position."""

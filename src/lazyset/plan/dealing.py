@@ -11,10 +11,11 @@ from lazyset.plan import nodes
 from lazyset.plan import stream_nodes as streams
 from lazyset.plan.nodes import Node, Scan, Slice
 from lazyset.plan.parts import Part, Parts
-from lazyset.plan.positions import shard_range
+from lazyset.plan.positions import ENDLESS, shard_range
 from lazyset.plan.stream_nodes import Even, Generate, Interleave, Mix, NodeSplit, Rotate, Seeded, Stride
 
 _SHARD_BYTES = 64 << 20
+_SHARDS_THAT_EVEN_OUT = 8
 
 
 def is_one_to_one(node: Node) -> bool:
@@ -62,7 +63,7 @@ def divides(node: Node) -> bool:
 def count_shards(node: Node) -> int:
     if isinstance(node, Scan | Generate):
         return node.source.num_shards if isinstance(node, Scan) else len(node.shards)
-    if isinstance(node, streams.Beside) and node.spare_rows:
+    if isinstance(node, streams.Beside) and not node.names:
         return count_shards(node.parts[0])
     return (sum if isinstance(node, Rotate) else min)(map(count_shards, node.children))
 
@@ -101,21 +102,42 @@ def resharded(node: Node) -> Node:
     return with_parts(node, [piece for part in source.parts for piece in source.cut_naturally(part, _SHARD_BYTES)])
 
 
-def share(node: Node, index: int, count: int, *, contiguous: bool = False) -> Node:
-    """One of `count` shares, with as little work in common as the steps and the files allow."""
+def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal: bool = False) -> Node:
+    """One of `count` shares, with as little work in common as the steps and the files allow.
+
+    With `equal`, the shares have equal numbers of rows if footers tell.
+    """
     if count == 1:
         return node
-    if not _is_even(node) and deals_shards(node) and (shards := count_shards(node)) >= count:
-        return with_shards(node, shard_range(shards, count, index) if contiguous else range(index, shards, count))
+    by_rows = isinstance(node, Scan) and (
+        _is_even(node) or (equal and count_shards(node) < count * _SHARDS_THAT_EVEN_OUT)
+    )
+    if isinstance(node, Scan) and by_rows and (total := node.num_rows) is not None:
+        rows = shard_range(total, count, index)
+        return with_parts(node, Parts.of(node.source).sliced(rows.start, rows.stop) or [])
+    shards = count_shards(node) if deals_shards(node) and not _is_even(node) else 0
+    # In an endless stream, the rows of a small share would come round more often than the others.
+    if shards >= count * (_SHARDS_THAT_EVEN_OUT if equal or is_endless(node) else 1):
+        return _dealt(node, index, count, contiguous)
     if isinstance(node, Generate):
         # Two runs of a generator may differ, so one shard is never read twice.
-        return replace(node, shards=node.shards[index::count])
+        return _dealt(node, index, count, contiguous) if index < len(node.shards) else replace(node, shards=())
     if isinstance(node, Scan):
-        return _share_of_scan(node, index, count, contiguous)
+        return (
+            _dealt(node, index, count, contiguous)
+            if shards >= count
+            else _share_of_scan(node, index, count, contiguous)
+        )
+    if isinstance(node, Interleave) and divides(node) and (most := _most_readers(node)) < count:
+        # A reader that lacked one of the inputs would skew the mixture.
+        return share(node, index, most, contiguous=contiguous) if index < most else Slice(node, 0, 0)
     if divides(node):
-        return _over(node, [share(child, index, count, contiguous=contiguous) for child in node.children], index)
+        equal = equal or (isinstance(node, streams.Repeat) and node.times is None)
+        return _over(
+            node, [share(own, index, count, contiguous=contiguous, equal=equal) for own in node.children], index
+        )
     if (narrow := narrowed(node)) is not None:
-        return share(narrow, index, count, contiguous=contiguous)
+        return share(narrow, index, count, contiguous=contiguous, equal=equal)
     return strided(node, index, count)
 
 
@@ -161,6 +183,21 @@ def _over(node: Node, children: Sequence[Node], salt: int) -> Node:
     return replace(node, salt=(*node.salt, salt)) if isinstance(node, Seeded) else node
 
 
+def _dealt(node: Node, index: int, count: int, contiguous: bool) -> Node:
+    shards = count_shards(node)
+    return with_shards(node, shard_range(shards, count, index) if contiguous else range(index, shards, count))
+
+
+def _most_readers(node: Node) -> int:
+    """How many can each be given some of every input."""
+    node = narrowed(node) or node
+    if isinstance(node, Generate):
+        return max(1, len(node.shards))
+    if isinstance(node, Scan):
+        return (node.num_rows if node.source.num_shards < _SHARDS_THAT_EVEN_OUT else None) or ENDLESS
+    return min(map(_most_readers, node.children)) if divides(node) else ENDLESS
+
+
 def _is_even(node: Node) -> bool:
     return any(isinstance(source, Parts) and source.even for source in nodes.sources(node))
 
@@ -168,9 +205,6 @@ def _is_even(node: Node) -> bool:
 def _share_of_scan(node: Scan, index: int, count: int, contiguous: bool) -> Node:
     """There are too few shards, so several readers share each."""
     parts = Parts.of(node.source)
-    if parts.even:
-        rows = shard_range(parts.num_rows or 0, count, index)
-        return with_parts(node, parts.sliced(rows.start, rows.stop) or [])
     if not (shards := parts.num_shards):
         return node
     crews = [shard_range(count, shards, n) if contiguous else range(n, count, shards) for n in range(shards)]

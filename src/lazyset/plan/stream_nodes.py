@@ -172,8 +172,8 @@ class Interleave(Combination, Seeded):
 class Beside(Combination):
     """The columns of each part, side by side."""
 
-    spare_rows: bool = False
-    """Whether the later parts may be longer than the first."""
+    names: tuple[tuple[str, ...], ...] = ()
+    """Each part's columns, which are None once it has ended. Without them, the first part sets the length."""
 
     def _features(self) -> Features:
         return Features(item for part in self.parts for item in part.features.items())

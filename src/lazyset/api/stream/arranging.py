@@ -30,7 +30,7 @@ class Arranging(Streamed):
             if seed is not None or not isinstance(generator, np.random.Generator):
                 raise ValueError("Give either a seed or a numpy Generator, not both or anything else.")
             seed = int(copy.deepcopy(generator).integers(2**53))
-        size = at_least(1, "buffer_size", buffer_size)
+        size = at_least(1, "buffer_size", int(buffer_size) if isinstance(buffer_size, float) else buffer_size)
         shards = at_least(1, "max_buffer_input_shards", max_buffer_input_shards)
         return self._derive(Mix(self._plan, size, shards, seed=seed_or_chance(seed), drawn=seed is None))
 

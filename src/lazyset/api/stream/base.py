@@ -1,7 +1,8 @@
 """What a stream is, reading it, and saving the place."""
 
 import copy
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -89,7 +90,8 @@ class Streamed(View):
     def __getitem__(self, column_name: str) -> "IterableColumn":
         if not isinstance(column_name, str):
             raise TypeError(f"A stream is indexed by column name, not by {column_name!r}. For rows, use skip and take.")
-        return IterableColumn(self.select_columns([column_name]), column_name)
+        self._require([column_name])
+        return IterableColumn(self, column_name)
 
     def set_epoch(self, epoch: int) -> None:
         """Shuffles draw another order, in persistent workers too. A loaded state lasts only if it is of this epoch."""
@@ -99,15 +101,25 @@ class Streamed(View):
         """Where the latest pass is: just after the last row that it delivered. It is JSON, and holds no rows."""
         return self._passes.save()
 
-    def load_state_dict(self, state_dict: State | list[State]) -> None:
+    def load_state_dict(self, state_dict: State | list[State], *, strict: bool = True) -> None:
         """Make the next pass, and only that one, begin where the state was taken.
 
         Given a list with the state of every old rank, this rank takes its share of the rows that they had left.
+        Without `strict`, the code of its functions and the values that they capture may have changed.
         """
-        self._passes.load(state_dict)
+        self._passes.load(state_dict, strict)
 
     def with_format(self, type: str | None = None) -> Self:
-        return self._formatted(Format.named(type, {}, None, False))
+        formatted = self._formatted(Format.named(type, {}, None, False))
+        if self._passes.is_resuming:
+            formatted._passes = copy.copy(self._passes)
+        return formatted
+
+    def _derive(self, plan: Node, fingerprint: str | None = None, renamed: Mapping[str, str] | None = None) -> Self:
+        if self._passes.is_resuming:
+            message = "A loaded state does not pass to a stream derived from this one. Load it after the last step."
+            warnings.warn(message, stacklevel=3)
+        return super()._derive(plan, fingerprint, renamed)
 
     def _formatted(self, format: Format) -> Self:
         return self._of(self._plan, self._info, self._split, format)
@@ -121,7 +133,10 @@ class Streamed(View):
 
     def _final_features(self) -> Features:
         if self._peeked.features is None:
-            raise SchemaError("This needs the stream's types, which its map does not tell. Pass features= to the map.")
+            raise SchemaError(
+                "This needs the stream's types, which its first rows do not tell. "
+                "Pass features= to its last map, or to from_generator."
+            )
         return self._peeked.features
 
 
@@ -132,7 +147,11 @@ class IterableColumn:
         self.source, self.column_name = source, column_name
 
     def __iter__(self) -> Iterator[Any]:
-        return (row if row is None else row[self.column_name] for row in self.source)
+        rows = self.source
+        if isinstance(rows, Streamed) and not rows._passes.is_resuming:
+            epoch, rows = rows.epoch, rows.select_columns([self.column_name])
+            rows.set_epoch(epoch)
+        return (row if row is None else row[self.column_name] for row in rows)
 
     def __getitem__(self, column_name: str) -> "IterableColumn":
         if not isinstance(column_name, str):

@@ -73,7 +73,7 @@ class Transforming(Streamed):
         if name in self._plan.columns:
             raise ColumnError(f"There is a column named {name!r} already. Remove it first, or choose another name.")
         values = Scan.of(PlanSource(columns_plan({name: column}, None, use_json=True), 1))
-        return self._derive(Beside((self._plan, values), spare_rows=True))
+        return self._derive(Beside((self._plan, values)))
 
     def decode(self, enable: bool = True, num_threads: int | None = None) -> Self:
         """Give media decoded, or as they are stored. With threads, rows are decoded ahead, several at once."""

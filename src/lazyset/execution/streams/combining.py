@@ -11,6 +11,8 @@ from lazyset.execution.streams.groups import coalesced, joined
 from lazyset.execution.streams.positions import initial_state
 from lazyset.features import Features
 from lazyset.features.arrays import Integers, columns_of, make_table
+from lazyset.features.cast import conform
+from lazyset.features.types import NULL
 from lazyset.plan.nodes import require_distinct
 from lazyset.plan.stream_nodes import Beside, Interleave, Rotate
 
@@ -131,14 +133,19 @@ def _interleaving_marks(
 
 def beside(node: Beside, state: State, runner: Runner) -> Iterator[Chunk]:
     feeds = [Feed(runner.chunks(part, own), own) for part, own in zip(node.parts, state["inputs"], strict=True)]
-    while count := min(counts := [feed.available() for feed in feeds]):
-        yield _side_by_side([feed.take(count) for feed in feeds])
-    if node.spare_rows and counts[0]:
-        raise SchemaError(
-            f"The column {node.parts[1].columns[0]!r} ended before the stream. Give a value for each row."
+    while any(counts := [feed.available() for feed in feeds]) and (node.names or counts[0]):
+        if not node.names and not all(counts):
+            name = node.parts[1].columns[0]
+            raise SchemaError(f"The column {name!r} ended before the stream. Give a value for each row.")
+        count = min(filter(None, counts))
+        yield _side_by_side(
+            [feed.take(count) if counts[n] else _padding(node, n, count, feed.place) for n, feed in enumerate(feeds)]
         )
-    if any(counts) and not node.spare_rows:
-        raise SchemaError(f"Streams put side by side must have one length, but stream {counts.index(0)} ended first.")
+
+
+def _padding(node: Beside, number: int, count: int, place: Place) -> Chunk:
+    features = Features({name: node.parts[number].features.get(name, NULL) for name in node.names[number]})
+    return Chunk.of_table(conform(make_table({}, count), features), features, lambda _: place[0](place[1]))
 
 
 def _side_by_side(chunks: list[Chunk]) -> Chunk:

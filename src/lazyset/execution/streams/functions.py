@@ -112,7 +112,7 @@ def _map_each(node: PythonMap, windows: Iterable[tuple[Chunk, int]]) -> Iterator
         given = [record.copy() for record in records] if plain else _given_rows(call, window)
         for place, result in enumerate(_results(call, _arguments(call, given), rows)):
             if result is None:
-                row = _without(records[place], remove)
+                row = _without((given if plain else records)[place], remove)
             elif result is given[place] and isinstance(result, dict):
                 row = _without(result, remove)
             elif type(result) is not dict and (columns := table_columns(result)) is not None:

@@ -32,6 +32,8 @@ class Passes:
         self._loaded_for: Seat | None = None
         """The worker that loaded a state of its own."""
         self._latest: tuple[Course, Delivery, Seat] | None = None
+        self._later_epoch: int | None = None
+        """One that was set before an earlier epoch's state was loaded, as torchdata's loader does it."""
         self._board: Board | None = None
         self._epoch_serial = self._load_serial = 0
         self._owner = os.getpid()
@@ -57,10 +59,17 @@ class Passes:
         self._catch_up()
         if epoch != self._epoch:
             self._set_loaded(None)
+        self._later_epoch = None
         self._announce_epoch(epoch)
+
+    @property
+    def is_resuming(self) -> bool:
+        return self._loaded is not None and not (self._is_owner and self._board and self._board.claimed_among)
 
     def begin(self) -> tuple[Delivery, Iterator[Chunk]]:
         self._catch_up()
+        if self._later_epoch is not None and self._loaded is None:
+            self.set_epoch(self._later_epoch)
         worker = current_worker()
         board = self._board if worker and not self._is_owner else None
         missed = bool(board and worker and not self._take_part(board, worker))
@@ -72,17 +81,17 @@ class Passes:
 
     def next_course(self, worker: Seat) -> Course:
         """Where a worker's next pass would begin."""
-        if self._loaded is None or (self._is_owner and self._board and self._board.claimed_among):
+        if self._loaded is None or not self.is_resuming:
             return Course.fresh(self._plan, self._epoch, Lane.of(self._plan, worker))
         return (
             self._loaded[0] if self._loaded_for == worker else course_for(worker, self._loaded, self._plan, self._epoch)
         )
 
     @property
-    def position(self) -> State:
+    def delivery(self) -> Delivery:
         """Of the latest pass."""
         assert self._latest is not None
-        return self._latest[1].state
+        return self._latest[1]
 
     def save(self) -> State:
         self._catch_up()
@@ -93,19 +102,19 @@ class Passes:
                 stacklevel=3,
             )
         if self._latest:
-            return self.saved(replace(self._latest[0], position=self.position), self._latest[2], self._epoch)
+            return self.saved(replace(self._latest[0], position=self.delivery.state), self._latest[2], self._epoch)
         worker = current_worker() or Seat()
         return self.saved(self.next_course(worker), worker, self._epoch)
 
     def saved(self, course: Course, worker: Seat, epoch: int) -> State:
         return saved_state.save(self._description, epoch, worker, course)
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: Any, strict: bool) -> None:
         """One reader's own state, or a list of the states of all the old readers."""
         if isinstance(saved, list | tuple):
-            self._adopt(saved_state.load_all(self._plan, self._description, saved))
+            self._adopt(saved_state.load_all(self._plan, self._description, saved, strict))
             return
-        loaded = saved_state.load_own(self._plan, self._description, [saved])
+        loaded = saved_state.load_own(self._plan, self._description, [saved], strict)
         theirs = Seat(saved["worker"], saved["num_workers"])
         if theirs.among > 1 and theirs != current_worker():
             raise StateError(
@@ -115,9 +124,9 @@ class Passes:
         self._adopt(loaded)
         self._loaded_for = theirs if theirs.among > 1 else None
 
-    def load_workers(self, saved: Sequence[Any]) -> None:
+    def load_workers(self, saved: Sequence[Any], strict: bool) -> None:
         """The states of this rank's workers."""
-        loaded = saved_state.load_own(self._plan, self._description, saved)
+        loaded = saved_state.load_own(self._plan, self._description, saved, strict)
         saved_state.require_all_workers(saved)
         self._adopt(loaded)
 
@@ -132,6 +141,7 @@ class Passes:
     def _adopt(self, loaded: saved_state.Loaded) -> None:
         self._catch_up()
         self._set_loaded(loaded.courses)
+        self._later_epoch = self._epoch if self._epoch > loaded.epoch else self._later_epoch
         self._announce_epoch(loaded.epoch)
 
     def _set_loaded(self, courses: list[Course] | None) -> None:
@@ -156,7 +166,7 @@ class Passes:
         if board and not self._is_owner and current_worker() and board.epoch_serial != self._epoch_serial:
             if board.epoch != self._epoch:
                 self._set_loaded(None)
-            self._epoch, self._epoch_serial = board.epoch, board.epoch_serial
+            self._epoch, self._epoch_serial, self._later_epoch = board.epoch, board.epoch_serial, None
 
     def _take_part(self, board: "Board", worker: Seat) -> bool:
         """False if the parent has a state that this worker never got."""

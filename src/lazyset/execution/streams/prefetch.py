@@ -16,7 +16,8 @@ from lazyset.execution.streams.chunk import ArrowRows, Chunk, Record
 from lazyset.execution.streams.groups import coalesced
 from lazyset.features.lazy_row import stored_items
 
-_MOST_SECONDS_WAITED = 10
+# A thread that is blocked in its input is left to end by itself. Only a fork is unsafe while one works.
+_SECONDS_WAITED, _SECONDS_WAITED_TO_FORK = 0.5, 5
 _ROWS_PER_THREAD = 4
 
 _active: set["Prefetcher"] = set()
@@ -67,13 +68,13 @@ class Prefetcher:
                 _active.discard(self)
                 self.pause()
 
-    def pause(self) -> None:
+    def pause(self, seconds: float = _SECONDS_WAITED) -> None:
         """End the thread between two chunks. The next read starts another, in a forked process too."""
         with self._changed:
             self._paused, thread = True, self._thread
             self._changed.notify_all()
         if thread is not None and thread is not threading.current_thread():
-            thread.join(_MOST_SECONDS_WAITED)
+            thread.join(seconds)
 
     def _next(self, queue: _Queue) -> Chunk | None:
         with self._changed:
@@ -140,12 +141,12 @@ def _size_of(value: Any) -> int:
     return size if isinstance(size := getattr(value, "nbytes", None), int) else sys.getsizeof(value)
 
 
-def _pause_all() -> None:
+def _pause_all(seconds: float = _SECONDS_WAITED) -> None:
     # Twice, since a thread that is finishing its chunk may wake one that it reads from.
     for prefetcher in list(_active) * 2:
-        prefetcher.pause()
+        prefetcher.pause(seconds)
 
 
 atexit.register(_pause_all)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_pause_all)
+    os.register_at_fork(before=lambda: _pause_all(_SECONDS_WAITED_TO_FORK))

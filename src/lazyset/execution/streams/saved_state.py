@@ -58,9 +58,9 @@ def save(description: State, epoch: int, worker: Seat, course: Course) -> State:
     return _plain(header | state | {"examples_iterable": course.position})
 
 
-def load_own(plan: Node, description: State, saved: Sequence[object]) -> Loaded:
+def load_own(plan: Node, description: State, saved: Sequence[object], strict: bool) -> Loaded:
     """From the states of this rank's workers, or of one of them."""
-    states = _read(description, saved)
+    states = _read(description, saved, strict)
     for state in states:
         if (state["rank"], state["world_size"]) != (description["rank"], description["world_size"]):
             raise StateError(
@@ -75,9 +75,9 @@ def load_own(plan: Node, description: State, saved: Sequence[object]) -> Loaded:
     return Loaded(epoch, [_course(state).checked(plan, epoch) for state in states])
 
 
-def load_all(plan: Node, description: State, saved: Sequence[object]) -> Loaded:
+def load_all(plan: Node, description: State, saved: Sequence[object], strict: bool) -> Loaded:
     """From the states of every worker of every rank, however many there were."""
-    states = sorted(_read(description, saved), key=lambda state: (state["rank"], state["worker"]))
+    states = sorted(_read(description, saved, strict), key=lambda state: (state["rank"], state["worker"]))
     world_size, seat = states[0]["world_size"], rank_of(plan)
     if len(sizes := {state["world_size"] for state in states}) > 1:
         raise StateError(f"The states come from runs with different numbers of ranks: {sorted(sizes)}. Use one run's.")
@@ -89,7 +89,7 @@ def load_all(plan: Node, description: State, saved: Sequence[object]) -> Loaded:
     for own in by_rank.values():
         require_all_workers(own)
     if world_size == seat.among:
-        return load_own(plan, description, by_rank[seat.place])
+        return load_own(plan, description, by_rank[seat.place], strict)
     _require_same_seeds(plan, states, by_rank_too=False)
     even = next((split.even for split in Lane.of(plan, Seat()).splits if split.even), None)
     lanes = dealt([lane for state in states for lane in _course(state).unfinished], seat, even)
@@ -105,12 +105,15 @@ def require_all_workers(states: Sequence[Any]) -> None:
         )
 
 
-def _read(description: State, saved: Sequence[object]) -> list[State]:
+def _read(description: State, saved: Sequence[object], strict: bool) -> list[State]:
     if not saved:
         raise StateError("The list of states is empty. Give the state of each old rank.")
     states = list(map(_intact, saved))
+    # Functions that differed between the old ranks capture something of their rank's.
+    strict = strict and all(state["steps"] == states[0]["steps"] for state in states)
     for state in states:
-        _require_same_steps(state["steps"], description["steps"], same_python=state["python"] == _PYTHON)
+        # Another Python compiles the same source to other code.
+        _require_same_steps(state["steps"], description["steps"], code_too=strict and state["python"] == _PYTHON)
     if len(epochs := {state["epoch"] for state in states}) > 1:
         raise StateError(f"The states are of different epochs: {sorted(epochs)}. Save all of them at the same step.")
     return states
@@ -123,6 +126,8 @@ def _intact(saved: object) -> State:
         raise StateError(
             f"The state has version {saved['version']!r}, and this lazyset reads {VERSION}. Upgrade lazyset."
         )
+    if "workers" in saved:
+        raise StateError("This is the state of a lazyset.loader.DataLoader. Load it into such a loader.")
     require_shape(saved, _SHAPE, "state")
     try:
         state = _plain(dict(saved))
@@ -170,7 +175,7 @@ def _steps(plan: Node) -> list[list[str]]:
     return steps
 
 
-def _require_same_steps(saved: list[Any], own: list[list[str]], *, same_python: bool) -> None:
+def _require_same_steps(saved: list[Any], own: list[list[str]], *, code_too: bool) -> None:
     for number, (theirs, ours) in enumerate(zip_longest(saved, own), 1):
         if theirs is None or ours is None:
             raise _another_stream(f"it has {len(saved)} steps, and this stream has {len(own)}")
@@ -179,8 +184,11 @@ def _require_same_steps(saved: list[Any], own: list[list[str]], *, same_python: 
         if theirs[1] != ours[1]:
             changed = "its data" if ours[0].startswith("Scan") else "its arguments"
             raise _another_stream(f"at step {number}, {ours[0]!r}, {changed} changed")
-        if theirs[2] != ours[2] and same_python:  # Another Python compiles the same source to other code.
-            raise _another_stream(f"at step {number}, {ours[0]!r}, the function or a value that it captures changed")
+        if theirs[2] != ours[2] and code_too:
+            raise _another_stream(
+                f"at step {number}, {ours[0]!r}, the function, its arguments or a value that it captures changed. "
+                "If it still gives the same rows, pass strict=False"
+            )
 
 
 def _require_same_seeds(plan: Node, states: Sequence[State], *, by_rank_too: bool) -> None:

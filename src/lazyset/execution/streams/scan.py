@@ -6,7 +6,7 @@ from typing import Any
 
 from lazyset.errors import StateError
 from lazyset.execution.streams.chunk import Chunk, Marks, State
-from lazyset.execution.streams.workers import undivided
+from lazyset.execution.streams.workers import current_worker, undivided
 from lazyset.features import Features
 from lazyset.features.arrays import make_table
 from lazyset.plan.nodes import Scan
@@ -38,7 +38,7 @@ def generate(node: Generate, state: State) -> Iterator[Chunk]:
                 "To resume, a generator must yield the same rows every time."
             )
         for number, row in enumerate(rows, done):
-            if not isinstance(row, Mapping):
+            if type(row) is not dict and not isinstance(row, Mapping):
                 raise TypeError(f"{call.name} yielded a {type(row).__name__} as row {number}. Yield a dict for each.")
             yield Chunk([dict(row)], 0, 1, marks, number)
         done = 0
@@ -65,6 +65,9 @@ def renamed_chunk(node: Scan, piece: Piece, marks: Marks, offset: int) -> Chunk:
 
 def _generated(call: Call, shard: int) -> Iterator[Any]:
     own = {name: value[shard : shard + 1] if isinstance(value, list) else value for name, value in call.kwargs.items()}
+    if current_worker() is None:
+        yield from call.function(**own)
+        return
     rows, end = undivided(lambda: iter(call.function(**own))), object()
     while (row := undivided(next, rows, end)) is not end:
         yield row
