@@ -20,6 +20,10 @@ def cast_scalars(array: pa.Array, target: Value | ClassLabel) -> pa.Array:
     wanted = storage_type(target)
     if wanted == pa.uuid() and is_text(array.type):
         array = pa.array([text and UUID(text).bytes for text in array.to_pylist()], pa.binary(16))
+    if is_text(array.type) and pa.types.is_time(wanted):
+        return _text_to_time(array, wanted)
+    if is_text(array.type) and pa.types.is_duration(wanted):
+        array = _spelled(array, r"-?\d+", f"a duration is written as a whole number of {wanted.unit}").cast(pa.int64())
     if pa.types.is_interval(array.type) and pa.types.is_duration(wanted):
         return _interval_to_duration(array, wanted)
     if pa.types.is_timestamp(array.type) and pa.types.is_date(wanted):
@@ -45,6 +49,20 @@ def _to_labels(array: pa.Array, label: ClassLabel) -> pa.Array:
     # Any negative number marks a row to ignore, as -100 does for a loss.
     label.encode_example(max(pc.max(numbers).as_py() or 0, 0) if label.names else UNLABELLED)
     return numbers
+
+
+def _text_to_time(array: pa.Array, wanted: pa.DataType) -> pa.Array:
+    text = _spelled(array, r"([01]\d|2[0-3])(:[0-5]\d){1,2}(\.\d{1,9})?", "a time of day is written as 13:45:00.5")
+    # Arrow parses a time only as part of a timestamp.
+    moments = pc.utf8_replace_slice(text, 0, 0, "1970-01-01T").cast(pa.timestamp("ns"))
+    return moments.cast(pa.time64("ns")).cast(wanted)
+
+
+def _spelled(array: pa.Array, pattern: str, problem: str) -> pa.Array:
+    text = array.cast(pa.large_string())
+    if pc.match_substring_regex(text, f"^{pattern}$").false_count:
+        raise ValueError(problem)
+    return text
 
 
 def _interval_to_duration(array: pa.Array, wanted: pa.DataType) -> pa.Array:
