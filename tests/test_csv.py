@@ -140,6 +140,30 @@ def test_rows_of_empty_cells_are_left_out_with_a_warning(write):
     assert load("csv", path, skip_blank_lines=False)["a"] == [1, None, 3]
 
 
+@pytest.mark.parametrize("options", [{}, {"sep": ","}])
+@pytest.mark.parametrize(("rest", "values"), [("1,2\n", [1]), ("", [])])
+def test_rows_of_empty_cells_after_the_header_are_no_different(write, streaming, rest, values, options):
+    path = write("a.csv", f"a,b\n,\n{rest}")
+    with pytest.warns(DataWarning, match="skip_blank_lines=False"):
+        assert column(load("csv", path, streaming, **options), "a") == values
+    assert column(load("csv", path, streaming, skip_blank_lines=False, **options), "a") == [None, *values]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "values"),
+    [
+        ('a\n""\nx\n', {}, ["", "x"]),
+        ('a,b\n\n"",\nx,y\n', {}, ["", "x"]),
+        ('a,b\n# note\n"",\nx,y\n', {"comment": "#"}, ["", "x"]),
+        ('a,b\nunits,m\n"",\nx,y\n', {"skiprows": [1]}, ["", "x"]),
+        ('a,"b\nc"\n"",\nskipped,\nx,y\n', {"skiprows": [2]}, ["", "x"]),
+        ('a\n""\n', {}, [None]),
+    ],
+)
+def test_a_quoted_empty_cell_after_the_header_is_a_row(write, streaming, content, options, values):
+    assert column(load("csv", write("a.csv", content), streaming, **options), "a") == values
+
+
 @pytest.mark.parametrize(
     ("cells", "values"),
     [

@@ -19,8 +19,8 @@ from helpers import load, run_script
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lazyset import ClassLabel, Dataset, Features, Image, Json, List
-from lazyset.errors import ColumnError, SchemaError
+from lazyset import ClassLabel, Dataset, Features, Image, Json, List, Value
+from lazyset.errors import CastError, ColumnError, SchemaError
 
 PLAIN = {"n": [1, 2, 3], "s": ['é "雪" 🌿', "a,b\nc\\", "x"], "f": [1.0, 0.25, None], "b": [True, False, None]}
 MOMENTS = [1, -(10**9), None, 2 * 10**9]
@@ -187,10 +187,38 @@ def test_labels_media_and_nested_json_load_back(kind, tmp_path):
     assert stored(load(kind, path, features=features)) == stored(ds)
 
 
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("kind", ["json", "csv"])
+@pytest.mark.parametrize(("unit", "per_second"), [("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)])
+def test_times_and_durations_load_back(kind, unit, per_second, streaming, tmp_path):
+    time = pa.time32(unit) if per_second <= 1000 else pa.time64(unit)
+    times = pa.array([0, 86_400 * per_second - 1, None, 1], time)
+    durations = pa.array([0, -5, None, 2**63 - 1], pa.duration(unit))
+    lists = {name: pa.ListArray.from_arrays([0, 2, 2, 3, 4], own) for name, own in (("ts", times), ("ds", durations))}
+    ds = Dataset(pa.table({"t": times, "d": durations, **lists}))
+    getattr(ds, f"to_{kind}")(path := str(tmp_path / f"rows.{kind}"))
+    loaded = load(kind, path, streaming, features=ds.features)
+    assert next(loaded.with_format("arrow").iter(4)).equals(ds.with_format("arrow")[:])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cell"),
+    [("time32[s]", cell) for cell in ("01:02:03.5", "24:00:00", "01", "01:02:03Z", "noon")]
+    + [("duration[s]", cell) for cell in ("1.5", "0x10", "1 day", str(2**63))],
+)
+def test_text_that_is_no_such_time_or_duration(dtype, cell, tmp_path):
+    (path := tmp_path / "a.csv").write_text(f"v\n{cell}\n")
+    with pytest.raises(CastError, match="'v'"):
+        load("csv", str(path), features=Features(v=Value(dtype)))
+
+
 def test_csv_rows_of_nulls_survive(tmp_path):
     for columns, options in [
         ({"n": [1, None]}, {}),
         ({"s": ["a", None], "n": [1, None]}, {}),
+        ({"n": [None, 1]}, {}),
+        ({"s": [None, "a"], "n": [None, 1]}, {}),
+        ({"s": ["", "a"]}, {}),
         ({"s": [None, "", "a", None]}, {"skip_blank_lines": False}),
     ]:
         Dataset.from_dict(columns).to_csv(path := str(tmp_path / f"{'-'.join(columns)}.csv"))

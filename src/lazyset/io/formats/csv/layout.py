@@ -67,10 +67,11 @@ def find_layout(reader: TextReader) -> Layout:
     if unaided and options["skiprows"] is None:
         _refuse_a_title(reader, sample, dialect, bool(hint))
     check_column_count(len(first.cells))
-    line = first.line if header is None else sample[1].line if len(sample) > 1 else first.line + 1
-    offset = first.start if header is None else sample[1].start if len(sample) > 1 else first.end
-    if not options["skip_blank_lines"] and header is not None:
-        line, offset = first.line + 1, first.end
+    line, offset = first.line, first.start
+    if header is not None:
+        # The sample leaves out rows of empty cells, and what becomes of those is for the scan to say.
+        second = next((record for record in _records(reader, dialect) if record.start >= first.end), None)
+        line, offset = (second.line, second.start) if second else (first.line + 1, first.end)
     width, columns = _columns(first, header is not None, names, options)
     guessed = not given and dialect.separator != ","
     return Layout(dialect, guessed, width, columns, offset, line, _skipped_lines(reader, dialect, skipped, line))
