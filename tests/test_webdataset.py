@@ -1,15 +1,20 @@
 import gzip
 import io
 import pickle
+import random
+import re
 import tarfile
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from helpers import column, load, png_bytes, read_in_legs, tar_bytes
 
-from lazyset import ClassLabel, Features, Image, SchemaError, Value
+from lazyset import ClassLabel, Features, Image, SchemaError, Value, settings
 from lazyset.errors import DatasetGenerationError
-from lazyset.io import schema_rule
+from lazyset.io import schema_rule, tar
+from lazyset.io.formats import webdataset
+from lazyset.io.formats.webdataset import samples
 
 
 def test_members_are_united_across_samples_and_shards(write, streaming):
@@ -96,3 +101,137 @@ WHOLE = tar_bytes({"a.bin": bytes(3000), "b.bin": bytes(3000)}, tarfile.GNU_FORM
 def test_damage_is_named(write, streaming, content, message):
     with pytest.raises(DatasetGenerationError, match=f"bad.tar', .*{message}"):
         list(load("webdataset", write("bad.tar", content), streaming))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_sizes_beyond_the_limit_and_beyond_belief(write, monkeypatch, streaming, pack):
+    monkeypatch.setattr(settings, "max_record_size", 2000)
+    with pytest.raises(DatasetGenerationError, match="max_record_size"):
+        list(load("webdataset", write("a.tar", pack(WHOLE)), streaming))
+    info = tarfile.TarInfo("a.bin")
+    info.size = 2**70
+    with pytest.raises(DatasetGenerationError, match="damaged"):
+        list(load("webdataset", write("b.tar", pack(info.tobuf(tarfile.GNU_FORMAT))), streaming))
+
+
+def random_archive(rng):
+    """Mostly ordinary members, so that there are long runs of them for the odd ones to interrupt."""
+    format = rng.choice([tarfile.PAX_FORMAT, tarfile.GNU_FORMAT, tarfile.USTAR_FORMAT])
+    oddness, mtime, buffer = rng.choice([0, 0.02, 0.3]), rng.choice([1, 1.5]), io.BytesIO()
+    stems = ["é", "\udcff", "d.d/", "deep/" * 25, "x" * 91, "x" * 91 + "y" * 60 * (format != tarfile.USTAR_FORMAT)]
+    with tarfile.open(fileobj=buffer, mode="w", format=format) as archive:
+        for n in range(rng.randrange(1, 300)):
+            stem = rng.choice(stems) if rng.random() < oddness else ""
+            for suffix in rng.sample(["a", "b", "c.d"], rng.randint(1, 3)):
+                info, body = tarfile.TarInfo(f"{stem}{n:05}.{suffix}"), rng.randbytes(rng.choice([0, 1, 511, 512, 900]))
+                if rng.random() < oddness:
+                    body = rng.choice([WHOLE, WHOLE[:512], bytes(2048), rng.randbytes(70_000), None])
+                if rng.random() < oddness and body:
+                    info.pax_headers = rng.choice([{"size": str(len(body))}, {"comment": "\n9 path=z"}])
+                info.type = tarfile.DIRTYPE if body is None else tarfile.REGTYPE
+                info.size, info.mtime = len(body or b""), mtime
+                archive.addfile(info, io.BytesIO(body or b""))
+    return buffer.getvalue()
+
+
+def files_of(content):
+    with tarfile.open(fileobj=io.BytesIO(content), errors="backslashreplace") as archive:
+        return [(info, archive.extractfile(info).read()) for info in archive if info.isfile()]
+
+
+def collect(content, found, seeks):
+    archive = tar.Archive(io.BytesIO(content), None, seeks=seeks)
+    for members in archive.members():
+        buffer, places = archive.contents(members.starts, members.stops)
+        bodies = [
+            buffer[at : at + size].to_pybytes() for at, size in zip(places, members.stops - members.starts, strict=True)
+        ]
+        found += zip(members.offsets.tolist(), members.names.to_pylist(), bodies, strict=True)
+        archive.release(members.stops[-1])
+    return found
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(tar, "_FIRST_BYTES", 40_000)
+    monkeypatch.setattr(tar, "_MOST_MEMBERS", 150)
+    monkeypatch.setattr(tar, "PIECE_BYTES", 100_000)
+    monkeypatch.setattr(samples, "PIECE_BYTES", 30_000)
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("seeks", [True, False])
+@pytest.mark.parametrize("seed", range(30))
+def test_members_are_those_that_tarfile_finds(seed, seeks):
+    rng = random.Random(seed)
+    files = files_of(content := random_archive(rng))
+    expected = [(info.offset, info.name, body) for info, body in files]
+    assert collect(content, [], seeks) == expected
+    for place in rng.choices(range(len(files)), k=4):
+        info, damaged = files[place][0], bytearray(content)
+        damaged[
+            rng.choice([info.offset, info.offset_data - 512]) + rng.choice([*range(148), 150, *range(156, 512)])
+        ] ^= 1
+        cut = content[: rng.randrange(info.offset + 1, info.offset_data + info.size)]
+        for broken, message in ((bytes(damaged), "damaged"), (cut, "cut off")):
+            with pytest.raises(tar.TarError, match=message):
+                collect(broken, found := [], seeks)
+            assert found == expected[:place]
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("seed", range(30, 42))
+def test_random_archives_read_whole_in_part_and_in_legs(write, seed, pack):
+    content, rows = random_archive(random.Random(seed)), {}
+    for info, body in files_of(content):
+        key, suffix = re.fullmatch(r"(.*\d)\.(.*)", info.name).groups()
+        rows.setdefault(key, {"__key__": key})[suffix] = body
+    path = write("a.tar", pack(content))
+    stream = load("webdataset", path, True)
+    for found in (stream, pickle.loads(pickle.dumps(stream)), read_in_legs(lambda: load("webdataset", path, True), 37)):
+        present = [{name: own for name, own in row.items() if own is not None and name != "__url__"} for row in found]
+        assert present == list(rows.values())
+    assert column(stream.select_columns("b"), "b") == [row.get("b") for row in rows.values()]
+
+
+@pytest.mark.parametrize("mtime", [1, 1.5])
+@pytest.mark.parametrize("format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT, tarfile.USTAR_FORMAT])
+def test_common_layouts_are_read_in_runs(monkeypatch, format, mtime):
+    infos = [tarfile.TarInfo(f"{n}.txt") for n in range(3000)]
+    for info in infos:
+        info.mtime = mtime
+    monkeypatch.setattr(tar, "_checked_size", singly := Mock(wraps=tar._checked_size))
+    assert len(collect(b"".join(info.tobuf(format) for info in infos) + bytes(1024), [], True)) == 3000
+    assert singly.call_count < 20
+
+
+def test_large_content_is_skipped():
+    stream = Mock(wraps=io.BytesIO(content := tar_bytes({f"{n}.bin": bytes(300_000) for n in range(100)})))
+    assert sum(map(len, tar.Archive(stream, lambda _: False, seeks=True).members())) == 100
+    assert sum(call.args[0] for call in stream.read.call_args_list) < len(content) // 10
+
+
+def test_a_survey_that_cannot_skip_stops_early(write, monkeypatch):
+    monkeypatch.setattr(schema_rule, "SURVEY_BYTES", 1 << 20)
+    content = gzip.compress(tar_bytes({f"{n}.bin": bytes(100_000) for n in range(60)} | {"59.cls": b"1"}))
+    assert "cls" not in load("webdataset", write("a.tar.gz", content), True).column_names
+
+
+def test_the_survey_counts_members_and_not_their_size(write, monkeypatch):
+    monkeypatch.setattr(webdataset, "_SURVEYED_MEMBERS", 100)
+    for count, columns in ((90, ["bin", "cls"]), (110, ["bin"])):
+        files = [write("0.tar", tar_bytes({f"{n}.bin": bytes(50_000) for n in range(count)}))]
+        files.append(write("1.tar", tar_bytes({"a.cls": b"1"})))
+        assert load("webdataset", files, True).column_names[2:] == columns
+
+
+def test_odd_values_after_the_first_piece(write, streaming):
+    members = {f"{n}.{suffix}": b"1" for n in range(600) for suffix in ("cls", "txt")}
+    path = write("a.tar", tar_bytes(members | {"599.txt": "\ufeffé".encode(), "599.cls": b" -2\n"}))
+    last = list(load("webdataset", path, streaming))[-1]
+    assert (last["txt"], last["cls"]) == ("é", -2)
+    assert load("webdataset", write("b.tar", tar_bytes(members | {"599.cls": b"%d" % 2**63})))[-1]["cls"] == 2**63
+    for name in ("598.txt", "598.cls"):
+        with pytest.raises(DatasetGenerationError, match=f"member '{name}'"):
+            list(load("webdataset", write("c.tar", tar_bytes(members | {name: b"\xff"})), streaming))

@@ -93,8 +93,11 @@ def tar_members_of(archive: DataFile) -> list[TarMember]:
     try:
         content = archive.seekable_copy()
         with content.content() as stream:
-            headers = tar.members(stream, 0, lambda _: False, seeks=True)
-            found = sorted((name.removeprefix("./"), at) for at, name, _ in headers)
+            found = sorted(
+                (name.removeprefix("./"), offset)
+                for members in tar.Archive(stream, lambda _: False, seeks=True).members()
+                for name, offset in zip(members.names.to_pylist(), members.offsets.tolist(), strict=True)
+            )
     except (LazysetError, FileNotFoundError, PermissionError):
         raise
     except DAMAGE as error:
