@@ -1,5 +1,7 @@
 """The Hugging Face `datasets` API on a lazy query engine, backed by Polars and DuckDB."""
 
+from importlib import import_module as _import_module
+
 from lazyset import config, distributed, errors, utils
 from lazyset.api.column import Column
 from lazyset.api.dataset import Dataset
@@ -36,6 +38,12 @@ __version__ = "0.1.0"
 
 disable_progress_bar = disable_progress_bars
 enable_progress_bar = enable_progress_bars
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext lazyset` calls. It adds `%sql` and `%%sql`."""
+    _import_module("lazyset.magic").register(shell)  # Only now, since it needs IPython.
+
 
 __all__ = [
     "Audio",

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from lazyset.api import recipes
+from lazyset.api.display import SplitsDisplay
 from lazyset.api.queries import run_sql
 from lazyset.features import Feature
 
@@ -85,7 +86,7 @@ class _Splits(dict[str, Any]):
         return type(self)({name: dataset.with_columns(*expressions, **named) for name, dataset in self.items()})
 
 
-class DatasetDict(_Splits):
+class DatasetDict(SplitsDisplay, _Splits):
     """A `Dataset` for each split."""
 
     @property
@@ -232,7 +233,7 @@ class DatasetDict(_Splits):
             yield
 
 
-class IterableDatasetDict(_Splits):
+class IterableDatasetDict(SplitsDisplay, _Splits):
     """An `IterableDataset` for each split."""
 
     def map(

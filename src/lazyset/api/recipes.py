@@ -14,6 +14,7 @@ from lazyset.errors import SchemaError
 from lazyset.features import ClassLabel, Feature, Features, Json, List, Map, Value
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
+from lazyset.features.type_name import type_name
 from lazyset.features.types import storage_type
 from lazyset.features.widen import aligned
 
@@ -140,17 +141,3 @@ def _described(view: View, name: str, feature: Feature) -> dict[str, Any]:
     if isinstance(feature, ClassLabel):
         row |= {end: feature.names[int(row[end])] for end in ("min", "max") if int(row[end] or -1) >= 0}
     return row | {"column": name, "type": type_name(feature), "measure": kind}
-
-
-def type_name(feature: Feature) -> str:
-    """Short, for a table."""
-    match feature:
-        case Value():
-            return feature.dtype
-        case ClassLabel():
-            return f"ClassLabel({feature.num_classes})"
-        case List():
-            return f"list<{type_name(feature.feature)}>"
-        case dict():
-            return "{" + ", ".join(f"{name}: {type_name(member)}" for name, member in feature.items()) + "}"
-    return type(feature).__name__

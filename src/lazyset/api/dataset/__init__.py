@@ -7,10 +7,11 @@ from lazyset.api.dataset.reading import Reading
 from lazyset.api.dataset.relating import Relating
 from lazyset.api.dataset.selecting import Selecting
 from lazyset.api.dataset.transforming import Transforming
+from lazyset.api.display import DatasetDisplay
 from lazyset.api.view import View
 
 
-class Dataset(Constructing, Reading, Selecting, Transforming, Querying, Relating, Exporting):
+class Dataset(DatasetDisplay, Constructing, Reading, Selecting, Transforming, Querying, Relating, Exporting):
     """Numbered rows, described by a plan. A method returns a new dataset, and rows are computed when they are read.
 
     >>> Dataset.from_dict({"n": [3, 1, 2]}).filter("n > 1").sort("n")[:]

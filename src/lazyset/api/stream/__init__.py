@@ -1,11 +1,12 @@
 """`IterableDataset`: a plan that is read from start to end, and can stop and resume at any row."""
 
 from lazyset.api.analytics import Analytics
+from lazyset.api.display import StreamDisplay
 from lazyset.api.stream.arranging import Arranging
 from lazyset.api.stream.constructing import Constructing
 from lazyset.api.stream.exporting import Exporting
 from lazyset.api.stream.transforming import Transforming
 
 
-class IterableDataset(Constructing, Transforming, Arranging, Exporting, Analytics):
+class IterableDataset(StreamDisplay, Constructing, Transforming, Arranging, Exporting, Analytics):
     """Rows in order, read as they are wanted. Get one from `load_dataset(streaming=True)` or `to_iterable_dataset`."""

@@ -1,0 +1,18 @@
+"""A feature in a few characters."""
+
+from lazyset.features.class_label import ClassLabel
+from lazyset.features.types import Feature, List, Value
+
+
+def type_name(feature: Feature) -> str:
+    """Short, for a table."""
+    match feature:
+        case Value():
+            return feature.dtype
+        case ClassLabel():
+            return f"ClassLabel({feature.num_classes})"
+        case List():
+            return f"list<{type_name(feature.feature)}>"
+        case dict():
+            return "{" + ", ".join(f"{name}: {type_name(member)}" for name, member in feature.items()) + "}"
+    return type(feature).__name__

@@ -1,0 +1,96 @@
+"""`%sql` and `%%sql`, which `%load_ext lazyset` gives to IPython."""
+
+import keyword
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from IPython.core.error import UsageError
+from IPython.core.magic import needs_local_scope, no_var_expand
+
+from lazyset.api.dataset import Dataset
+from lazyset.api.dicts import DatasetDict, IterableDatasetDict
+from lazyset.api.queries import run_sql
+from lazyset.api.view import View
+from lazyset.engines import engine_for
+from lazyset.errors import LazysetError
+from lazyset.execution.access import access
+from lazyset.notebook.glimpse import ROWS_IF_ALL
+from lazyset.notebook.text import one_line
+
+# The other branches pass over the places where a dollar sign is no parameter.
+_PARAMETER = re.compile(
+    r"""
+    \b[eE]'(?:\\.|[^'\\])*' | '[^']*' | "[^"]*" | --[^\n]* | /\*.*?\*/
+    | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$
+    | (?<![\w$])\$(?P<name>[^\W\d]\w*)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def register(shell: Any) -> None:
+    @no_var_expand
+    @needs_local_scope
+    def sql(line: str, cell: str | None = None, local_ns: Mapping[str, Any] | None = None) -> Dataset:
+        """Run a DuckDB SELECT over the notebook's datasets and streams, and return the result as a Dataset.
+
+        A table is a variable's name, or `name_split` for a split of a dict. `$name` is a variable's value.
+
+            %%sql [variable for the result]
+            select label, count(*) from reviews_train where score > $least group by 1
+
+            longest = %sql select max(length(text)) from reviews_train
+        """
+        target, query = ("", line) if cell is None else (line.strip(), cell)
+        if target and (not target.isidentifier() or keyword.iskeyword(target)):
+            raise UsageError(f"%%sql takes a variable's name, not {target!r}. The query starts on the next line.")
+        result = _run(query, {**shell.user_ns, **(local_ns or {})})
+        if target:
+            shell.user_ns[target] = result
+        return result
+
+    shell.register_magic_function(sql, "line_cell")
+
+
+def _run(query: str, variables: Mapping[str, Any]) -> Dataset:
+    if not query.strip():
+        raise UsageError("Write a query, as in: %sql select count(*) from ds")
+    params, tables = _parameters(query, variables), _tables(variables)
+    try:
+        if engine_for("DuckDB").tables_in(query) is None:  # It would open them all, and finish their deferred work.
+            tables = {name: view for name, view in tables.items() if _mentions(query, name)}
+        result = run_sql(query, params or None, tables)
+        access.reach(result._plan, ROWS_IF_ALL + 1)  # A view alone would give up on a slow query.
+    except Exception as error:
+        raise UsageError(one_line(error, named=not isinstance(error, LazysetError))) from None
+    return result
+
+
+def _tables(variables: Mapping[str, Any]) -> dict[str, View]:
+    # IPython keeps earlier outputs under names that begin with an underscore.
+    named = {name: value for name, value in variables.items() if not re.fullmatch(r"_+\d*", name)}
+    splits = {
+        f"{name}_{split}": view
+        for name, value in named.items()
+        if issubclass(type(value), DatasetDict | IterableDatasetDict)
+        for split, view in value.items()
+    }
+    # Not `isinstance`, which would wake any lazy proxy among the variables.
+    return {name: view for each in (splits, named) for name, view in each.items() if issubclass(type(view), View)}
+
+
+def _parameters(query: str, variables: Mapping[str, Any]) -> dict[str, Any]:
+    params = {}
+    for name in filter(None, (match["name"] for match in _PARAMETER.finditer(query))):
+        if name not in variables:
+            raise UsageError(f"The query has the parameter ${name}, but no variable is named {name!r}.")
+        if isinstance(value := variables[name], View):
+            raise UsageError(f"{name!r} is a table, so write it without the $.")
+        params[name] = value.tolist() if isinstance(value, np.ndarray | np.number | np.bool_) else value
+    return params
+
+
+def _mentions(query: str, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", query, re.IGNORECASE))
