@@ -1,20 +1,27 @@
 """Features as a dataset card spells them."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lazyset.features.class_label import ClassLabel
-from lazyset.features.schema import KINDS, Features
-from lazyset.features.types import STORED_MEDIA, Feature, LargeList, List, Sequence, Value
+from lazyset.features.json_layout import KINDS, from_plain, to_plain
+from lazyset.features.types import STORED_MEDIA, Feature, LargeList, List, Map, NamedStruct, Sequence, Value
+
+_KINDS = {name.lower(): name for name in KINDS}
 
 
-def features_from_card(described: list[dict[str, Any]]) -> Features:
-    return Features({str(entry["name"]): _feature(entry) for entry in described})
+def from_card(described: Iterable[Mapping[str, Any]]) -> dict[str, Feature]:
+    return {str(entry["name"]): _feature(entry) for entry in described}
+
+
+def to_card(features: Mapping[str, Feature]) -> list[dict[str, Any]]:
+    return [{"name": name, **_entry(feature)} for name, feature in features.items()]
 
 
 def _feature(entry: Any) -> Feature:
     if isinstance(entry, list):
-        return dict(features_from_card(entry))
+        return from_card(entry)
     if isinstance(entry, str):
         entry = {"dtype": entry}
     for key, build in (("list", List), ("sequence", Sequence)):
@@ -32,26 +39,29 @@ def _feature(entry: Any) -> Feature:
         if isinstance(names, dict):
             names = [name for _, name in sorted(names.items(), key=lambda item: int(item[0]))]
         return ClassLabel(None if names else min(parameters["num_classes"], 10**6), names)
-    built = {_snake_case(name): cls for name, cls in KINDS.items()}.get(kind)
-    return (
-        _stored_as(kind, parameters) if built is None else built(**{k: v for k, v in parameters.items() if k != "mono"})
-    )
+    if (name := _KINDS.get(kind.replace("_", ""))) is not None:
+        return from_plain({**parameters, "_type": name})
+    # Only `datasets` decodes NIfTI, so it is read as the values that it stores.
+    return dict(STORED_MEDIA) if kind == "nifti" else Value(kind)
 
 
-def _stored_as(kind: str, parameters: Any) -> Feature:
-    """A feature that only `datasets` has is read as the values that it stores."""
-    if kind == "translation":
-        return {str(language): Value("string") for language in sorted(parameters["languages"], key=str)}
-    if kind == "translation_variable_languages":
-        return {"language": List(Value("string")), "translation": List(Value("string"))}
-    if kind in ("pdf", "nifti"):
-        return dict(STORED_MEDIA)
-    if match := re.fullmatch(r"array([2-5])_?d", kind):
-        feature: Feature = Value(parameters["dtype"])
-        for _ in range(int(match[1])):
-            feature = List(feature)
-        return feature
-    return Value(kind)
+def _entry(feature: Feature) -> dict[str, Any]:
+    if isinstance(feature, Map):  # `datasets` has no such feature, and Parquet stores one as this list.
+        feature = feature.entries
+    if isinstance(feature, dict) and not isinstance(feature, NamedStruct):
+        return {"struct": to_card(feature)}
+    if isinstance(feature, Value):
+        return {"dtype": feature.dtype}
+    if isinstance(feature, ClassLabel):
+        return {"dtype": {"class_label": {"names": {str(number): name for number, name in enumerate(feature.names)}}}}
+    if isinstance(feature, List) and type(feature) in (List, LargeList):
+        item = _entry(feature.feature)
+        entry = {_snake_case(type(feature).__name__): item.get("dtype", item.get("struct", item))}
+        return entry | ({"length": feature.length} if feature.length >= 0 else {})
+    # Safe YAML has no tuples.
+    parameters = {key: list(own) if isinstance(own, tuple) else own for key, own in to_plain(feature).items()}
+    kind = _snake_case(str(parameters.pop("_type")))
+    return {"dtype": {kind: parameters} if parameters else kind}
 
 
 def _snake_case(name: str) -> str:

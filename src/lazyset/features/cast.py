@@ -11,10 +11,11 @@ from lazyset.errors import CastError
 from lazyset.features import arrays
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.dtypes import is_bytes, is_json, is_list, is_text
-from lazyset.features.from_python import encode_array, to_json_array
+from lazyset.features.from_python import encode_array, list_of, to_json_array
 from lazyset.features.media.base import Media
 from lazyset.features.scalars import cast_scalars
 from lazyset.features.to_python import to_python
+from lazyset.features.translation import TranslationVariableLanguages
 from lazyset.features.types import (
     JSON_STORAGE,
     STORED_MEDIA,
@@ -55,6 +56,8 @@ def cast_array(array: pa.Array, target: Feature, *, parse_json: bool = False) ->
         return _to_media(array, target)
     if isinstance(target, dict) and pa.types.is_struct(array.type):
         parts = arrays.struct_parts(array)
+        if isinstance(target, TranslationVariableLanguages) and parts.keys() != target.keys():
+            return encode_array(to_python(array, feature_of(array.type)), target)
         if extra := [name for name in parts if name not in target]:
             raise ValueError(f"the struct has no field {extra[0]!r}")
         members = {
@@ -70,9 +73,7 @@ def cast_array(array: pa.Array, target: Feature, *, parse_json: bool = False) ->
         items = cast_array(items, listed.feature, parse_json=parse_json)
         if isinstance(target, Map):
             return arrays.make_map(lengths, items, mask)
-        if target.length >= 0:
-            return arrays.make_fixed_list(lengths, items, mask, target.length)
-        return arrays.make_list(lengths, items, mask)
+        return list_of(target, lengths, items, mask)
     if isinstance(target, dict | List | Map) or pa.types.is_nested(array.type):
         raise TypeError(f"it is a {feature_of(array.type)}")
     return cast_scalars(array, target)

@@ -7,6 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from lazyset.features.arrays import single_array
+from lazyset.features.dtypes import is_text
 
 UNLABELLED = -1
 
@@ -20,6 +24,8 @@ class ClassLabel:
 
     dtype = "int64"
     pa_type = pa.int64()
+    names_file: str | None = None
+    id: str | None = None
 
     def __init__(
         self,
@@ -92,6 +98,18 @@ class ClassLabel:
         if example_data != UNLABELLED:
             self._name_of(example_data)
         return int(example_data)
+
+    def cast_storage(self, storage: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """An Arrow array of class names or numbers as the numbers to store."""
+        array = single_array(storage)
+        if is_text(array.type):
+            names = array.cast(pa.large_string()).dictionary_encode()
+            return pa.array(self.str2int(names.dictionary.to_pylist()), pa.int64()).take(names.indices)
+        numbers = array.cast(pa.int64())
+        # Any negative number marks a row to ignore, as -100 does for a loss.
+        if self.names:
+            self._name_of(max(pc.max(numbers).as_py() or 0, 0))
+        return numbers
 
     def _name_of(self, number: Any) -> str:
         if not 0 <= number < len(self.names) or number != int(number):

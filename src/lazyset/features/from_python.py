@@ -19,9 +19,21 @@ from lazyset.features.arrays import Integers, make_fixed_list, make_list, make_m
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.lazy_row import Undecoded
 from lazyset.features.media.base import Media
+from lazyset.features.ndarrays import require_whole
 from lazyset.features.numbers import plain_numbers
 from lazyset.features.scalars import cast_scalars
-from lazyset.features.types import JSON_STORAGE, STORED_MEDIA, Feature, Json, List, Map, Value, storage_type
+from lazyset.features.types import (
+    JSON_STORAGE,
+    STORED_MEDIA,
+    ArrayND,
+    Feature,
+    Json,
+    List,
+    Map,
+    NamedStruct,
+    Value,
+    storage_type,
+)
 
 _PLAIN_TYPES = {
     frozenset({str}): pa.large_string(),
@@ -94,6 +106,8 @@ def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
             return encode_array(stored, STORED_MEDIA)
         case dict():
             _require_kind(kinds, "struct", "a dict")
+            if isinstance(feature, NamedStruct):
+                values = [None if value is None else feature.encode_example(value) for value in values]
             if extra := [key for key in _keys(values) if key not in feature]:
                 raise ValueError(f"the struct has no field {extra[0]!r}")
             members = {name: encode_array(_member(values, name), inner) for name, inner in feature.items()}
@@ -106,10 +120,7 @@ def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
         case List():
             _require_kind(kinds, "list", "a list")
             lengths, items = _flatten(values, types)
-            inner = _encode_items(items, feature.feature)
-            if feature.length >= 0:
-                return make_fixed_list(lengths, inner, mask, feature.length)
-            return make_list(lengths, inner, mask)
+            return list_of(feature, lengths, _encode_items(items, feature.feature), mask)
         case ClassLabel() if "text" in kinds:
             values = [feature.str2int(value) if isinstance(value, str) else value for value in values]
     if kinds & {"struct", "list"}:
@@ -120,6 +131,13 @@ def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
         if len(values) == 1:
             raise
         return pa.concat_arrays([encode_array([value], feature) for value in values])
+
+
+def list_of(feature: List, lengths: Integers, items: pa.Array, mask: pa.Array | None) -> pa.Array:
+    """The items, which are stored as the feature's, gathered into its lists."""
+    fixed = feature.length >= 0
+    lists = make_fixed_list(lengths, items, mask, feature.length) if fixed else make_list(lengths, items, mask)
+    return require_whole(lists, feature) if isinstance(feature, ArrayND) else lists
 
 
 def from_ndarray(array: np.ndarray) -> pa.Array:
@@ -249,6 +267,9 @@ def _encode_items(items: Any, feature: Feature) -> pa.Array:
     if isinstance(items, np.ndarray):
         if items.ndim == 1 and items.dtype.kind in "biuf" and not isinstance(feature, dict | List | Map | Json | Media):
             return cast_scalars(pa.array(items), feature)
+        if items.ndim > 1 and items.size and isinstance(feature, List):
+            inner = _encode_items(items.reshape(-1, *items.shape[2:]), feature.feature)
+            return list_of(feature, np.full(len(items), items.shape[1]), inner, None)
         items = list(items)
     return encode_array(items, feature)
 

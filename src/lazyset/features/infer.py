@@ -17,6 +17,7 @@ from lazyset.features.lazy_row import Undecoded
 from lazyset.features.media.audio import Audio, Sound
 from lazyset.features.media.base import Media
 from lazyset.features.media.image import Image, is_image
+from lazyset.features.media.pdf import Pdf, is_pdf
 from lazyset.features.media.video import Clip, Video
 from lazyset.features.types import (
     NULL,
@@ -140,6 +141,8 @@ def _media_feature(values: list[Any]) -> Feature | None:
             continue
         if isinstance(value, Sound | Clip) or is_image(value):
             return Audio() if isinstance(value, Sound) else Video() if isinstance(value, Clip) else Image()
+        if is_pdf(value):
+            return Pdf()
         if isinstance(value, list | tuple):
             nested = isinstance(value[0], list | tuple | dict) or value[0] is None
             items = (

@@ -3,25 +3,22 @@
 import copy
 import json
 from collections.abc import Iterable, Mapping
-from inspect import signature
 from typing import Any
 
 import pyarrow as pa
 
-from lazyset.errors import SchemaError
-from lazyset.features.class_label import ClassLabel
-from lazyset.features.media.audio import Audio
+from lazyset.errors import ColumnError, SchemaError, require_columns
+from lazyset.features.array_marks import marked_field, with_marked_arrays
+from lazyset.features.card_layout import from_card, to_card
+from lazyset.features.infer import as_column, declare_column
+from lazyset.features.json_layout import from_plain, to_plain
 from lazyset.features.media.base import Media
-from lazyset.features.media.image import Image
-from lazyset.features.media.video import Video
+from lazyset.features.reshape import flattened, reordered
+from lazyset.features.to_python import decoder
 from lazyset.features.types import (
     Feature,
     Json,
-    LargeList,
     Leaf,
-    List,
-    Map,
-    Sequence,
     Value,
     declared_type,
     feature_of,
@@ -32,8 +29,6 @@ from lazyset.features.types import (
 )
 
 METADATA_KEY = b"huggingface"
-KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Json, Image, Audio, Video)}
-"""The features that are described by their keyword arguments alone."""
 
 # Parquet has no such units, so a file gives these columns back in the next finer one.
 _AS_PARQUET_STORES = {"timestamp[s": "timestamp[ms", "time32[s": "time32[ms", "date64": "date32"}
@@ -56,7 +51,8 @@ class Features(dict[str, Any]):
     @property
     def arrow_schema(self) -> pa.Schema:
         """The declared Arrow schema, with these features in its metadata."""
-        return pa.schema(self.type, {METADATA_KEY: json.dumps({"info": {"features": self.to_dict()}})})
+        fields = [marked_field(*column) for column in self.items()]
+        return pa.schema(fields, {METADATA_KEY: json.dumps({"info": {"features": self.to_dict()}})})
 
     @classmethod
     def from_arrow_schema(cls, pa_schema: pa.Schema) -> "Features":
@@ -64,23 +60,82 @@ class Features(dict[str, Any]):
         if len(set(pa_schema.names)) < len(pa_schema.names):
             repeated = sorted({name for name in pa_schema.names if pa_schema.names.count(name) > 1})
             raise SchemaError(f"More than one column is named {repeated[0]!r}. Give each a name of its own.")
-        features = cls({field.name: feature_of(field.type, keep_large=True) for field in pa_schema})
+        features = cls({own.name: with_marked_arrays(feature_of(own.type, keep_large=True), own) for own in pa_schema})
         for name, recorded in _recorded_features(pa_schema).items():
-            if name in features and _physical_type(recorded) == _physical_type(features[name]):
+            if name in features and _describes(recorded, features[name]):
                 features[name] = recorded
         return features
 
     @classmethod
     def from_dict(cls, dic: Mapping[str, Any]) -> "Features":
         """The inverse of `to_dict`."""
-        return cls({name: _from_plain(plain) for name, plain in dic.items()})
+        return cls({name: from_plain(plain) for name, plain in dic.items()})
 
     def to_dict(self) -> dict[str, Any]:
         """The features as plain JSON values, in the layout that `datasets` reads."""
-        return {name: _to_plain(normalize(feature)) for name, feature in self.items()}
+        return {name: to_plain(normalize(feature)) for name, feature in self.items()}
+
+    @classmethod
+    def from_card(cls, described: Iterable[Mapping[str, Any]]) -> "Features":
+        """The inverse of `to_card`."""
+        return cls(from_card(described))
+
+    def to_card(self) -> list[dict[str, Any]]:
+        """The features as the list under `dataset_info.features` in a dataset card, ready for `yaml.safe_dump`."""
+        return to_card(Features(self))
 
     def copy(self) -> "Features":
         return copy.deepcopy(self)
+
+    def encode_example(self, example: Mapping[str, Any]) -> dict[str, Any]:
+        """A row as it would be stored: classes as numbers, media as bytes or paths. An absent column gives None."""
+        if not isinstance(example, Mapping):
+            raise SchemaError(f"A row is a dict of values by column, not {example!r}.")
+        require_columns(example, self)
+        return {name: self.encode_column([example.get(name)], name)[0] for name in self}
+
+    def encode_column(self, column: Iterable[Any], column_name: str) -> list[Any]:
+        """One column's values as they would be stored. One that does not fit raises `CastError`."""
+        feature, values = self[column_name], as_column(column_name, column)
+        stored = declare_column(column_name, values, feature).array
+        if (wide := replace_leaves(feature, _unrounded)) != feature:  # 0.1 is to come back as 0.1.
+            stored = declare_column(column_name, values, wide).array
+        return stored.to_pylist()
+
+    def encode_batch(self, batch: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+        """`encode_column` for a dict of all the columns."""
+        require_columns(batch, self)
+        if absent := [name for name in self if name not in batch]:
+            raise ColumnError(f"The batch lacks the column {absent[0]!r}. Add it, or use encode_column for the others.")
+        return {name: self.encode_column(column, name) for name, column in batch.items()}
+
+    def decode_example(self, example: Mapping[str, Any], token_per_repo_id: object = None) -> dict[str, Any]:
+        """A stored row with its media and JSON decoded. `token_per_repo_id` is needless here."""
+        return {name: self.decode_column([value], name)[0] for name, value in example.items()}
+
+    def decode_column(self, column: Iterable[Any], column_name: str, token_per_repo_id: object = None) -> list[Any]:
+        """One column's stored values, decoded."""
+        decode = decoder(self[column_name])
+        return list(column if decode is None else map(decode, column))
+
+    def decode_batch(
+        self, batch: Mapping[str, Iterable[Any]], token_per_repo_id: object = None
+    ) -> dict[str, list[Any]]:
+        """`decode_column` for a dict of any of the columns."""
+        return {name: self.decode_column(column, name) for name, column in batch.items()}
+
+    def flatten(self, max_depth: int = 16) -> "Features":
+        """A column `struct.field` for each field, down to `max_depth`, where 1 is the columns themselves."""
+        features: dict[str, Feature] = self
+        for _ in range(1, max_depth):
+            before, features = features, flattened(features)
+            if features.keys() == before.keys():
+                break
+        return Features(features).copy()
+
+    def reorder_fields_as(self, other: Mapping[str, Feature]) -> "Features":
+        """These features, with the columns and the fields of every struct in the order that `other` has them."""
+        return Features(reordered(self, Features(other)))
 
 
 def pick(features: Mapping[str, Feature], names: Iterable[str]) -> Features:
@@ -101,6 +156,16 @@ def storage_schema(features: Mapping[str, Feature]) -> pa.Schema:
 def empty_table(features: Mapping[str, Feature]) -> pa.Table:
     """`Schema.empty_table` fails on JSON inside a list."""
     return pa.table({name: pa.nulls(0, storage_type(feature)) for name, feature in features.items()})
+
+
+def _describes(recorded: Feature, found: Feature) -> bool:
+    """An `ArrayND` has lists of any length in a file, and of fixed lengths in lazyset's cache."""
+    physical = _physical_type(found)
+    return physical == _physical_type(recorded) or physical == _physical_type(feature_of(declared_type(recorded)))
+
+
+def _unrounded(leaf: Leaf) -> Feature:
+    return Value("float64") if isinstance(leaf, Value) and leaf.dtype in ("float16", "float32") else leaf
 
 
 def _physical_type(feature: Feature) -> pa.DataType:
@@ -124,55 +189,7 @@ def _recorded_features(schema: pa.Schema) -> dict[str, Feature]:
     recorded = {}
     for name, plain in described.items():
         try:
-            recorded[name] = _from_plain(plain)
+            recorded[name] = from_plain(plain)
         except (KeyError, TypeError, ValueError):
             continue
     return recorded
-
-
-def _to_plain(feature: Feature) -> dict[str, Any]:
-    fields: dict[str, Any]
-    match feature:
-        case dict():
-            return {name: _to_plain(member) for name, member in feature.items()}
-        case Value():
-            fields = {"dtype": feature.dtype}
-        case ClassLabel():
-            fields = {"names": list(feature.names)}
-        case List():
-            fields = {"feature": _to_plain(feature.feature)}
-            if feature.length >= 0:
-                fields["length"] = feature.length
-        case Map():
-            fields = {"key": _to_plain(feature.key), "value": _to_plain(feature.value)}
-        case Media():
-            fields = feature.parameters()
-        case Json():
-            fields = {} if feature.decode else {"decode": False}
-    return {**fields, "_type": type(feature).__name__}
-
-
-def _from_plain(plain: Any) -> Feature:
-    match plain:
-        case [item]:
-            return List(_from_plain(item))
-        case {"_type": "Value"}:
-            return Value(plain["dtype"])
-        case {"_type": "ClassLabel"}:
-            return ClassLabel(plain.get("num_classes"), plain.get("names"))
-        case {"_type": "List"}:
-            return List(_from_plain(plain["feature"]), plain.get("length", -1))
-        case {"_type": "Sequence"}:
-            return Sequence(_from_plain(plain["feature"]), plain.get("length", -1))
-        case {"_type": "LargeList"}:
-            return LargeList(_from_plain(plain["feature"]))
-        case {"_type": "Map"}:
-            return Map(_from_plain(plain["key"]), _from_plain(plain["value"]))
-        case {"_type": str(kind)} if kind in KINDS:
-            known = signature(KINDS[kind]).parameters
-            return KINDS[kind](**{key: value for key, value in plain.items() if key in known})
-        case {"_type": str(kind)}:
-            raise ValueError(f"lazyset has no feature of type {kind!r}.")
-        case dict():
-            return {name: _from_plain(member) for name, member in plain.items()}
-    raise ValueError(f"{plain!r} does not describe a feature.")

@@ -1,12 +1,14 @@
 """The features, and their two Arrow types.
 
 The *declared* type is the one `datasets` uses, and the one users and files see. The *storage* type is
-what rows have inside lazyset: the same, with 64-bit offsets at every depth.
+what rows have inside lazyset: the same, with 64-bit offsets at every depth, and with the lengths of an `ArrayND` fixed.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from functools import reduce
+from numbers import Integral
+from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
 
@@ -62,6 +64,102 @@ class LargeList(List):
         super().__init__(feature, id=id)
 
 
+class ArrayND(List):
+    """An array of `dtype` with this `shape`, whose first dimension may be None for any length.
+
+    It is stored as lists of fixed lengths, so whatever handles a `List` handles it, and no row can have another shape.
+    """
+
+    ndim: ClassVar[int]
+
+    def __init__(self, shape: Iterable[int | None], dtype: str, id: str | None = None) -> None:
+        sizes = tuple(shape)
+        fixed = sizes[1:] if sizes and sizes[0] is None else sizes
+        if len(sizes) != self.ndim or not all(isinstance(size, Integral) and 0 < int(size) < 2**31 for size in fixed):
+            raise ValueError(
+                f"The shape of an {type(self).__name__} is {self.ndim} positive numbers, of which only the first "
+                f"may be None, not {sizes}."
+            )
+        feature: Feature = Value(dtype)
+        for size in reversed(sizes[1:]):
+            feature = List(feature, int(size or -1))
+        super().__init__(feature, int(sizes[0] or -1), id)
+
+    @property
+    def _levels(self) -> list[Any]:
+        levels: list[Any] = [self]
+        while isinstance(levels[-1], List):
+            levels.append(levels[-1].feature)
+        return levels
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(None if level.length < 0 else level.length for level in self._levels[:-1])
+
+    @property
+    def item(self) -> Value:
+        return self._levels[-1]
+
+    @property
+    def dtype(self) -> str:
+        return self.item.dtype
+
+    def parameters(self) -> dict[str, Any]:
+        return {"shape": self.shape, "dtype": self.dtype}
+
+    def __call__(self) -> pa.DataType:
+        return declared_type(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype!r})"
+
+
+class Array2D(ArrayND):
+    ndim = 2
+
+
+class Array3D(ArrayND):
+    ndim = 3
+
+
+class Array4D(ArrayND):
+    ndim = 4
+
+
+class Array5D(ArrayND):
+    ndim = 5
+
+
+ARRAYS = (Array2D, Array3D, Array4D, Array5D)
+
+
+class NamedStruct(dict[str, Any]):
+    """A feature with a name of its own that is stored as a struct. It is the dict of that struct's fields."""
+
+    dtype = "dict"
+
+    def parameters(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def encode_example(self, value: Mapping[str, Any], /) -> Mapping[str, Any]:
+        return value
+
+    def flatten(self) -> dict[str, Any]:
+        return dict(self)
+
+    def __call__(self) -> pa.DataType:
+        return declared_type(self)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.parameters() == other.parameters()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{key}={own!r}' for key, own in self.parameters().items())})"
+
+
 @dataclass
 class Map:
     """Arrow's map type. A value is a list of `(key, value)` pairs."""
@@ -91,19 +189,19 @@ STORED_MEDIA = {"bytes": Value("binary"), "path": Value("string")}
 
 def Sequence(feature: Feature, length: int = -1, id: str | None = None) -> Feature:
     """The older spelling of `List`. A sequence of a dict is a dict of lists."""
-    if isinstance(feature, dict):
+    if isinstance(feature, dict) and not isinstance(feature, NamedStruct):
         return {name: List(member, length) for name, member in feature.items()}
     return List(feature, length, id)
 
 
 def normalize(feature: object) -> Feature:
     """Check a feature that a user wrote, spelling `[x]` as `List(x)`."""
+    if isinstance(feature, Value | ClassLabel | List | Map | Json | Media | NamedStruct):
+        return feature
     if isinstance(feature, Mapping):
         return {name: normalize(member) for name, member in feature.items()}
     if isinstance(feature, list | tuple) and len(feature) == 1:
         return List(feature[0])
-    if isinstance(feature, Value | ClassLabel | List | Map | Json | Media):
-        return feature
     raise TypeError(f"{feature!r} is not a feature. Use Value('int64'), ClassLabel, List, Json or a dict of them.")
 
 
@@ -130,10 +228,17 @@ def has_media(feature: Feature) -> bool:
     return any(isinstance(leaf, Media) and leaf.decodes for leaf in leaves(feature))
 
 
+def with_members(struct: dict[str, Any], members: dict[str, Any]) -> dict[str, Any]:
+    """The members as a struct. A `NamedStruct` keeps its name if they are its own."""
+    return struct if isinstance(struct, NamedStruct) and dict(struct) == members else members
+
+
 def replace_leaves(feature: Feature, change: Callable[[Leaf], Feature]) -> Feature:
     match feature:
         case dict():
-            return {name: replace_leaves(member, change) for name, member in feature.items()}
+            return with_members(feature, {name: replace_leaves(member, change) for name, member in feature.items()})
+        case ArrayND() if isinstance(item := change(feature.item), Value):
+            return type(feature)(feature.shape, item.dtype)
         case LargeList():
             return LargeList(replace_leaves(feature.feature, change))
         case List():
@@ -157,6 +262,8 @@ def _arrow_type(feature: Feature, large: bool) -> pa.DataType:
         case dict():
             return pa.struct({name: _arrow_type(member, large) for name, member in feature.items()})
         case List():
+            if not large and isinstance(feature, ArrayND):
+                return reduce(lambda inner, _: pa.list_(inner), feature.shape, feature.item.pa_type)
             item = _arrow_type(feature.feature, large)
             if feature.length >= 0:
                 return pa.list_(item, feature.length)

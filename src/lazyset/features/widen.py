@@ -11,7 +11,18 @@ from lazyset.features.class_label import ClassLabel
 from lazyset.features.dtypes import is_number
 from lazyset.features.media.base import Media
 from lazyset.features.schema import Features
-from lazyset.features.types import NULL, Feature, Json, List, Map, Value, feature_of, storage_type
+from lazyset.features.types import (
+    NULL,
+    ArrayND,
+    Feature,
+    Json,
+    List,
+    Map,
+    Value,
+    feature_of,
+    storage_type,
+    with_members,
+)
 
 
 def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
@@ -28,6 +39,10 @@ def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
             return media
     if isinstance(left, Json) or isinstance(right, Json):
         return left if isinstance(left, Json) else right
+    if isinstance(left, ArrayND) and isinstance(right, ArrayND) and left.shape[1:] == right.shape[1:]:
+        both = widen(left.item, right.item, use_json=use_json)
+        if isinstance(both, Value):
+            return type(left)((left.shape[0] if left.length == right.length else None, *left.shape[1:]), both.dtype)
     if isinstance(left, List) and isinstance(right, List):
         item = widen(left.feature, right.feature, use_json=use_json)
         if item == left.feature and left.length in (-1, right.length):
@@ -36,7 +51,8 @@ def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
     if isinstance(left, Map) and isinstance(right, Map):
         return Map(widen(left.key, right.key, use_json=False), widen(left.value, right.value, use_json=use_json))
     if isinstance(left, dict) and isinstance(right, dict) and (left.keys() == right.keys() or not use_json):
-        return {key: widen(left.get(key, NULL), right.get(key, NULL), use_json=use_json) for key in left | right}
+        members = {key: widen(left.get(key, NULL), right.get(key, NULL), use_json=use_json) for key in left | right}
+        return with_members(left, members)
     scalar = isinstance(left, Value | ClassLabel) and isinstance(right, Value | ClassLabel)
     if scalar and (common := _common_scalar(left, right)):
         return common
@@ -53,7 +69,7 @@ def fill_nulls(known: Feature, found: Feature) -> Feature:
         item = fill_nulls(known.feature, found.feature)
         return known if item == known.feature else List(item, known.length)
     if isinstance(known, dict) and isinstance(found, dict):
-        return {key: fill_nulls(member, found.get(key, NULL)) for key, member in known.items()}
+        return with_members(known, {key: fill_nulls(member, found.get(key, NULL)) for key, member in known.items()})
     return known
 
 

@@ -17,8 +17,9 @@ from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.from_python import as_numpy
 from lazyset.features.media.audio import Sound
 from lazyset.features.media.image import is_image
+from lazyset.features.ndarrays import to_ndarrays
 from lazyset.features.to_python import to_python
-from lazyset.features.types import leaves, storage_type
+from lazyset.features.types import ArrayND, leaves, storage_type
 from lazyset.formatting.python import PythonPresenter
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -78,14 +79,14 @@ class ArrayPresenter(PythonPresenter):
 
     def _whole(self, array: pa.Array, feature: Feature) -> Any:
         block = _rectangle(array, feature)
-        if block is not None:
-            return self._converted(block, padded=block.dtype.kind == "f" and _holds_integers(feature))
-        return self._stacked(self._each(array, feature))
+        return self._stacked(self._each(array, feature)) if block is None else self._block(block, feature)
 
     def _each(self, array: pa.Array, feature: Feature) -> list[Any]:
         if isinstance(feature, dict) and feature:
             members = [self._each(part, feature[name]) for name, part in struct_parts(array).items()]
             values = [dict(zip(feature, row, strict=True)) for row in zip(*members, strict=True)]
+        elif isinstance(feature, ArrayND) and (is_number(feature.item.pa_type) or feature.dtype == "bool"):
+            return [self._block(block, feature) for block in to_ndarrays(array, feature)]
         elif isinstance(feature, List):
             lengths, items = list_parts(array)
             spans = pairwise(offsets_of(lengths).tolist())
@@ -99,6 +100,11 @@ class ArrayPresenter(PythonPresenter):
         if array.null_count:
             return [value if valid else None for value, valid in zip(values, array.is_valid().to_pylist(), strict=True)]
         return values
+
+    def _block(self, block: np.ndarray | None, feature: Feature) -> Any:
+        if block is None or block.dtype == object:  # Booleans with nulls among them form no tensor.
+            return block if block is None else self.loose_value(block)
+        return self._converted(block, padded=block.dtype.kind == "f" and _holds_integers(feature))
 
     def _scalars(self, array: pa.Array, feature: Feature) -> list[Any]:
         if is_number(array.type):
@@ -165,6 +171,8 @@ class NumpyPresenter(ArrayPresenter):
 def _rectangle(array: pa.Array, feature: Feature) -> np.ndarray | None:
     """The values as one array, if they are numbers or booleans, or lists of those that all have one length."""
     if isinstance(feature, List):
+        if array.null_count and isinstance(feature, ArrayND) and feature.length > 0 and is_number(feature.item.pa_type):
+            return np.array(to_ndarrays(array, feature))
         lengths, items = list_parts(array)
         if array.null_count or not len(array) or (lengths != lengths[0]).any():
             return None

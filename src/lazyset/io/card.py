@@ -6,7 +6,6 @@ from typing import Any
 
 from lazyset.errors import CardError
 from lazyset.features import Features
-from lazyset.features.card_layout import features_from_card
 from lazyset.io.files import DataFile
 from lazyset.io.limits import MOST_CARD_BYTES, MOST_CARD_VALUES, MOST_DEPTH
 from lazyset.io.locate import require_inside
@@ -50,7 +49,7 @@ class Card:
     def features(self, config: str) -> Features | None:
         described = self.configs.get(config, Config()).options.get("features") or self.info(config).get("features")
         try:
-            return features_from_card(described) if described else None
+            return Features.from_card(described) if described else None
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise self._error(f"its features cannot be read ({error}). Pass features= in their place") from None
 

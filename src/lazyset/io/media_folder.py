@@ -1,4 +1,4 @@
-"""Folders of images, audio or video, with labels from their folders' names or columns from metadata files."""
+"""Folders of images, audio, video or PDFs, with labels from the folders' names or columns from metadata files."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.features import Audio, ClassLabel, Features, Image, Video
+from lazyset.features import Audio, ClassLabel, Features, Image, Pdf, Video
 from lazyset.features.arrays import make_table
 from lazyset.features.cast import conform
 from lazyset.features.from_python import encode_array
@@ -19,6 +19,7 @@ MEDIA_FOLDERS: dict[str, tuple[str, type[Media]]] = {
     "imagefolder": ("image", Image),
     "audiofolder": ("audio", Audio),
     "videofolder": ("video", Video),
+    "pdffolder": ("pdf", Pdf),
 }
 OPTIONS = ("drop_labels", "drop_metadata")
 

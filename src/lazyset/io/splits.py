@@ -15,6 +15,11 @@ class SplitPart(NamedTuple):
     whole_percents: bool = False
     """Whether every percent has the same number of rows, and the remainder is dropped."""
 
+    def __str__(self) -> str:
+        if not self.start and not self.stop:
+            return self.name
+        return f"{self.name}[{self.start}:{self.stop}]" + "(pct1_dropremainder)" * self.whole_percents
+
     @property
     def needs_length(self) -> bool:
         return any(bound.startswith("-") or bound.endswith("%") for bound in (self.start, self.stop))
@@ -34,11 +39,21 @@ class SplitPart(NamedTuple):
 
 
 def parse_split(expression: str, available: Collection[str]) -> list[SplitPart]:
+    """The parts, each of an available split. `all` stands for every one."""
+    parts: list[SplitPart] = []
+    for part in parse_parts(expression):
+        if part.name in available:
+            parts.append(part)
+        elif part == SplitPart("all"):
+            parts += map(SplitPart, available)
+        else:
+            raise ValueError(f"There is no split {part.name!r}. The splits are {list(available)}.")
+    return parts
+
+
+def parse_parts(expression: str) -> list[SplitPart]:
     parts: list[SplitPart] = []
     for text in re.sub(r"\s", "", expression).split("+"):
-        if text == "all" and text not in available:
-            parts += map(SplitPart, available)
-            continue
         match = _PART.fullmatch(text)
         bounds = [match[side] or "" for side in ("start", "stop")] if match else []
         if (
@@ -51,7 +66,5 @@ def parse_split(expression: str, available: Collection[str]) -> list[SplitPart]:
             )
         if any(bound.endswith("%") and abs(int(bound[:-1])) > 100 for bound in bounds):
             raise ValueError(f"In {expression!r}, a percentage must be from -100 to 100.")
-        if match["name"] not in available:
-            raise ValueError(f"There is no split {match['name']!r}. The splits are {list(available)}.")
         parts.append(SplitPart(match["name"], bounds[0], bounds[1], match["rounding"] == "pct1_dropremainder"))
     return parts

@@ -1,1 +1,1 @@
-"""Images, audio and video: stored as a file's bytes or its path, and decoded when a row's field is read."""
+"""Images, audio, video and PDFs: stored as a file's bytes or its path, and decoded when a row's field is read."""

@@ -70,6 +70,31 @@ class Media(ABC):
                 f"{name} cannot be decoded as {kind}: {error}. To find such rows, cast to {kind}(decode=False)."
             ) from error
 
+    def cast_storage(self, storage: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """An Arrow array of anything that `encode_example` takes as one of stored forms."""
+        return pa.array(
+            [None if own is None else self.encode_example(own) for own in storage.to_pylist()], self.pa_type
+        )
+
+    def embed_storage(
+        self,
+        storage: pa.Array | pa.ChunkedArray,
+        token_per_repo_id: object = None,
+        local_files: bool = True,
+        remote_files: bool = True,
+    ) -> pa.Array:
+        """Stored forms with each file's bytes read in, and its path cut to its name."""
+
+        def embedded(value: Stored | None) -> Stored | None:
+            if value is None or value["path"] is None:
+                return value
+            if value["bytes"] is None and not (remote_files if "://" in value["path"] else local_files):
+                return value
+            # In a chained URL the file comes first, and the archive that holds it after.
+            return {"bytes": self.content(value), "path": os.path.basename(value["path"].partition("::")[0])}
+
+        return pa.array(list(map(embedded, storage.to_pylist())), self.pa_type)
+
     def content(self, value: Stored) -> bytes:
         if value["bytes"] is not None:
             return value["bytes"]
