@@ -130,6 +130,10 @@ class DatasetBuilder:
 
     def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
         format, files = self._files(split)
+        opening = self._opening(format, threads)
+        return opening.stream(files) if streaming else opening.indexed(files)
+
+    def _opening(self, format: str, threads: int | None = None) -> Opening:
         reader = READERS[format]
         options = self._options_for(format, [*reader.defaults, *reader.needless, *_SHARED_OPTIONS])
         shared = {key: options.pop(key) for key in _SHARED_OPTIONS if key in options}
@@ -140,8 +144,7 @@ class DatasetBuilder:
         if self._filters is None and self._columns is not None:  # A filter may read any column.
             shared["columns"] = frozenset(self._columns)
         opening = Opening(reader, reader.checked_options(options), self._declared, self._trusted, **shared)
-        opening = replace(opening, cache_dir=self.cache_dir, convert_again=self._convert_again, threads=threads)
-        return opening.stream(files) if streaming else opening.indexed(files)
+        return replace(opening, cache_dir=self.cache_dir, convert_again=self._convert_again, threads=threads)
 
     def _media_plans(self, format: str, splits: Sequence[str], streaming: bool) -> dict[str, Node]:
         options = self._options_for(format, media_folder.OPTIONS)
@@ -175,13 +178,17 @@ class DatasetBuilder:
                 swept = set(listed)
             else:
                 format, (listed, swept) = self._origin.format, self._folder.match(self.config.data_files[split])
-            files = unzipped(listed)
+            files = unzipped(self._intact(listed))
             swept.update(file for file in files if isinstance(file, ZipMember))
             format = format or infer_format(files, self._origin.file or self._folder.url)
             swept = set(files) if format in media_folder.MEDIA_FOLDERS else swept
             files = of_format(files, format, swept, inferred=self._origin.format is None)
-            self._found[split] = format, with_tars_opened(files, format)
+            self._found[split] = format, with_tars_opened(self._intact(files, format), format)
         return self._found[split]
+
+    def _intact(self, files: list[DataFile], format: str | None = None) -> list[DataFile]:
+        """Where a check sets damaged archives aside. A load stops at the first."""
+        return files
 
     @cached_property
     def _inferred(self) -> tuple[str | None, dict[str, list[DataFile]]]:
@@ -197,7 +204,7 @@ class DatasetBuilder:
             )
         archives = {name: file for name, file in named.items() if file.extension == ".zip"}
         format = self._origin.format or infer_format(
-            unzipped(list(archives.values())[:2]) + list(named.values()), self._folder.url
+            unzipped(self._intact(list(archives.values()))[:2]) + list(named.values()), self._folder.url
         )
         loose = [file for file in named.values() if file.extension != ".zip"]
         if not archives and not any(belongs(file, format) for file in loose):

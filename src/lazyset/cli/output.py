@@ -1,0 +1,85 @@
+"""Rows on standard output: a table for people, JSON Lines or CSV for programs."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from lazyset.cli.table import Style, table_lines
+from lazyset.cli.terminal import can_encode, encoding_of, printable
+from lazyset.config import PIECE_BYTES, settings
+from lazyset.io.csv_writer import CsvWriter
+from lazyset.io.json_writer import JsonWriter
+from lazyset.io.parquet_writer import split_by_size
+
+_LEAST_WIDTH = 20
+_UNSAFE_IN_JSON = re.compile(rb"[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+"""Controls, line separators and overrides of direction, in UTF-8."""
+
+
+def chosen_format(asked: str | None) -> str:
+    return asked or ("table" if sys.stdout.isatty() else "jsonl")
+
+
+def show(rows: Any, format: str | None, style: Style | None = None, most_rows: int | None = None) -> None:
+    """Print a dataset or a stream. Only a table stops at `most_rows`. A reader that leaves early is no error."""
+    format = chosen_format(format)
+    try:
+        if format == "table":
+            _show_table(rows, style or Style(), most_rows)
+        else:
+            _show_all(rows, format)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard_output()
+
+
+def discard_output() -> None:
+    """Or else Python would try what is buffered again as it exits, and complain."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def _show_table(rows: Any, style: Style, most_rows: int | None) -> None:
+    table, features = (rows.take(most_rows + 1) if most_rows else rows)._one_table()
+    shown = table.slice(0, most_rows) if most_rows else table
+    width = max(_LEAST_WIDTH, shutil.get_terminal_size((120, 24)).columns)
+    _print(table_lines(shown, features, style, width, encoding_of(sys.stdout)))
+    if shown.num_rows < table.num_rows:
+        _print([f"(The first {most_rows:,} rows. For more, pass --max-rows or --format jsonl.)"])
+    elif not table.num_rows:
+        _print(["(No rows.)"])
+
+
+def _show_all(rows: Any, format: str) -> None:
+    """Not through `to_json`, which counts the rows first, and so would wait for the end of a query."""
+    on_terminal, encoding = sys.stdout.isatty(), encoding_of(sys.stdout)
+    settings.progress_bars &= not on_terminal  # A bar would be drawn among the rows.
+    features, tables = rows._all_tables()
+    parts = chain.from_iterable(split_by_size(tables, features, PIECE_BYTES))
+    if format == "csv":
+        pieces = CsvWriter({"binary_format": "base64"}).encode(features, parts)
+    else:
+        ascii_only = on_terminal and not can_encode("\U0010ffff", encoding)
+        writer = JsonWriter({"binary_format": "base64", "force_ascii": ascii_only})
+        # JSON can spell any character as an escape, so it is safe even when a pipe ends on a terminal.
+        pieces = (_UNSAFE_IN_JSON.sub(_as_json_escape, piece) for piece in writer.encode(list(features), parts))
+    for piece in pieces:
+        if on_terminal:
+            lines = str(piece, "utf-8", "backslashreplace").removesuffix("\n").split("\n")
+            _print(printable(line, encoding) for line in lines)
+        else:
+            sys.stdout.buffer.write(piece)  # UTF-8, whatever the locale.
+        sys.stdout.flush()
+
+
+def _print(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(line + "\n" for line in lines)
+
+
+def _as_json_escape(match: re.Match[bytes]) -> bytes:
+    # A bare tab can only be layout within a `Json` value.
+    return b" " if match[0] == b"\t" else b"\\u%04x" % ord(match[0].decode())
