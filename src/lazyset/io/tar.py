@@ -32,6 +32,7 @@ _SHORTEST_RUN, _LONGEST_PAUSE = 32, 16_384
 _FILES, _LINKS = b"07\0", b"12S"
 _FOLDER, _LONG_NAME, _PAX = b"5Lx"
 _ADLER_MODULUS = 65521
+_NOTHING = memoryview(b"")
 _IS_FILE = np.isin(np.arange(256), list(_FILES))
 _IS_ORDINARY = np.isin(np.arange(256), [*_FILES, _FOLDER, _LONG_NAME, _PAX])
 # Fields that say nothing about a name or a size.
@@ -77,7 +78,7 @@ class Archive:
 
     def __init__(self, stream: Any, wanted: Callable[[str], bool] | None, *, seeks: bool) -> None:
         self._stream, self._wanted, self.seeks = stream, wanted, seeks
-        self._kept: deque[tuple[int, bytes | memoryview]] = deque()
+        self._kept: deque[tuple[int, memoryview]] = deque()
 
     def members(self, offset: int = 0) -> Iterator[Members]:
         """The files from `offset` on, in batches. Those before a fault are given before it is raised."""
@@ -90,7 +91,7 @@ class Archive:
                 # A run falls a little short of what was read.
                 if total > limit - limit // 8 or count >= _MOST_MEMBERS:
                     yield _joined(parts)
-                    parts, count, total, limit = [], 0, 0, PIECE_BYTES * (16 if self.seeks else 1)
+                    parts, count, total, limit = [], 0, 0, PIECE_BYTES * (16 if self.seeks else 2)
         except Exception:
             if parts:
                 yield _joined(parts)
@@ -110,7 +111,10 @@ class Archive:
             first, last = int(starts[0]), int(stops[-1])
             spans = [(start, data) for start, data in self._kept if first <= start + len(data) and start <= last]
             origins, lengths = np.array([(start, len(data)) for start, data in spans]).T
-            buffer = pa.py_buffer(b"".join([data for _, data in spans]))
+            buffer = pa.allocate_buffer(int(lengths.sum()))
+            writer = pa.FixedSizeBufferWriter(buffer)
+            for _, data in spans:
+                writer.write(data)
         return buffer, starts + (lengths.cumsum() - lengths - origins)[origins.searchsorted(starts, "right") - 1]
 
     def release(self, offset: int) -> None:
@@ -187,16 +191,16 @@ class Archive:
                 )
             extends, is_file = kind in (_LONG_NAME, _PAX), path[-1:] not in "/"
             is_wanted = is_file and (wanted is None or wanted(path))
-            first, body = base + at, b""
+            first, body = base + at, _NOTHING
             if extends or (is_wanted and not seeks):
                 if at + length > len(data):
                     check_record_size(length)
                     if not have(length):
                         raise TarError("the archive is cut off")
-                body = data[at : at + length]
+                body = memoryview(data)[at : at + length]
             at += length + -length % _BLOCK
             if extends:
-                fields = _extension(kind, body)
+                fields = _extension(kind, bytes(body))
                 name = fields[b"path"].decode(errors="backslashreplace") if b"path" in fields else name
                 size = _number(fields[b"size"], 10) if b"size" in fields else size
                 continue
@@ -206,7 +210,10 @@ class Archive:
             if is_wanted and not seeks:
                 self._kept.append((first, body))
             if is_file:
-                yield (path, start, first, first + length), len(path) + length * (is_wanted or not seeks)
+                yield (
+                    (path, start, first, first + length),
+                    len(path) + (length * is_wanted if seeks else base + at - start),
+                )
             start, name, size = base + at, None, None
 
 
