@@ -1,6 +1,7 @@
 import json
 import os
 import tempfile
+import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -125,3 +126,11 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("LAZYSET_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(autouse=True)
+def cache(monkeypatch, tmp_path_factory):
+    """One for each test, so that none replays another's functions."""
+    folder = tmp_path_factory.getbasetemp() / f"cache-{uuid.uuid4().hex}"
+    monkeypatch.setenv("LAZYSET_CACHE", str(folder))
+    return folder

@@ -105,7 +105,6 @@ def test_arrays_come_out_as_in_datasets(same, case, format):
     same(program)
 
 
-@pytest.mark.xfail(reason="The pandas format gives an array of arrays", strict=True)
 def test_arrays_in_pandas(same):
     same(lambda lib: column([M, M], FIXED, lib).with_format("pandas")[:]["a"].tolist())
     same(lambda lib: column([M, M[:1]], OPEN, lib).to_pandas()["a"].tolist())

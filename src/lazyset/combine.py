@@ -1,22 +1,22 @@
 """Putting datasets together."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 import numpy as np
 
 from lazyset.api.dataset import Dataset
 from lazyset.api.info import DatasetInfo
+from lazyset.api.stacking import stacked, with_features
 from lazyset.api.stream import IterableDataset
 from lazyset.api.stream.arranging import seed_or_chance
 from lazyset.errors import SchemaError
-from lazyset.execution.access import settle
-from lazyset.features import Features
-from lazyset.features.types import identical
+from lazyset.execution.streams.peek import Peeked
 from lazyset.features.widen import aligned
 from lazyset.formatting import Format
 from lazyset.plan.draws import Stopping, interleaving
-from lazyset.plan.nodes import Cast, Concat, Node, Project, Zip, require_distinct
+from lazyset.plan.nodes import Node, Zip, require_distinct
 from lazyset.plan.positions import select
 from lazyset.plan.stream_nodes import Beside, EditColumns, Interleave, Rotate
 
@@ -36,7 +36,7 @@ def concatenate_datasets(
     lengths = [len(part) for part in parts]
     if axis == 1 and len(set(lengths)) > 1:
         raise SchemaError(f"Datasets put side by side must have one length, but these have {lengths} rows.")
-    plan = Zip(tuple(part._plan for part in parts), lengths[0]) if axis else _stacked(parts)
+    plan = Zip(tuple(part._plan for part in parts), lengths[0]) if axis else stacked([part._plan for part in parts])
     return Dataset._of(plan, info or parts[0]._info, split, _common_format(parts, plan))
 
 
@@ -65,7 +65,10 @@ def interleave_datasets(
         chances, seed = (tuple(weights), seed) if weights else (None, 0)
         mixed = Interleave(_alike(parts), chances, stopping_strategy, seed=seed_or_chance(seed), drawn=seed is None)
         return _stream_of(mixed, parts, info, split)
-    plan = select(_stacked(parts), interleaving([len(part) for part in parts], weights, seed, stopping_strategy))
+    plan = select(
+        stacked([part._plan for part in parts]),
+        interleaving([len(part) for part in parts], weights, seed, stopping_strategy),
+    )
     return Dataset._of(plan, info or parts[0]._info, split, _common_format(parts, plan))
 
 
@@ -85,36 +88,30 @@ def _checked(given: Iterable[Any], verb: str) -> list[Any]:
 
 def _stream_of(plan: Node, parts: list[IterableDataset], info: DatasetInfo | None, split: Any) -> IterableDataset:
     alike = all(part._format == parts[0]._format for part in parts)
-    return IterableDataset._of(plan, info or parts[0]._info, split, parts[0]._format if alike else None)
+    stream = IterableDataset._of(plan, info or parts[0]._info, split, parts[0]._format if alike else None)
+    found = [part._sampled.features for part in parts]
+    if plan.provisional and None not in found:  # Its own first rows may all come from one part.
+        with suppress(SchemaError):
+            features = aligned(filter(None, found))
+            stream._peeked = Peeked(list(features), features)
+    return stream
 
 
 def _alike(parts: list[IterableDataset]) -> tuple[Node, ...]:
     """With the same columns. What a function returns stays as it is, so only absent columns are added to it."""
     if not any(part._plan.provisional for part in parts):
         features = aligned(part._plan.features for part in parts)
-        return tuple(_with_features(part._plan, features) for part in parts)
-    names = dict.fromkeys(name for part in parts for name in part.column_names or ())
-    absent = [tuple(name for name in names if name not in (part.column_names or ())) for part in parts]
+        return tuple(with_features(part._plan, features) for part in parts)
+    names = dict.fromkeys(name for part in parts for name in part._sampled.names or ())
+    absent = [tuple(name for name in names if name not in (part._sampled.names or ())) for part in parts]
     return tuple(
         EditColumns(part._plan, fill=own) if own else part._plan for part, own in zip(parts, absent, strict=True)
     )
 
 
 def _side_by_side(parts: list[IterableDataset]) -> Node:
-    require_distinct([name for part in parts for name in part.column_names or ()])
-    return Beside(tuple(part._plan for part in parts), tuple(tuple(part.column_names or ()) for part in parts))
-
-
-def _stacked(parts: list[Dataset]) -> Node:
-    features = aligned([settle(part._plan).features for part in parts])
-    return Concat(tuple(_with_features(part._plan, features) for part in parts), tuple(map(len, parts)))
-
-
-def _with_features(plan: Node, features: Features) -> Node:
-    changed = Features(
-        {name: feature for name, feature in features.items() if not identical(plan.features.get(name, {}), feature)}
-    )
-    return Project.keeping(Cast(plan, changed) if changed else plan, list(features))
+    require_distinct([name for part in parts for name in part._sampled.names or ()])
+    return Beside(tuple(part._plan for part in parts), tuple(tuple(part._sampled.names or ()) for part in parts))
 
 
 def _common_format(parts: list[Dataset], plan: Node) -> Format:

@@ -49,6 +49,15 @@ class Settings:
     cache: str | os.PathLike[str] | None = None
     """The cache folder. Without it, `LAZYSET_CACHE` or the platform's cache folder is used."""
 
+    caching: bool = field(default_factory=lambda: _flag("LAZYSET_CACHING", True))
+    """Whether the results of `map` and `filter` are kept for later runs (`LAZYSET_CACHING`)."""
+
+    cache_limit: int | str | None = field(default_factory=lambda: os.environ.get("LAZYSET_CACHE_LIMIT") or None)
+    """The size beyond which the oldest entries go: by default a quarter of the disk (`LAZYSET_CACHE_LIMIT`)."""
+
+    shared: str | None = field(default_factory=lambda: os.environ.get("LAZYSET_SHARED") or None)
+    """A folder or URL that an executor's workers reach too, if they do not reach the cache (`LAZYSET_SHARED`)."""
+
     progress_bars: bool = field(default_factory=lambda: not _flag("HF_DATASETS_DISABLE_PROGRESS_BARS", False))
 
     concurrency: int = 1000
@@ -75,10 +84,25 @@ settings = Settings()
 
 def memory_budget() -> int:
     """The `memory` setting in bytes: by default a quarter of what the machine or its cgroup has."""
-    if settings.memory is None:
-        return _machine_memory() // 4
-    if isinstance(settings.memory, str) and settings.memory.isdigit():
-        return int(settings.memory)
+    return _machine_memory() // 4 if settings.memory is None else bytes_in(settings.memory)
+
+
+def bytes_in(size: int | str) -> int:
+    """Of a setting, which from the environment is text even if it has no unit."""
+    return int(size) if isinstance(size, str) and size.isdigit() else convert_file_size_to_int(size)
+
+
+def enable_caching() -> None:
+    settings.caching = True
+
+
+def disable_caching() -> None:
+    """Run every `map` and `filter` anew, and keep no result for a later run."""
+    settings.caching = False
+
+
+def is_caching_enabled() -> bool:
+    return settings.caching
     return convert_file_size_to_int(settings.memory)
 
 

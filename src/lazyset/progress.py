@@ -1,4 +1,4 @@
-"""Progress bars, which appear only once work has lasted a second."""
+"""Progress bars, which appear only once work has lasted a second, and seems to be going on."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -30,14 +30,14 @@ def progress(
     description: str, total: int | None, unit: str = " rows", *, done: int = 0
 ) -> Iterator[Callable[[int], None]]:
     """Give a function to call with each amount of work done."""
-    bar, due = None, time.monotonic() + _QUIET_SECONDS
+    bar, calls, due = None, 0, time.monotonic() + _QUIET_SECONDS
 
     def advance(amount: int) -> None:
-        nonlocal bar, done
-        done += amount
+        nonlocal bar, done, calls
+        done, calls = done + amount, calls + 1
         if bar is not None:
             bar.update(amount)
-        elif settings.progress_bars and time.monotonic() >= due:
+        elif settings.progress_bars and time.monotonic() >= due and (done < total if total else calls > 2):
             from tqdm.auto import tqdm
 
             bar = tqdm(desc=description, total=total, initial=done, unit=unit, unit_scale=True)

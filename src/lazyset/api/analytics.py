@@ -10,6 +10,7 @@ from lazyset.api.arguments import at_least
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
 from lazyset.execution.access import single_pass
+from lazyset.features import Features
 from lazyset.formatting.tables import declared_table
 
 if TYPE_CHECKING:
@@ -53,15 +54,20 @@ class Analytics(View):
         return recipes.contamination(self, column, benchmark, benchmark_column or column, at_least(1, "n", n))
 
     def __arrow_c_schema__(self) -> object:
-        return self._final_features().arrow_schema.__arrow_c_schema__()
+        return _plain_schema(self._final_features()).__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """So that Polars, DuckDB and pyarrow read the rows directly, a batch at a time."""
         plan = self._as_query_input()
-        schema = plan.features.arrow_schema
+        schema = _plain_schema(plan.features)
 
         def batches() -> Iterator[pa.RecordBatch]:
             for table in single_pass.tables(plan):
                 yield from declared_table(table, plan.features).cast(schema).to_batches()
 
         return pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__(requested_schema)
+
+
+def _plain_schema(features: Features) -> pa.Schema:
+    """Without the marks that make an engine take arrays for an extension type."""
+    return pa.schema(features.type, features.arrow_schema.metadata)

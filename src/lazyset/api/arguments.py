@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyset.execution.workers import Workers
 from lazyset.features.arrays import Integers
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -65,3 +66,7 @@ def call_site() -> str:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def workers_for(num_proc: int | None, executor: Any) -> Workers:
+    return Workers(None if num_proc in (None, 0) else at_least(1, "num_proc", num_proc), executor)

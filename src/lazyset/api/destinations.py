@@ -150,7 +150,6 @@ def export_parquet(
             raise TypeError("Shards go into a folder, so give its path rather than an open file.")
         fs, folder = file_system(os.fsdecode(destination), storage_options)
         with Staging(folder, fs) as staging:
-            prefix = prefix if re.fullmatch(r"\w+", prefix) else "train"
             counted = (reported(shard, advance) for shard in shards)
             return write_shards(staging, prefix, counted, features, group_rows, options)
 

@@ -9,8 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from lazyset.api import recipes
+from lazyset.api.disguise import AsSplits
 from lazyset.api.display import SplitsDisplay
+from lazyset.api.pushing import PushingSplits
 from lazyset.api.queries import run_sql
+from lazyset.api.saving_splits import SavingSplits
+from lazyset.api.view import View
 from lazyset.features import Feature
 
 Names = str | list[str]
@@ -86,8 +90,89 @@ class _Splits(dict[str, Any]):
         return type(self)({name: dataset.with_columns(*expressions, **named) for name, dataset in self.items()})
 
 
-class DatasetDict(SplitsDisplay, _Splits):
+class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits):
     """A `Dataset` for each split."""
+
+    @staticmethod
+    def from_csv(
+        path_or_paths: Mapping[str, Any],
+        features: Mapping[str, Feature] | None = None,
+        cache_dir: str | None = None,
+        keep_in_memory: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """From the paths of each split."""
+        return View._load_dataset(
+            "csv",
+            data_files=path_or_paths,
+            features=features,
+            cache_dir=cache_dir,
+            keep_in_memory=keep_in_memory,
+            **kwargs,
+        )
+
+    @staticmethod
+    def from_json(
+        path_or_paths: Mapping[str, Any],
+        features: Mapping[str, Feature] | None = None,
+        cache_dir: str | None = None,
+        keep_in_memory: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """From the paths of each split."""
+        return View._load_dataset(
+            "json",
+            data_files=path_or_paths,
+            features=features,
+            cache_dir=cache_dir,
+            keep_in_memory=keep_in_memory,
+            **kwargs,
+        )
+
+    @staticmethod
+    def from_parquet(
+        path_or_paths: Mapping[str, Any],
+        features: Mapping[str, Feature] | None = None,
+        cache_dir: str | None = None,
+        keep_in_memory: bool = False,
+        columns: list[str] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """From the paths of each split."""
+        return View._load_dataset(
+            "parquet",
+            data_files=path_or_paths,
+            features=features,
+            cache_dir=cache_dir,
+            keep_in_memory=keep_in_memory,
+            columns=columns,
+            **kwargs,
+        )
+
+    @staticmethod
+    def from_text(
+        path_or_paths: Mapping[str, Any],
+        features: Mapping[str, Feature] | None = None,
+        cache_dir: str | None = None,
+        keep_in_memory: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """From the paths of each split."""
+        return View._load_dataset(
+            "text",
+            data_files=path_or_paths,
+            features=features,
+            cache_dir=cache_dir,
+            keep_in_memory=keep_in_memory,
+            **kwargs,
+        )
+
+    @property
+    def cache_files(self) -> dict[str, Any]:
+        return {name: dataset.cache_files for name, dataset in self.items()}
+
+    def cleanup_cache_files(self) -> dict[str, int]:
+        return {name: dataset.cleanup_cache_files() for name, dataset in self.items()}
 
     @property
     def data(self) -> dict[str, Any]:
@@ -125,6 +210,7 @@ class DatasetDict(SplitsDisplay, _Splits):
         on_mixed_types: str | None = "use_json",
         *,
         lazy: bool | None = None,
+        executor: Any = None,
     ) -> Self:
         """With `with_split`, the function's last positional argument is the split's name."""
         shared = _passed_on(locals(), "function", "with_split", "cache_file_names")
@@ -148,6 +234,7 @@ class DatasetDict(SplitsDisplay, _Splits):
         desc: str | None = None,
         *,
         lazy: bool | None = None,
+        executor: Any = None,
     ) -> Self:
         shared = _passed_on(locals(), "cache_file_names")
         return self._each_with("filter", {"cache_file_name": cache_file_names}, **shared)
@@ -184,6 +271,15 @@ class DatasetDict(SplitsDisplay, _Splits):
         """Each split gets the classes that it holds itself."""
         return self._each("class_encode_column", column, include_nulls)
 
+    def align_labels_with_mapping(self, label2id: Mapping[str, int], label_column: str) -> Self:
+        return self._each("align_labels_with_mapping", label2id, label_column)
+
+    def flatten(self, max_depth: int = 16) -> Self:
+        return self._each("flatten", max_depth=max_depth)
+
+    def unique(self, column: str) -> dict[str, list[Any]]:
+        return {name: dataset.unique(column) for name, dataset in self.items()}
+
     def flatten_indices(
         self,
         keep_in_memory: bool = False,
@@ -206,6 +302,17 @@ class DatasetDict(SplitsDisplay, _Splits):
     ) -> None:
         for dataset in self.values():
             dataset.set_format(type, columns, output_all_columns, **format_kwargs)
+
+    def set_transform(
+        self, transform: Callable[..., Any] | None, columns: Names | None = None, output_all_columns: bool = False
+    ) -> None:
+        for dataset in self.values():
+            dataset.set_transform(transform, columns, output_all_columns)
+
+    def with_transform(
+        self, transform: Callable[..., Any] | None, columns: Names | None = None, output_all_columns: bool = False
+    ) -> Self:
+        return self._each("with_transform", transform, columns, output_all_columns)
 
     def reset_format(self) -> None:
         self.set_format()
@@ -233,7 +340,7 @@ class DatasetDict(SplitsDisplay, _Splits):
             yield
 
 
-class IterableDatasetDict(SplitsDisplay, _Splits):
+class IterableDatasetDict(SplitsDisplay, AsSplits, _Splits, PushingSplits):
     """An `IterableDataset` for each split."""
 
     def map(

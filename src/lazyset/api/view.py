@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
 from lazyset.api.info import DatasetInfo, InfoField
+from lazyset.api.splits import NamedSplit
 from lazyset.errors import require_columns
 from lazyset.features import Feature, Features
 from lazyset.features.types import has_media, identical
@@ -73,7 +74,7 @@ class View(ABC):
 
     @property
     def split(self) -> Any:
-        return self._split
+        return NamedSplit(self._split) if type(self._split) is str else self._split
 
     builder_name = InfoField()
     citation = InfoField()

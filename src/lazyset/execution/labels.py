@@ -1,5 +1,6 @@
 """Turning a column's values into class numbers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -8,8 +9,8 @@ import pyarrow.compute as pc
 from lazyset.config import BATCH_BYTES
 from lazyset.execution.access import access
 from lazyset.execution.storage.stored import StoredRows
-from lazyset.features import ClassLabel, Features
-from lazyset.features.arrays import single_array
+from lazyset.features import ClassLabel, Features, List
+from lazyset.features.arrays import list_parts, make_list, null_mask, single_array
 from lazyset.plan.nodes import Node, Project, Scan, Zip
 
 
@@ -28,6 +29,21 @@ def encoded_as_classes(plan: Node, column: str, include_nulls: bool) -> Node:
         encoded = _encoded(table.column(0))
         own = [numbers[str(v)] if include_nulls or v is not None else None for v in encoded.dictionary.to_pylist()]
         stored.append(pa.table({column: pa.array(own, pa.int64()).take(encoded.indices)}))
+    return with_stored_columns(plan, stored)
+
+
+def renumbered(plan: Node, column: str, label: ClassLabel, numbers: Sequence[int | None], target: ClassLabel) -> Node:
+    """Each class of a column of labels, or of lists of them, under its entry in `numbers`. -1 stays as it is."""
+    feature = plan.features[column]
+    stored = StoredRows(Features({column: List(target) if isinstance(feature, List) else target}), "class numbers")
+    for table in access.windows(plan, [column], 1, BATCH_BYTES):
+        array = single_array(table.column(0))
+        lengths, labels = list_parts(array) if isinstance(feature, List) else (None, array)
+        new = pa.array([-1, *numbers], pa.int64()).take(pc.add(labels, 1))
+        if new.null_count > labels.null_count:
+            name = label.names[labels.filter(pc.and_(new.is_null(), labels.is_valid()))[0].as_py()]
+            raise KeyError(f"Column {column!r} has the class {name!r}, which label2id lacks. Add it there.")
+        stored.append(pa.table({column: new if lengths is None else make_list(lengths, new, null_mask(array))}))
     return with_stored_columns(plan, stored)
 
 

@@ -11,9 +11,11 @@ from lazyset.execution.streams.chunk import ArrowRows, Chunk
 from lazyset.features import Features
 from lazyset.features.records import transpose
 from lazyset.formatting.arrays import NumpyPresenter
+from lazyset.formatting.jax import JaxPresenter
 from lazyset.formatting.python import PythonPresenter
-from lazyset.formatting.tables import ArrowPresenter, PandasPresenter
+from lazyset.formatting.tables import ArrowPresenter, PandasPresenter, PolarsPresenter
 from lazyset.formatting.torch import TorchPresenter
+from lazyset.formatting.transform import TransformedColumn, TransformPresenter, rows_of_batch
 from lazyset.plan.steps import Presenter
 
 _PRESENTERS: dict[str | None, Callable[..., Presenter]] = {
@@ -22,6 +24,9 @@ _PRESENTERS: dict[str | None, Callable[..., Presenter]] = {
     "torch": TorchPresenter,
     "arrow": ArrowPresenter,
     "pandas": PandasPresenter,
+    "polars": PolarsPresenter,
+    "jax": JaxPresenter,
+    "custom": TransformPresenter,
 }
 _ALIASES = {
     "python": None,
@@ -31,6 +36,7 @@ _ALIASES = {
     "pa": "arrow",
     "pyarrow": "arrow",
     "pd": "pandas",
+    "pl": "polars",
 }
 _PLAIN = PythonPresenter()
 
@@ -74,15 +80,25 @@ class Format:
         rows = self.presenter.rows(formatted, features)
         if plain is None:
             return rows
-        if self.presenter.tabular:
+        if self._gives_tables:
             return [self.batch(table.slice(row, 1), features) for row in range(table.num_rows)]
         return [own | rest for own, rest in zip(rows, _PLAIN.rows(plain, features), strict=True)]
 
     def batch(self, table: pa.Table, features: Features) -> Any:
         formatted, plain = self._split(table)
-        if plain is None or self.presenter.tabular:
+        if plain is None or self._gives_tables:
             return self.presenter.batch(table, features)
-        return self.presenter.batch(formatted, features) | _PLAIN.batch(plain, features)
+        return {**self.presenter.batch(formatted, features), **_PLAIN.batch(plain, features)}
+
+    def rows_together(self, table: pa.Table, features: Features) -> list[Any]:
+        """A transform sees them as one batch, so that it can pad them alike."""
+        if self.type == "custom":
+            return rows_of_batch(self.batch(table, features), table.num_rows)
+        return self.rows(table, features)
+
+    @property
+    def _gives_tables(self) -> bool:
+        return self.presenter.tabular and self.type != "custom"
 
     def chunk_rows(self, chunk: Chunk) -> list[Any]:
         """A stream's rows. Python objects do not pass through Arrow, unless the format is a table."""
@@ -102,7 +118,10 @@ class Format:
         return {name: self.presenter.loose_column(values) for name, values in transpose(chunk.records()).items()}
 
     def presenter_of(self, name: str) -> Presenter:
-        return self.presenter if self.columns is None or name in self.columns else _PLAIN
+        if self.columns is not None and name not in self.columns:
+            return _PLAIN
+        own = self.presenter
+        return TransformedColumn(own, name) if isinstance(own, TransformPresenter) else own
 
     def following(
         self, before: Sequence[str], after: Sequence[str], renamed: Mapping[str, str] | None = None

@@ -5,11 +5,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from lazyset.engines import engine_for
 from lazyset.extras import require
 from lazyset.features import Feature, Features
-from lazyset.features.arrays import columns_of, make_table, slice_table
+from lazyset.features.arrays import columns_of, make_table, single_array, slice_table
 from lazyset.features.cast import to_declared
+from lazyset.features.ndarrays import to_ndarrays
 from lazyset.features.to_python import decoder, to_python
+from lazyset.features.types import ArrayND
 
 
 class ArrowPresenter:
@@ -46,14 +49,26 @@ class PandasPresenter(ArrowPresenter):
     def batch(self, table: pa.Table, features: Features) -> Any:
         frame = table.to_pandas()
         for name, column in columns_of(table).items():
-            if decoder(features[name]) or _would_round(column):
+            if decoder(features[name]) or isinstance(features[name], ArrayND) or _would_round(column):
                 frame[name] = self.column(column, features[name])
         return frame
 
     def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
+        if isinstance(feature, ArrayND):
+            return self._pandas.Series(to_ndarrays(single_array(column), feature), dtype=object)
         if decoder(feature):
             return self._pandas.Series(to_python(column, feature), dtype=object)
         return column.to_pandas(integer_object_nulls=_would_round(column))
+
+
+class PolarsPresenter(ArrowPresenter):
+    name = "polars"
+
+    def batch(self, table: pa.Table, features: Features) -> Any:
+        return engine_for("Polars").to_user_frame(table, {}, rechunk=False)
+
+    def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
+        return self.batch(pa.table([column], [""]), Features())[:, 0]
 
 
 def declared_table(table: pa.Table, features: Features) -> pa.Table:

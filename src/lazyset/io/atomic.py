@@ -36,8 +36,15 @@ class Staging:
         self._staged.append(path)
         return self._fs.open(path, "wb") if self._fs else pa.OSFile(path, "wb")
 
+    def adopt(self, names: list[str]) -> None:
+        """Hidden files that others wrote in the folder, as the next ones."""
+        self._staged += [posixpath.join(self._folder, name) for name in names]
+
     def existing_names(self) -> list[str]:
-        paths = self._fs.ls(self._folder, detail=False) if self._fs else os.listdir(self._folder)
+        try:
+            paths = self._fs.ls(self._folder, detail=False, refresh=True) if self._fs else os.listdir(self._folder)
+        except FileNotFoundError:  # An object store has no empty folders.
+            return []
         return [posixpath.basename(path) for path in paths]
 
     def publish(self, names: list[str], superseded: list[str]) -> None:

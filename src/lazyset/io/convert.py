@@ -11,6 +11,7 @@ from lazyset.errors import DatasetGenerationError
 from lazyset.features import Features
 from lazyset.features.schema import storage_schema
 from lazyset.io.atomic import atomic_folder
+from lazyset.io.cache import LABEL, note_growth, use
 from lazyset.io.files import DataFile
 from lazyset.io.formats.arrow import ArrowReader
 from lazyset.io.reader import Reader
@@ -46,10 +47,12 @@ def convert(
                     advance(table.num_rows)
             count += 1
         file.verify()
+        (scratch / LABEL).write_text(f"{reader.name} {file}", encoding="utf-8", errors="replace")
         (scratch / "parts").write_text(str(count))
     parts = _open_parts(folder)
     if parts is None:
         raise OSError(f"The cache entry {str(folder)!r} was damaged as it was written. Check the disk and load again.")
+    note_growth(sum(part.file.stamp[0] or 0 for part in parts))
     return parts
 
 
@@ -58,6 +61,8 @@ def _open_parts(folder: Path) -> list[ArrowReader] | None:
     try:
         count = int((folder / "parts").read_text())
         parts = [ArrowReader(DataFile(os.fspath(folder / f"{number}.arrow"))) for number in range(count)]
+        for part in parts:
+            use(folder, part.file)
         return parts if all(part.mapped for part in parts) else None
     except (OSError, ValueError, DatasetGenerationError):
         return None

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from lazyset.config import cache_folder
 from lazyset.errors import SourceChangedError
+from lazyset.io.cache import note_growth, use
 from lazyset.io.compression import decompressed, without_compression
 from lazyset.io.file_systems import in_this_process
 from lazyset.io.remote.retry import retried
@@ -129,7 +130,10 @@ class DataFile:
                 scratch.replace(path)
             finally:
                 scratch.unlink(missing_ok=True)
-        return DataFile(os.fspath(path))
+            use(path, self)
+            note_growth(path.stat().st_size)
+        use(path, copied := DataFile(os.fspath(path)))
+        return copied
 
     def memory_map(self) -> pa.Buffer:
         self.verify()

@@ -58,10 +58,15 @@ def write_shards(
     for tables in shards:
         with staging.create() as sink:
             sizes.append(write_parquet(sink, tables, features, group_rows, options))
-    names = [f"{prefix}-{index:05}-of-{len(sizes):05}.parquet" for index in range(len(sizes))]
+    publish_shards(staging, prefix, len(sizes))
+    return sum(sizes)
+
+
+def publish_shards(staging: Staging, prefix: str, count: int) -> None:
+    prefix = prefix if re.fullmatch(r"\w+", prefix) else "train"
+    names = [f"{prefix}-{index:05}-of-{count:05}.parquet" for index in range(count)]
     earlier = re.compile(rf"{re.escape(prefix)}-\d{{5,}}-of-\d{{5,}}\.parquet")
     staging.publish(names, [name for name in staging.existing_names() if earlier.fullmatch(name)])
-    return sum(sizes)
 
 
 def split_by_size(

@@ -1,17 +1,40 @@
 """`Dataset`, put together from a class for each topic."""
 
+from lazyset.api.absent import AbsentMethods
 from lazyset.api.dataset.constructing import Constructing
 from lazyset.api.dataset.exporting import Exporting
+from lazyset.api.dataset.importing import Importing
 from lazyset.api.dataset.querying import Querying
 from lazyset.api.dataset.reading import Reading
 from lazyset.api.dataset.relating import Relating
+from lazyset.api.dataset.reshaping import Reshaping
+from lazyset.api.dataset.saving import Saving
+from lazyset.api.dataset.searching import Searching
 from lazyset.api.dataset.selecting import Selecting
 from lazyset.api.dataset.transforming import Transforming
+from lazyset.api.disguise import AsDataset
 from lazyset.api.display import DatasetDisplay
+from lazyset.api.pushing import Pushing
 from lazyset.api.view import View
 
 
-class Dataset(DatasetDisplay, Constructing, Reading, Selecting, Transforming, Querying, Relating, Exporting):
+class Dataset(
+    DatasetDisplay,
+    AsDataset,
+    Constructing,
+    Importing,
+    Reading,
+    Selecting,
+    Transforming,
+    Reshaping,
+    Querying,
+    Relating,
+    Searching,
+    Exporting,
+    Saving,
+    Pushing,
+    AbsentMethods,
+):
     """Numbered rows, described by a plan. A method returns a new dataset, and rows are computed when they are read.
 
     >>> Dataset.from_dict({"n": [3, 1, 2]}).filter("n > 1").sort("n")[:]

@@ -1,7 +1,7 @@
 """A dataset's state, its shape and its format."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self
@@ -130,6 +130,29 @@ class Indexed(View):
         formatted = copy.copy(self)
         formatted.set_format(type, columns, output_all_columns, **format_kwargs)
         return formatted
+
+    def set_transform(
+        self,
+        transform: Callable[..., Any] | None,
+        columns: str | Iterable[str] | None = None,
+        output_all_columns: bool = False,
+    ) -> None:
+        """Have every batch that is read, or a batch of the one row, pass through a function. It replaces the format."""
+        if transform is None:
+            self.set_format(None, columns, output_all_columns)
+        else:
+            self.set_format("custom", columns, output_all_columns, transform=transform)
+
+    def with_transform(
+        self,
+        transform: Callable[..., Any] | None,
+        columns: str | Iterable[str] | None = None,
+        output_all_columns: bool = False,
+    ) -> Self:
+        """Like `set_transform`, on a new dataset."""
+        transformed = copy.copy(self)
+        transformed.set_transform(transform, columns, output_all_columns)
+        return transformed
 
     @contextmanager
     def formatted_as(

@@ -1,22 +1,25 @@
 """Rows out: to files, to a database and to a stream."""
 
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
-from lazyset.api.arguments import at_least
+from lazyset.api.arguments import at_least, workers_for
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.destinations import Destination, export_parquet
 from lazyset.api.exports import Exports
 from lazyset.api.stream import IterableDataset
 from lazyset.api.table_view import TableView
-from lazyset.config import BATCH_BYTES
+from lazyset.config import BATCH_BYTES, bytes_in
 from lazyset.execution.access import access, settle, single_pass
+from lazyset.execution.parallel_export import export_in_workers
 from lazyset.features import Features
 from lazyset.features.arrays import slice_table
 from lazyset.formatting import Format
+from lazyset.io.file_systems import file_system
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import select, shard_range
 
@@ -82,15 +85,32 @@ class Exporting(Indexed, Exports):
         *,
         max_shard_size: int | str | None = None,
         num_shards: int | None = None,
+        num_proc: int | None = None,
+        executor: Any = None,
         **parquet_writer_kwargs: Any,
     ) -> int:
         """Write the rows in order, a batch at a time, and return their size as Arrow data.
 
         With `max_shard_size` (of Arrow data, such as `"300MB"`) or `num_shards`, the path is a folder, and gets
         files such as `train-00000-of-00003.parquet`. `batch_size` is the most rows in a row group. Whatever was
-        at the path stays whole until the export has succeeded.
+        at the path stays whole until the export has succeeded. With `num_proc` or an `executor`, workers write shards.
         """
         plan, shards = settle(self._plan), None
+        if workers := workers_for(num_proc, executor):
+            if (max_shard_size is None) == (num_shards is None) or not isinstance(path_or_buf, str | os.PathLike):
+                raise ValueError("Workers write shards into a folder. Give its path, and max_shard_size or num_shards.")
+            fs, folder = file_system(os.fspath(path_or_buf), storage_options)
+            return export_in_workers(
+                plan,
+                workers,
+                folder if fs else os.path.abspath(folder),
+                fs,
+                prefix=str(self._split or "train"),
+                num_shards=None if num_shards is None else at_least(1, "num_shards", num_shards),
+                most_bytes=None if max_shard_size is None else at_least(1, "max_shard_size", bytes_in(max_shard_size)),
+                group_rows=None if batch_size is None else at_least(1, "batch_size", batch_size),
+                options=parquet_writer_kwargs,
+            )
         if num_shards is not None:
             spans = [shard_range(len(self), num_shards, n) for n in range(at_least(1, "num_shards", num_shards))]
             shards = [single_pass.tables(optimize(select(plan, span))) for span in spans]
@@ -109,7 +129,8 @@ class Exporting(Indexed, Exports):
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> IterableDataset:
         """A stream of the same rows, in `num_shards` consecutive shards. Python functions finish first."""
-        format = self._format
+        if (format := self._format).type == "custom":
+            raise NotImplementedError("A stream has no transform. Call with_format(None) first, and map the stream.")
         stream = IterableDataset._over(self._plan, self._info, self._split, num_shards)
         if format.columns is not None and not format.others_too:
             stream = stream.select_columns(format.shown(self._plan.columns))

@@ -42,10 +42,10 @@ class Reading(Indexed):
     def __getitems__(self, keys: Iterable[int]) -> list[Any]:
         """Several rows in one read, which is how a torch DataLoader asks."""
         table = access.fetch(self._plan, self._shown(), self._positions(keys))
-        return self._format.rows(table, self._plan.features)
+        return self._format.rows_together(table, self._plan.features)
 
     def __iter__(self) -> Iterator[Any]:
-        size = 1 if has_media(self._plan.features) else _ROWS_AT_ONCE
+        size = 1 if has_media(self._plan.features) or self._format.type == "custom" else _ROWS_AT_ONCE
         return chain.from_iterable(self._batches(size, self._format.rows, whole=False))
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
@@ -76,7 +76,10 @@ class Reading(Indexed):
     def _column(self, name: str) -> Any:
         require_columns([name], self._plan.columns)
         column = Column(self._plan, name, self._format.presenter_of(name))
-        return column[:] if self._format.presenter_of(name).tabular else column
+        if not self._format.presenter_of(name).tabular:
+            return column
+        values = column[:]
+        return values.rename(name) if self._format.type in ("pandas", "polars") else values
 
     def _positions(self, indices: Iterable[int]) -> Positions:
         return checked_rows(self._plan, indices if isinstance(indices, range) else integers_of(indices))

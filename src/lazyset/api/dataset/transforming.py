@@ -1,7 +1,7 @@
 """Changing values: functions, casts and labels.
 
-`keep_in_memory`, `disable_nullable` and `suffix_template` are needless here: results stay in memory until the
-budget is reached, every column may hold nulls, and workers write no files of their own.
+`disable_nullable` and `suffix_template` are needless here: every column may hold nulls, and no file is named after a
+worker. `keep_in_memory` keeps a result out of the cache.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -9,17 +9,20 @@ from dataclasses import replace
 from typing import Any, Self
 
 from lazyset import engines
-from lazyset.api.arguments import at_least, names_of, use_json
+from lazyset.api.arguments import at_least, names_of, use_json, workers_for
 from lazyset.api.dataset.base import Indexed
 from lazyset.config import settings
 from lazyset.errors import ColumnError, require_columns
 from lazyset.execution.access import access
 from lazyset.execution.compaction import materialized
 from lazyset.execution.functions.named_result import run_into_file
+from lazyset.execution.functions.replay import cached_files
 from lazyset.execution.functions.start import Schedule, Start
 from lazyset.execution.labels import encoded_as_classes
 from lazyset.execution.work.base import rows_per_batch
+from lazyset.execution.workers import Workers
 from lazyset.features import Feature, Features, Value
+from lazyset.io import cache
 from lazyset.plan.nodes import Node, Project
 from lazyset.plan.steps import Call, Outputs
 
@@ -52,11 +55,15 @@ class Transforming(Indexed):
         on_mixed_types: str | None = "use_json",
         *,
         lazy: bool | None = None,
+        executor: Any = None,
     ) -> Self:
         """Add or replace columns with what `function` returns for each row, or each batch. Order is kept.
 
         The first `writer_batch_size` rows run now. The others run once, when they are read, on a frozen copy of
         the function, unless that could be noticed or `lazy=False`. Columns that it leaves alone are not copied.
+
+        The result is cached, so another run, or the restart of a killed one, computes only what is missing. With
+        `num_proc`, or an `executor` such as a Dask `Client`, workers compute all rows now.
 
         >>> ds.map(lambda row: {"size": len(row["text"])})
         """
@@ -65,8 +72,15 @@ class Transforming(Indexed):
         require_columns(removed := names_of(remove_columns), self._plan.columns)
         declared = None if features is None else Features(features).copy()
         outputs = Outputs(removed, declared, bool(try_original_type), use_json(on_mixed_types))
-        schedule = _schedule(lazy, num_proc, writer_batch_size, desc or "Map")
-        return self._run(call, outputs, schedule, cache_file_name, load_from_cache_file, new_fingerprint)
+        schedule = _schedule(
+            lazy,
+            workers_for(num_proc, executor),
+            keep_in_memory,
+            load_from_cache_file,
+            writer_batch_size,
+            desc or "Map",
+        )
+        return self._run(call, outputs, schedule, cache_file_name, new_fingerprint)
 
     def filter(
         self,
@@ -87,6 +101,7 @@ class Transforming(Indexed):
         desc: str | None = None,
         *,
         lazy: bool | None = None,
+        executor: Any = None,
     ) -> Self:
         """The rows for which a function, a Polars expression or SQL text is true, in order.
 
@@ -96,14 +111,26 @@ class Transforming(Indexed):
         """
         flags = {"with_indices": with_indices, "with_rank": with_rank, "batched": batched}
         if engines.is_expression(function):
-            others = {"input_columns": input_columns, "fn_kwargs": fn_kwargs, "cache_file_name": cache_file_name}
+            others = {
+                "input_columns": input_columns,
+                "fn_kwargs": fn_kwargs,
+                "executor": executor,
+                "cache_file_name": cache_file_name,
+            }
             filtered = self._filter_by_expression(function, new_fingerprint, **flags, **others)
             if lazy is False:
                 len(filtered)
             return filtered
         call = self._call("filter", function, input_columns, fn_kwargs, batch_size, **flags)
-        schedule = _schedule(lazy, num_proc, writer_batch_size, desc or "Filter")
-        return self._run(call, None, schedule, cache_file_name, load_from_cache_file, new_fingerprint)
+        schedule = _schedule(
+            lazy,
+            workers_for(num_proc, executor),
+            keep_in_memory,
+            load_from_cache_file,
+            writer_batch_size,
+            desc or "Filter",
+        )
+        return self._run(call, None, schedule, cache_file_name, new_fingerprint)
 
     def cast(
         self,
@@ -153,6 +180,15 @@ class Transforming(Indexed):
         plan = self._plan if features is None else self.cast(features)._plan
         return self._derive(materialized(plan), new_fingerprint)
 
+    @property
+    def cache_files(self) -> list[dict[str, str]]:
+        """The Arrow files that it reads in place, and those of its functions' cached results."""
+        return [{"filename": name} for name in cached_files(self._plan)]
+
+    def cleanup_cache_files(self) -> int:
+        """Remove the cached results that no live dataset uses, of whatever input, and return how many there were."""
+        return len(cache.remove(entry for entry in cache.entries() if entry.path.parent.name == "results"))
+
     def _checked_cast(self, features: Mapping[str, Feature]) -> Node:
         plan = self._cast_node(features)
         if plan is not self._plan:
@@ -165,16 +201,21 @@ class Transforming(Indexed):
         outputs: Outputs | None,
         schedule: Schedule,
         file: str | None,
-        reuse: bool | None,
         name: str | None,
     ) -> Self:
         require_columns(call.input_columns or (), self._plan.columns)
-        start = Start(self._plan, replace(call, identity=name or ""), outputs)
-        plan = start.run(schedule) if file is None else run_into_file(start, schedule, file, reuse=reuse is not False)
+        if call.with_rank and schedule.workers.executor is not None:
+            raise ValueError("An executor's workers have no ranks. Use num_proc with with_rank.")
+        start = Start(self._plan, replace(call, identity=name or ""), outputs, schedule.workers)
+        plan = start.run(schedule) if file is None else run_into_file(start, schedule, file)
         return self._derive(plan, name)
 
 
-def _schedule(lazy: bool | None, num_proc: int | None, chunk_rows: int | None, label: str) -> Schedule:
-    processes = None if num_proc in (None, 0) else at_least(1, "num_proc", num_proc)
-    rows = at_least(1, "writer_batch_size", chunk_rows or 1000)
-    return Schedule(settings.lazy if lazy is None else lazy, processes, rows, label)
+def _schedule(
+    lazy: bool | None, workers: Workers, in_memory: bool, reuse: bool | None, chunk_rows: int | None, label: str
+) -> Schedule:
+    rows, record = (
+        at_least(1, "writer_batch_size", chunk_rows or 1000),
+        (settings.caching or bool(reuse)) and not in_memory,
+    )
+    return Schedule(settings.lazy if lazy is None else lazy, workers, rows, label, record, reuse is not False)

@@ -131,13 +131,27 @@ class Streamed(View):
     def _as_query_input(self) -> Node:
         return as_query_input(self._plan, self._final_features(), self.epoch)
 
+    @cached_property
+    def _sampled(self) -> Peeked:
+        """For a step that cannot do without the columns, and so may start a generator to see them."""
+        return self._peeked if self._peeked.names is not None else peek(self._plan, generators=True)
+
     def _final_features(self) -> Features:
-        if self._peeked.features is None:
+        if self._sampled.features is None:
             raise SchemaError(
                 "This needs the stream's types, which its first rows do not tell. "
                 "Pass features= to its last map, or to from_generator."
             )
-        return self._peeked.features
+        return self._sampled.features
+
+    def _resolve_features(self) -> Self:
+        """With `features` known if its first rows tell them. Programs written for `datasets` call this."""
+        resolved = copy.copy(self)
+        resolved._peeked = self._sampled
+        return resolved
+
+    def _head(self, n: int = 5) -> Any:
+        return next(self._of(self._plan).iter(n), {})
 
 
 class IterableColumn:

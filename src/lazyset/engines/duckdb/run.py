@@ -18,7 +18,7 @@ from lazyset.features.types import feature_of
 from lazyset.plan.nodes import Node, Sort, Sql, sources
 from lazyset.plan.steps import Expression
 
-_MOST_BATCH_ROWS = 1 << 17
+_MOST_BATCH_ROWS = 1 << 15
 
 
 def to_relation(node: Node, host: Host) -> duckdb.DuckDBPyRelation:

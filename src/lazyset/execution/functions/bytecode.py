@@ -21,7 +21,8 @@ _BUILTINS = {
 _ATTRIBUTES = {
     Doubt.READS: "now utcnow today time time_ns perf_counter monotonic environ getenv getcwd exists isfile "
     "load loadtxt genfromtxt fromfile memmap memory_map imread ParquetFile from_file from_pretrained load_file",
-    Doubt.WRITES: "stdout stderr warn warning info debug write_text write_bytes write_table write_parquet write_csv "
+    Doubt.WRITES: "stdout stderr warn warning info debug",
+    Doubt.WRITES | Doubt.CHANGES_FILES: "write_text write_bytes write_table write_parquet write_csv "
     "to_parquet to_csv save save_file tofile imwrite mkdir makedirs unlink system",
     Doubt.RANDOM: "random rand randn randint randperm rand_like randn_like multinomial bernoulli urandom uuid1 uuid4 "
     "token_hex token_bytes token_urlsafe sample shuffle choice permutation rvs",

@@ -1,15 +1,20 @@
 """Calling a function with the arguments that `map` and `filter` promise."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 
 from lazyset.execution.functions.rows import is_given
 from lazyset.plan.steps import Call
+
+_QUICK_SECONDS = 0.01
+_MOST_CALLS_UNTIMED = 64
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -20,8 +25,13 @@ def bound(call: Call) -> Callable[..., Any]:
     return partial(call.function, **call.kwargs) if call.kwargs else call.function
 
 
-def call_each(call: Call, inputs: Sequence[Iterable[Any]], places: Sequence[Any], rank: int | None) -> list[Any]:
-    """A result for each place: a row's number, or a batch's range of them. `inputs` are the leading arguments."""
+def call_each(
+    call: Call, inputs: Sequence[Iterable[Any]], places: Sequence[Any], rank: int | None, deadline: float = math.inf
+) -> list[Any]:
+    """A result for each place: a row's number, or a batch's range of them. `inputs` are the leading arguments.
+
+    Once the clock is past `deadline`, it returns those that it has.
+    """
     arguments = list(inputs)
     if call.with_indices:
         arguments.append(map(list, places) if call.batched else places)
@@ -34,15 +44,20 @@ def call_each(call: Call, inputs: Sequence[Iterable[Any]], places: Sequence[Any]
 
         calls = [partial(function, *each) for each in zip(*arguments, strict=False)]
         return await_all(calls, lambda error, number: note_place(error, call, places[number]))
+    each_result: Iterator[Any] = map(function, *arguments)
+    if call.batched and len(places) > 1:
+        each_result = (_detached(function(*each), each) for each in zip(*arguments, strict=False))
+    elif call.verb == "map":  # The function may fill the same dict every time.
+        each_result = (each.copy() if type(each) is dict else each for each in each_result)
     try:
-        if call.batched and len(places) > 1:
-            results.extend(_detached(function(*each), each) for each in zip(*arguments, strict=False))
-        elif call.verb == "map":  # The function may fill the same dict every time.
-            results.extend(each.copy() if type(each) is dict else each for each in map(function, *arguments))
-        else:
-            results.extend(map(function, *arguments))
-        if len(results) < len(places):
-            raise RuntimeError(f"{call.name} raised StopIteration.")
+        size, began = 1, time.monotonic()
+        while (wanted := min(len(results) + size, len(places))) > len(results) and (not results or began < deadline):
+            results.extend(islice(each_result, size))
+            if len(results) < wanted:
+                raise RuntimeError(f"{call.name} raised StopIteration.")
+            # The clock is read seldom while calls are quick.
+            quick = (now := time.monotonic()) - began < _QUICK_SECONDS and not call.batched
+            size, began = min(size * 4, _MOST_CALLS_UNTIMED) if quick else 1, now
     except Exception as error:
         note_place(error, call, places[len(results)])
         raise

@@ -9,6 +9,8 @@ class Doubt(Flag):
     """It looks at files, the clock or the environment."""
     WRITES = auto()
     """It prints, writes files, or talks to other processes."""
+    CHANGES_FILES = auto()
+    """The kind of writing that replaying its results would leave undone."""
     RANDOM = auto()
     MEMORY = auto()
     """It changes what it captures, or is likely to."""

@@ -1,5 +1,6 @@
 """Some Arrow rows as a function's input."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import pyarrow as pa
 
 from lazyset.execution.functions.calling import batches_of, call_each
 from lazyset.execution.functions.media_values import MediaValues
-from lazyset.execution.functions.rows import Columns, rows_over
+from lazyset.execution.functions.rows import Columns, rehome, rows_over
 from lazyset.execution.functions.watch import unwatched
 from lazyset.features import Features
 from lazyset.features.arrays import make_table, slice_table
@@ -19,13 +20,29 @@ class Inputs:
     """The rows numbered `span`. An *item* is what one call gets: a row, or a batch."""
 
     def __init__(self, call: Call, features: Features, read: Callable[[str], pa.ChunkedArray], span: range) -> None:
-        self.call, self.features, self.read, self.span = call, features, read, span
+        self.call, self.features, self.deadline = call, features, math.inf
+        self._cover(read, span)
+
+    def _cover(self, read: Callable[[str], pa.ChunkedArray], span: range) -> None:
+        call, features, self.read, self.span = self.call, self.features, read, span
         self.places: Sequence[Any] = batches_of(call, span) if call.batched else span
         # Not a bound method: that cycle would keep a chunk's values alive until the next collection.
         self.columns = Columns(features, lambda name: _present(call, features, read, span, name))
 
     def results(self, rank: int | None) -> list[Any]:
-        return call_each(self.call, self.arguments(), self.places, rank)
+        """If the deadline passes first, these inputs shrink to those that were used."""
+        results = call_each(self.call, self.arguments(), self.places, rank, self.deadline)
+        if (count := len(results)) < len(self.places):
+            last, read, whole = self.places[count - 1], self.read, self.columns
+            rows = self.span[: (last.stop if self.call.batched else last + 1) - self.span.start]
+            self._cover(lambda name: read(name).slice(0, len(rows)), rows)
+            self.columns.edits = whole.edits
+            self.columns.update(
+                {name: own.first(count) if isinstance(own, MediaValues) else own[:count] for name, own in whole.items()}
+            )
+            for result in results:
+                rehome(result, whole, self.columns)
+        return results
 
     def arguments(self) -> list[Iterable[Any]]:
         if self.call.presenter.tabular:

@@ -28,6 +28,10 @@ class MediaValues(Sequence[Any]):
                 self._checksums[index] = self._feature.checksum(value)
         return self.given[index]
 
+    def first(self, count: int) -> "MediaValues":
+        self._column = self._column.slice(0, count)
+        return self
+
     def was_edited(self, index: int) -> bool:
         if isinstance(self._feature, Media) and index in self._checksums:
             return self._feature.checksum(self.given[index]) != self._checksums[index]

@@ -23,11 +23,11 @@ from lazyset.plan.positions import as_array, select
 _KEY = b"lazyset.fingerprint"
 
 
-def run_into_file(start: Start, schedule: Schedule, path: str | os.PathLike[str], *, reuse: bool) -> Node:
+def run_into_file(start: Start, schedule: Schedule, path: str | os.PathLike[str]) -> Node:
     """A map's file holds its rows, and a filter's their numbers. One that another plan wrote is replaced."""
     node, path, name = start.node, os.fspath(path), fingerprint(start.node).encode()
-    if not (reuse and _written_by(path) == name):
-        start.run(replace(schedule, lazy=False))
+    if not (schedule.replay and _written_by(path) == name):
+        start.run(replace(schedule, lazy=False, record=False))
         tables: Iterable[pa.Table]
         if isinstance(node, PythonFilter):
             numbers = from_numbers(as_array(access.positions(node)))

@@ -119,3 +119,8 @@ def is_own_row(result: object, columns: Columns, index: int) -> bool:
 def is_given(row: object, name: str, value: object) -> bool:
     """Whether the value is the very one that the function read from this row or batch."""
     return isinstance(row, Row) and name in row._columns and row._columns[name][row._index] is value
+
+
+def rehome(result: object, old: Columns, new: Columns) -> None:
+    if isinstance(result, Row) and result._columns is old:
+        result._columns = new

@@ -11,7 +11,7 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -39,9 +39,9 @@ _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
 class Snapshot:
-    def __init__(self, value: object) -> None:
+    def __init__(self, value: object, *, with_tokenizers: bool = True) -> None:
         sink = _BoundedSink()
-        pickler = _Pickler(sink)
+        pickler = _Pickler(sink, with_tokenizers)
         try:
             pickler.note_captured(value)
             pickler.dump(value)
@@ -49,6 +49,7 @@ class Snapshot:
             pickler.doubt |= Doubt.UNFROZEN
         self._data, self._referred = sink.getvalue(), pickler.referred
         self.doubt = pickler.doubt
+        self.has_tokenizer = pickler.has_tokenizer
         self.packages = pickler.packages
         """The libraries that it uses."""
         self.digest = uuid.uuid4().hex[:16] if Doubt.UNFROZEN in self.doubt else digest(self._data)
@@ -76,8 +77,9 @@ class _ModuleView(NamedTuple):
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, sink: io.BytesIO) -> None:
+    def __init__(self, sink: io.BytesIO, with_tokenizers: bool) -> None:
         super().__init__(sink, protocol=5)
+        self._with_tokenizers, self.has_tokenizer = with_tokenizers, False
         self.referred: list[object] = []
         self.doubt = Doubt.NONE
         self.packages: set[str] = set()
@@ -103,6 +105,10 @@ class _Pickler(pickle.Pickler):
         return (len(self.referred) - 1, description)
 
     def _refer(self, value: Any) -> tuple[object, object]:
+        if _is_tokenizer(type(value)):  # type: ignore[arg-type]
+            self.has_tokenizer = True
+            if not self._with_tokenizers:
+                return value, "a tokenizer"
         if isinstance(value, _GENERATORS):
             self.doubt |= Doubt.RANDOM
         elif isinstance(value, logging.Logger):
@@ -228,6 +234,11 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, reference: Any) -> Any:
         return self._referred[reference[0]]
+
+
+@lru_cache(1024)
+def _is_tokenizer(cls: type) -> bool:
+    return any("tokenizer" in base.__name__.lower() for base in cls.__mro__)
 
 
 def _state(function: FunctionType, used: dict[str, object]) -> tuple[Any, ...]:

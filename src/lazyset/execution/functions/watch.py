@@ -10,19 +10,29 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lazyset.execution.functions.doubt import Doubt
 
+T = TypeVar("T")
+
 _READING = "open os.listdir os.scandir glob.glob"
-_WRITING = (
-    "socket.connect socket.bind socket.sendto subprocess.Popen os.system os.exec os.fork os.posix_spawn os.spawn "
-    "os.mkdir os.remove os.rename os.rmdir os.link os.symlink os.truncate os.chmod os.putenv sqlite3.connect "
-    "http.client.send _thread.start_new_thread _thread.start_joinable_thread"
+_TALKING = (
+    "socket.connect socket.bind socket.sendto http.client.send os.putenv _thread.start_new_thread "
+    "_thread.start_joinable_thread"
 )
-_EVENTS = dict.fromkeys(_READING.split(), Doubt.READS) | dict.fromkeys(_WRITING.split(), Doubt.WRITES)
+_CHANGING = (
+    "subprocess.Popen os.system os.exec os.fork os.posix_spawn os.spawn os.mkdir os.remove os.rename os.rmdir os.link "
+    "os.symlink os.truncate os.chmod sqlite3.connect"
+)
+_CHANGES = Doubt.WRITES | Doubt.CHANGES_FILES
+_EVENTS = {
+    event: doubt
+    for events, doubt in ((_READING, Doubt.READS), (_TALKING, Doubt.WRITES), (_CHANGING, _CHANGES))
+    for event in events.split()
+}
 
 
 class SideEffectBlocked(BaseException):
@@ -70,6 +80,17 @@ def under(watch: Watch | None) -> Iterator[None]:
         _watch.reset(token)
 
 
+def under_same_watch(function: Callable[[], T]) -> Callable[[], T]:
+    """For running in another context."""
+    watch = _watch.get()
+
+    def watched() -> T:
+        with under(watch):
+            return function()
+
+    return watched
+
+
 @cache
 def _install_hook() -> None:
     sys.addaudithook(_hook)
@@ -78,9 +99,9 @@ def _install_hook() -> None:
 def _hook(event: str, args: tuple[Any, ...]) -> None:
     if event not in _EVENTS or (watch := _watch.get()) is None or _is_importing(sys._getframe()):
         return
-    writes = _EVENTS[event] is Doubt.WRITES or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR))
-    watch.doubt |= Doubt.WRITES if writes else Doubt.READS
-    if writes and watch.blocks:
+    doubt = _CHANGES if event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR) else _EVENTS[event]
+    watch.doubt |= doubt
+    if Doubt.WRITES in doubt and watch.blocks:
         raise SideEffectBlocked(event)
 
 
@@ -100,5 +121,8 @@ def _global_generators() -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]
     return generators
 
 
-def _comparable(state: Any) -> bytes:
-    return state.numpy().tobytes() if hasattr(state, "numpy") else pickle.dumps(state)
+def _comparable(state: Any) -> object:
+    """Of torch, of Python, or of numpy."""
+    if hasattr(state, "numpy"):
+        return state.numpy().tobytes()
+    return state if len(state) == 3 and isinstance(state, tuple) else pickle.dumps(state)

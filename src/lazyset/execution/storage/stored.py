@@ -55,10 +55,10 @@ class StoredRows(Source):
             column = BlockColumn(storage_type(feature))
         self.columns[name], self.features = column, pick(self.features | {name: feature}, [*self.features, name])
 
-    def put(self, name: str, start: int, values: pa.Array | pa.ChunkedArray) -> None:
+    def put(self, name: str, start: int, values: pa.Array | pa.ChunkedArray, *, mapped: bool = False) -> None:
         for array in values.chunks if isinstance(values, pa.ChunkedArray) else [values]:
             if len(array):
-                weight = self.columns[name].add(start, array).weight
+                weight = self.columns[name].add(start, array, mapped=mapped).weight or array.nbytes
                 self._row_bytes[name] = max(self._row_bytes.get(name, 0), weight // len(array))
                 start += len(array)
 

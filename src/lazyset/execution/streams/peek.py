@@ -73,12 +73,12 @@ class _LimitedPass(Pass):
             self._limit(done)
 
 
-def peek(plan: Node) -> Peeked:
-    """Whatever cannot be found without changing something is None."""
+def peek(plan: Node, *, generators: bool = False) -> Peeked:
+    """Whatever cannot be found without changing something is None. With `generators`, those are run as they are."""
     group, peeked = Group(), Peeked()
     with watching(harmless=True) as watch, unwatched():
         try:
-            copy = _with_copied_functions(optimize_stream(plan), watch, _limit_calls)
+            copy = _with_copied_functions(optimize_stream(plan), watch, _limit_calls, generators)
             sizes = list(_SAMPLE_SIZES)
             for chunk in Pass(copy, 0, threads=False).chunks(copy, initial_state(copy)):
                 group.add(chunk.slice(0, sizes[-1] - group.length))
@@ -146,12 +146,12 @@ def _describe(group: Group, plan: Node) -> Peeked:
         return Peeked(names)
 
 
-def _with_copied_functions(node: Node, watch: Watch, limit: Limit) -> Node:
-    if isinstance(node, Generate):  # It may be draining a queue, or waiting for one.
+def _with_copied_functions(node: Node, watch: Watch, limit: Limit, generators: bool = False) -> Node:
+    if isinstance(node, Generate) and not generators:  # It may be draining a queue, or waiting for one.
         raise _GaveUp(Obstacle.GENERATOR)
     if isinstance(node, Mix | NodeSplit):  # Every rank finds the same features, and fills no window for them.
-        return _with_copied_functions(node.child, watch, limit)
-    node = node.with_children([_with_copied_functions(child, watch, limit) for child in node.children])
+        return _with_copied_functions(node.child, watch, limit, generators)
+    node = node.with_children([_with_copied_functions(child, watch, limit, generators) for child in node.children])
     if isinstance(node, PythonMap | PythonFilter):
         return replace(node, call=_copied(node.call, watch, limit), memo=Memo())
     return node

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from lazyset.errors import Unaffordable
 
 _SECONDS = 0.2
+_QUERY_SECONDS = 0.35
 _MOST_BYTES = 48 << 20
 _MOST_SHARE_OF_A_FUNCTIONS_ROWS = 1 / 8
 
@@ -32,12 +33,12 @@ def little_work() -> Iterator[None]:
 
 
 def query_seconds() -> float | None:
-    return None if _current.get() is None else _SECONDS
+    return None if _current.get() is None else _QUERY_SECONDS
 
 
 def afford_bytes(nbytes: int) -> None:
     """For an engine's step over this much input."""
-    if (own := _current.get()) and (nbytes > _MOST_BYTES or time.monotonic() > own.deadline + 2 * _SECONDS):
+    if (own := _current.get()) and (nbytes > _MOST_BYTES or time.monotonic() > own.deadline):
         raise Unaffordable
 
 

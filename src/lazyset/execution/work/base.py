@@ -2,8 +2,8 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -17,6 +17,8 @@ from lazyset.features.types import storage_type
 from lazyset.plan.nodes import Foreign, Node, PythonMap, Sql, WithColumns, sources, walk
 from lazyset.plan.positions import ENDLESS, Positions
 
+Result = TypeVar("Result", covariant=True)
+
 
 class Rows(Host, Protocol):
     def reach(self, node: Node, wanted: int) -> int:
@@ -25,6 +27,31 @@ class Rows(Host, Protocol):
     def fetch(self, node: Node, columns: Sequence[str], rows: Positions) -> pa.Table: ...
 
     def resolve_all(self, node: Node) -> Node: ...
+
+
+class Step(Protocol[Result]):
+    """What computes a work's chunks."""
+
+    calls_python: bool
+
+    def run(self, span: range) -> tuple[range, Result]:
+        """A result that covers the span's first row. It may stop short of the span, or take in other undone rows."""
+
+    def conclude(self) -> None:
+        """Called when every row is done."""
+
+
+class EngineStep(Generic[Result]):
+    calls_python = False
+
+    def __init__(self, compute: Callable[[range], Result]) -> None:
+        self._compute = compute
+
+    def run(self, span: range) -> tuple[range, Result]:
+        return span, self._compute(span)
+
+    def conclude(self) -> None:
+        pass
 
 
 class Work(ABC):
@@ -50,9 +77,9 @@ class Work(ABC):
     @abstractmethod
     def num_rows(self) -> int | None: ...
 
-    def _afford(self, rows: int, step: object = None) -> None:
-        """Raise `Unaffordable` if a preview is asking for too much. `step` is what would run on the rows."""
-        if getattr(step, "calls_python", False):
+    def _afford(self, rows: int, step: Step[Any]) -> None:
+        """Raise `Unaffordable` if running the step on this many rows is too much for a preview."""
+        if step.calls_python:
             afford_function(rows, self._child.num_rows)
         else:
             afford_bytes(rows * row_bytes(self._child))

@@ -1,6 +1,7 @@
 """New and changed columns, computed from a chunk of the input at a time. The other columns pass through."""
 
-from collections.abc import Callable, Iterable
+from bisect import bisect_right, insort
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from lazyset.errors import CastError, SchemaError
 from lazyset.execution.storage.stored import StoredRows
-from lazyset.execution.work.base import Computing, Rows
+from lazyset.execution.work.base import Computing, Rows, Step
 from lazyset.features import Features, Json
 from lazyset.features.cast import MISFITS, cast_column
 from lazyset.features.infer import Typed
@@ -30,6 +31,8 @@ class Derived(NamedTuple):
     """Whether another chunk could come out longer or shorter than it went in."""
     idle: bool = False
     """Whether the function returned None throughout."""
+    mapped: bool = False
+    """Whether the values lie in a mapped file, and take no memory."""
 
 
 class Derivation(Computing):
@@ -39,7 +42,7 @@ class Derivation(Computing):
         self,
         rows: Rows,
         child: Node,
-        derive: Callable[[range], Derived],
+        step: Step[Derived],
         chunk_rows: int,
         label: str,
         *,
@@ -48,7 +51,7 @@ class Derivation(Computing):
         use_json: bool = True,
     ) -> None:
         super().__init__(rows, child)
-        self._derive, self._chunk_rows, self._label = derive, chunk_rows, label
+        self.step, self._chunk_rows, self._label = step, chunk_rows, label
         self._aligned, self._multiple_of, self._use_json = aligned, multiple_of, use_json
         self.store = StoredRows({}, "computed columns")
         self.names: tuple[str, ...] = ()
@@ -60,6 +63,7 @@ class Derivation(Computing):
         """The input rows before this one are done, and have become the first `store.length` rows."""
         self._done_early: dict[int, int] = {}
         """The start and stop of each finished chunk beyond those."""
+        self._early_starts: list[int] = []
 
     @property
     def features(self) -> Features:
@@ -92,8 +96,7 @@ class Derivation(Computing):
         size = self._chunk_rows
         numbers = range(rows[0] // size, last // size + 1) if is_run(rows) else np.unique(as_array(rows) // size)
         with self._lock:
-            starts = [start for n in numbers if (start := int(n) * size) >= self._consumed]
-            starts = [start for start in starts if start not in self._done_early]
+            starts = [start for n in numbers if self._first_undone(start := int(n) * size) < start + size]
             with progress(self._label, len(starts) * size) as advance:
                 for start in starts:
                     advance(self._run_chunk(start))
@@ -120,15 +123,25 @@ class Derivation(Computing):
     def _run_chunk(self, start: int) -> int:
         stop = min(start + self._chunk_rows, ENDLESS)
         span = range(start, self._input_length(stop))
-        if span:
-            self._afford(len(span), self._derive)
-            self.accept(span, self._derive(span))
+        while (row := self._first_undone(start)) < span.stop:
+            later = bisect_right(self._early_starts, row)
+            self._afford(len(span), self.step)
+            self._accept(*self.step.run(range(row, min([span.stop, *self._early_starts[later : later + 1]]))))
         length = span.stop if span.stop < stop else self._child.num_rows
-        if length is not None and self._consumed >= length - length % self._multiple_of:
+        if length is not None and self._consumed >= length - length % self._multiple_of and not self.finished:
             self.finished = True
-        return len(span)
+            self.step.conclude()
+        return row - start
 
-    def accept(self, span: range, derived: Derived) -> None:
+    def _first_undone(self, row: int) -> int:
+        row = max(row, self._consumed)
+        while (place := bisect_right(self._early_starts, row)) and row < (
+            stop := self._done_early[self._early_starts[place - 1]]
+        ):
+            row = stop
+        return row
+
+    def _accept(self, span: range, derived: Derived) -> None:
         self._admit_names(span, derived)
         resized = derived.num_rows != len(span)
         if resized and self._aligned:
@@ -142,7 +155,8 @@ class Derivation(Computing):
         passed = [name for name in self.store.features if name not in values]
         values |= zip(passed, self._from_input(passed, span), strict=True)
         for name, array in {name: self._fit(name, typed, span) for name, typed in values.items()}.items():
-            self.store.put(name, start, array)
+            in_file = derived.mapped and name in derived.changed and array is derived.changed[name].array
+            self.store.put(name, start, array, mapped=in_file)
         self._record(span, derived)
 
     def _record(self, span: range, derived: Derived) -> None:
@@ -151,10 +165,11 @@ class Derivation(Computing):
         self._may_resize |= derived.may_resize
         if span.start > self._consumed:
             self._done_early[span.start] = span.stop
+            insort(self._early_starts, span.start)
             return
         self._consumed, length = span.stop, self.store.length + derived.num_rows
         while self._consumed in self._done_early:
-            self._consumed = length = self._done_early.pop(self._consumed)
+            self._consumed = length = self._done_early.pop(self._early_starts.pop(0))
         self.store.length = length
 
     def _admit_names(self, span: range, derived: Derived) -> None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lazyset.engines import engine_for
 from lazyset.engines.host import Planned, native_parquet
-from lazyset.execution.work.base import Rows, rows_per_batch
+from lazyset.execution.work.base import EngineStep, Rows, rows_per_batch
 from lazyset.execution.work.derivation import Derivation, Derived
 from lazyset.execution.work.sieve import Sieve, growing_sizes
 from lazyset.features.arrays import Integers, columns_of, make_table
@@ -31,14 +31,14 @@ def expression_filter(rows: Rows, node: Filter) -> Sieve:
     sizes = (
         growing_sizes(size, _MOST_SCANNED_ROWS if scans else size, 16) if node.predicate.row_wise else repeat(ENDLESS)
     )
-    return Sieve(rows, child, partial(_matching, rows, child, node.predicate, scans), sizes, "Filter")
+    return Sieve(rows, child, EngineStep(partial(_matching, rows, child, node.predicate, scans)), sizes, "Filter")
 
 
 def expression_columns(rows: Rows, node: WithColumns) -> Derivation:
     child = optimize(Project.keeping(node.child, node.reads))
     row_wise = all(expression.row_wise for expression in node.expressions)
     size = rows_per_batch(child, _CHUNK_ROWS) if row_wise else ENDLESS
-    derive = partial(_derive, rows, child, node.expressions, not row_wise)
+    derive = EngineStep(partial(_derive, rows, child, node.expressions, not row_wise))
     work = Derivation(rows, child, derive, size, "Computing columns", aligned=True)
     for name, feature in node.outputs.items():
         work.store.set_feature(name, feature)

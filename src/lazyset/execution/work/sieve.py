@@ -1,11 +1,11 @@
 """Filters: the row numbers that pass, found from the first row on."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 
 import numpy as np
 
-from lazyset.execution.work.base import Rows, Selecting
+from lazyset.execution.work.base import Rows, Selecting, Step
 from lazyset.features.arrays import Integers
 from lazyset.plan.nodes import Node
 from lazyset.plan.positions import ENDLESS, Positions
@@ -13,11 +13,11 @@ from lazyset.progress import progress
 
 
 class Sieve(Selecting):
-    """`test` gives the rows of a chunk that pass, counted from the chunk's start."""
+    """Its step gives the rows of a chunk that pass, counted from the chunk's start."""
 
-    def __init__(self, rows: Rows, child: Node, test: Callable[[range], Integers], sizes: Iterable[int], label: str):
+    def __init__(self, rows: Rows, child: Node, step: Step[Integers], sizes: Iterable[int], label: str):
         super().__init__(rows, child)
-        self._test, self._sizes, self._label = test, iter(sizes), label
+        self.step, self._sizes, self._label = step, iter(sizes), label
         self._kept = np.empty(0, np.int64)
         self._count = self._tested = 0
 
@@ -39,14 +39,15 @@ class Sieve(Selecting):
         """Returns the number of rows tested."""
         stop = min(self._tested + next(self._sizes), ENDLESS)
         span = range(self._tested, self._rows.reach(self._child, stop))
-        if span:
-            self._afford(len(span), self._test)
-            self.accept(span, self._test(span))
-        if span.stop < stop or span.stop == self._child.num_rows:
+        while self._tested < span.stop:
+            self._afford(len(span), self.step)
+            self._accept(*self.step.run(range(self._tested, span.stop)))
+        if span.stop < stop or self._tested == self._child.num_rows:
             self.finished = True
-        return len(span)
+            self.step.conclude()
+        return self._tested - span.start
 
-    def accept(self, span: range, passed: Integers) -> None:
+    def _accept(self, span: range, passed: Integers) -> None:
         count = self._count + len(passed)
         if count > len(self._kept):
             self._kept = np.concatenate([self._kept[: self._count], np.empty(count, np.int64)])

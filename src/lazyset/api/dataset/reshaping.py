@@ -1,0 +1,123 @@
+"""Adding rows and columns, and changing how they are nested."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from lazyset.api.arguments import at_least
+from lazyset.api.dataset.base import Indexed
+from lazyset.api.in_memory import columns_plan
+from lazyset.api.stacking import stacked
+from lazyset.api.stream import IterableDataset
+from lazyset.config import BATCH_BYTES
+from lazyset.engines.pyarrow import struct_field
+from lazyset.errors import ColumnError, SchemaError, require_columns
+from lazyset.execution.access import access
+from lazyset.execution.labels import distinct_values, renumbered
+from lazyset.features import ClassLabel, Feature, List, Value
+from lazyset.features.media.trust import without_decoding
+from lazyset.features.to_python import to_python
+from lazyset.features.types import NULL, leaves
+from lazyset.plan.nodes import Concat, Project, WithColumns, Zip, require_distinct
+from lazyset.plan.positions import select
+from lazyset.plan.relational import Distinct
+
+_MOST_CONCATENATED = 64
+
+
+class Reshaping(Indexed):
+    def add_column(
+        self, name: str, column: Any, new_fingerprint: str | None = None, feature: Feature | None = None
+    ) -> Self:
+        """With one more column, from a list or an array that has a value for each row."""
+        if name in self._plan.columns:
+            raise ColumnError(f"There is a column named {name!r} already. Remove it first, or choose another name.")
+        added = columns_plan({name: column}, None if feature is None else {name: feature}, use_json=False)
+        if self._plan.columns and added.num_rows != len(self):
+            raise SchemaError(f"The dataset has {len(self)} rows, but the column {name!r} has {added.num_rows} values.")
+        return self._derive(Zip((self._plan, added), len(self)) if self._plan.columns else added, new_fingerprint)
+
+    def add_item(self, item: Mapping[str, Any], new_fingerprint: str | None = None) -> Self:
+        """With one more row. A column that only it has, or only it lacks, is None elsewhere."""
+        known, values = self._final_features(), {name: [value] for name, value in item.items()}
+        typed = {name: known[name] for name in values if name in known and NULL not in leaves(known[name])}
+        parts = (
+            columns_plan({name: values[name] for name in typed}, typed, use_json=False),
+            columns_plan({name: own for name, own in values.items() if name not in typed}, None, use_json=False),
+        )
+        if not values:
+            raise ValueError("The item has no columns. Give a value, even None, for at least one.")
+        row = Zip(tuple(part for part in parts if part.columns), 1)
+        return self._derive(stacked([self._plan, row]) if known else row, new_fingerprint)
+
+    def repeat(self, num_times: int) -> Self:
+        """All the rows, so many times over. Nothing is copied."""
+        if num_times is None:
+            raise ValueError("A Dataset has an end. To repeat for ever, call to_iterable_dataset().repeat(None).")
+        times = max(0, at_least(-(2**63), "num_times", num_times))
+        if 0 < times <= _MOST_CONCATENATED:
+            return self._derive(Concat((self._as_query_input(),) * times, (len(self),) * times))
+        return self._derive(select(self._plan, np.tile(np.arange(len(self)), times)))
+
+    def batch(
+        self,
+        batch_size: int | None = None,
+        by_column: str | Iterable[str] | None = None,
+        drop_last_batch: bool = False,
+        num_proc: int | None = None,
+        new_fingerprint: str | None = None,
+    ) -> Self:
+        """A row of lists for every `batch_size` rows, or for each run of equal values in `by_column`.
+
+        It copies the rows now, a column at a time, so `num_proc` is needless.
+        """
+        batches = IterableDataset._over(self._plan, None, None, 1).batch(batch_size, by_column, drop_last_batch)
+        return self._derive(batches.cache()._plan, new_fingerprint)
+
+    def flatten(self, new_fingerprint: str | None = None, max_depth: int = 16) -> Self:
+        """A column `a.b` for each field `b` of a struct `a`, in its place. A `max_depth` of 2 opens one level."""
+        features = self._final_features()
+        fields, names = [], []
+        for name, feature in features.items():
+            for path, own in _members(feature, at_least(1, "max_depth", max_depth) - 1):
+                names.append(".".join((name, *path)))
+                fields += [struct_field(name, path, features, own)] if path else []
+        require_distinct([*names, *(name for name in features if name not in names)])
+        plan = WithColumns(self._plan, tuple(fields)) if fields else self._plan
+        return self._derive(Project.keeping(plan, names), new_fingerprint)
+
+    def unique(self, column: str) -> list[Any]:
+        """The column's distinct values as they first appear, None included."""
+        require_columns([column], self._plan.columns)
+        features = without_decoding(self._final_features())
+        if isinstance(features[column], Value | ClassLabel) and features[column] != NULL:
+            return distinct_values(self._plan, column)
+        first = Distinct((Project.keeping(self._plan, [column]),), (column,), "first")
+        tables = access.windows(first, [column], 1, BATCH_BYTES)
+        return [value for table in tables for value in to_python(table.column(0), features[column])]
+
+    def align_labels_with_mapping(self, label2id: Mapping[str, int], label_column: str) -> Self:
+        """Number the classes as `label2id` does, such as a model's. Names are matched whatever their case."""
+        require_columns([label_column], self._plan.columns)
+        feature = self._final_features()[label_column]
+        label = feature.feature if isinstance(feature, List) else feature
+        if not isinstance(label, ClassLabel):
+            raise ValueError(f"Only a ClassLabel or a list of them can be aligned, and {label_column!r} is {feature}.")
+        if sorted(label2id.values()) != list(range(len(label2id))):
+            raise ValueError(
+                f"label2id must number its classes from 0, each once, but has {sorted(label2id.values())}."
+            )
+        by_name = {name.lower(): number for name, number in label2id.items()}
+        numbers = [label2id.get(name, by_name.get(name.lower())) for name in label.names]
+        target = ClassLabel(names=sorted(label2id, key=label2id.__getitem__))
+        return self._derive(renumbered(self._plan, label_column, label, numbers, target))
+
+
+def _members(feature: Feature, depth: int) -> Iterator[tuple[tuple[str, ...], Feature]]:
+    opened = feature.flatten() if hasattr(feature, "flatten") and not isinstance(feature, dict) else feature
+    if not depth or not isinstance(opened, dict) or not opened:
+        yield (), feature
+        return
+    for name, member in opened.items():
+        yield from (((name, *path), own) for path, own in _members(member, depth - 1))

@@ -1,0 +1,7 @@
+"""Saved datasets, in the layout of `datasets`."""
+
+from lazyset.api.dataset.base import Indexed
+
+
+class Saving(Indexed):
+    pass

@@ -1,0 +1,7 @@
+"""Nearest neighbours, with FAISS."""
+
+from lazyset.api.dataset.base import Indexed
+
+
+class Searching(Indexed):
+    pass

@@ -1,0 +1,102 @@
+"""Running a job's parts in processes of our own, or on the user's executor."""
+
+import hashlib
+import pickle
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, as_completed, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from lazyset.errors import WorkerError
+from lazyset.execution.storage.folder import Folder
+from lazyset.io import cache
+
+Job = Callable[[range, int], Any]
+"""Given some rows and the worker's rank. What it returns must be small."""
+
+_SECONDS_FOR_RUNNING_TASKS = 5
+
+
+@dataclass(frozen=True)
+class Workers:
+    num_proc: int | None = None
+    executor: Any = None
+
+    def __post_init__(self) -> None:
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            kind = type(self.executor).__name__
+            raise TypeError(f"executor takes a concurrent.futures.Executor or a Dask Client, not a {kind}.")
+        if self.executor is not None and self.num_proc:
+            raise ValueError("Give either num_proc or executor, not both.")
+
+    def __bool__(self) -> bool:
+        return bool(self.num_proc) or self.executor is not None
+
+    @contextmanager
+    def scratch(self) -> Iterator[Folder]:
+        """A folder that the workers reach, for as long as the job lasts."""
+        folder = Folder.named("jobs", uuid.uuid4().hex, shared=self.executor is not None)
+        if folder.fs is None:
+            cache.use(Path(folder.path), folder)
+        try:
+            yield folder
+        finally:
+            folder.remove()
+
+    def run(self, job: Job, shares: Sequence[Sequence[range]], *, fork: bool) -> Iterator[tuple[range, Any]]:
+        """Each span with its result, as they finish. A share is one process's, and an executor has no shares."""
+        if self.executor is None:
+            from lazyset.execution.functions.processes import run_in_processes
+
+            yield from run_in_processes(job, shares, fork=fork and sys.platform == "linux")
+            return
+        import cloudpickle
+
+        # Dask would otherwise answer an equal call from its memory.
+        executor = self.executor.get_executor(pure=False) if hasattr(self.executor, "get_executor") else self.executor
+        futures: dict[Future[Any], range] = {}
+        with self.scratch() as folder:
+            folder.write("job", content := cloudpickle.dumps(job, protocol=5))
+            digest = hashlib.sha256(content).hexdigest()
+            try:
+                for span in (span for share in shares for span in share):
+                    futures[executor.submit(_run_part, folder, digest, span)] = span
+                for future in as_completed(futures):
+                    yield futures[future], future.result()
+            except BrokenExecutor as error:
+                raise WorkerError(f"One of the executor's workers died: {error} Finished rows are kept.") from error
+            finally:
+                wait([future for future in futures if not future.cancel()], _SECONDS_FOR_RUNNING_TASKS)
+                _load_job.cache_clear()
+
+
+def _run_part(folder: Folder, digest: str, span: range) -> Any:
+    return _load_job(_Named(folder, digest))(span, 0)
+
+
+@dataclass(frozen=True)
+class _Named:
+    folder: Folder
+    digest: str
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
+@lru_cache(1)
+def _load_job(named: _Named) -> Job:
+    """Once for each worker. The job is in a file, so that a plan over many files is not sent with every task."""
+    try:
+        content = named.folder.read("job")
+    except FileNotFoundError:
+        raise WorkerError(
+            f"A worker cannot see {named.folder.path!r}. Set settings.shared to a place that all machines reach."
+        ) from None
+    if hashlib.sha256(content).hexdigest() != named.digest:
+        raise WorkerError(f"The job in {named.folder.path!r} was changed after it was written. Run it again.")
+    return pickle.loads(content)
