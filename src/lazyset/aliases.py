@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from lazyset import errors
+from lazyset.execution import vector_index
 from lazyset.execution.functions.snapshot import Snapshot
 from lazyset.plan.fingerprint import digest
 from lazyset.utils import logging
@@ -48,6 +49,7 @@ def install(package: ModuleType) -> None:
     for path, names in _PUBLIC_NAMES.items():
         vars(_module(package, path)).update({name: getattr(package, name) for name in names.split()})
     vars(_module(package, "fingerprint")).update(Hasher=Hasher)
+    vars(_module(package, "search")).update(FaissIndex=vector_index.FaissIndex, MissingIndex=vector_index.MissingIndex)
     classes = {name: value for name, value in vars(errors).items() if isinstance(value, type)}
     vars(_module(package, "exceptions")).update(
         classes,

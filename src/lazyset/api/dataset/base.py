@@ -1,10 +1,13 @@
 """A dataset's state, its shape and its format."""
 
 import copy
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 from lazyset.api.arguments import names_of
 from lazyset.api.info import DatasetInfo
@@ -13,14 +16,21 @@ from lazyset.errors import require_columns
 from lazyset.execution.access import access, is_pending, settle, verify_sources
 from lazyset.execution.compaction import kept_shallow
 from lazyset.execution.forking import prepare_at_fork
+from lazyset.execution.functions.replay import is_repeatable
+from lazyset.execution.vector_index import Attached, inherited
 from lazyset.features import Features
 from lazyset.formatting import Format
 from lazyset.plan.fingerprint import fingerprint
 from lazyset.plan.nodes import Filter, Node, Slice, WithColumns
 from lazyset.plan.optimize import optimize
 
+_one_offs: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
+"""Names for the plans whose rows may be others in the next run, though their fingerprint is the same."""
+
 
 class Indexed(View):
+    _indexes: Mapping[str, Attached] = MappingProxyType({})
+
     def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
         # As in `datasets`, where a table without columns has no rows.
         plan = kept_shallow(optimize(plan if plan.columns else Slice(plan, 0, 0)))
@@ -34,6 +44,8 @@ class Indexed(View):
         derived = super()._derive(plan, None, renamed)
         if fingerprint is not None:
             derived._fingerprint = fingerprint
+        if self._indexes:
+            derived._indexes = inherited(self._indexes, self._plan, plan)
         return derived
 
     def _final_features(self) -> Features:
@@ -43,19 +55,25 @@ class Indexed(View):
         verify_sources(self._plan)
         return settle(self._plan)
 
-    def _frozen(self) -> tuple[Self, str]:
-        """For a function that captures this dataset."""
-        return copy.copy(self), f"{self._fingerprint} {self._format.type} {self._format.columns}"
+    def _frozen(self) -> tuple[Self, object]:
+        """For a function that captures this dataset: a copy, and all that decides what the function gets from it."""
+        plan, own = self._plan, self._format
+        rows = self._fingerprint if is_repeatable(plan) else _one_offs.setdefault(plan, uuid.uuid4().hex)
+        shown = f"{rows} {own.type} {own.columns} {own.others_too}"
+        return copy.copy(self), (shown, *own.options.items(), *(each.index for each in self._indexes.values()))
 
     def __copy__(self) -> Self:
         return self._derive(self._plan, vars(self).get("_fingerprint"))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self._of(self._plan, self._info.copy(), self._split, self._format)
+        copied = self._of(self._plan, self._info.copy(), self._split, self._format)
+        copied._indexes = copy.deepcopy(dict(self._indexes), memo)
+        return copied
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Deferred work is finished first, so that no process repeats it. Files are named, not copied."""
-        return type(self)._of, (access.resolve_all(self._plan), self._info, self._split, self._format)
+        state = {"_indexes": self._indexes} if self._indexes else None
+        return type(self)._of, (access.resolve_all(self._plan), self._info, self._split, self._format), state
 
     @cached_property
     def _fingerprint(self) -> str:
