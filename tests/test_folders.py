@@ -241,7 +241,7 @@ def test_a_folder_with_a_loading_script_is_refused(write, tmp_path, streaming):
     assert list(load(str(tmp_path / "set"), "urls.txt", streaming)) == [{"text": "u"}]
 
 
-def test_card_features_that_only_datasets_has_are_read_as_stored(hf, write, jsonl, tmp_path, streaming):
+def test_card_features_such_as_arrays_and_translations_are_read(hf, write, jsonl, tmp_path, streaming):
     theirs = hf.Features(
         t=hf.Translation(["fr", "en"]), v=hf.TranslationVariableLanguages(["en"]), a=hf.Array2D((1, 2), "float32")
     )
@@ -250,4 +250,4 @@ def test_card_features_that_only_datasets_has_are_read_as_stored(hf, write, json
     row = {"t": {"en": "a", "fr": "b"}, "v": {"language": ["en"], "translation": ["x"]}, "a": [[1.0, 2.0]]}
     jsonl("set/a.jsonl", [row])
     ds = lazyset.load_dataset(str(tmp_path / "set"), split="train", streaming=streaming)
-    assert (list(ds), ds.features["a"]) == ([row], List(List(Value("float32"))))
+    assert (list(ds), ds.features["a"]) == ([row], lazyset.Array2D((1, 2), "float32"))

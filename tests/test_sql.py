@@ -1,8 +1,10 @@
 """SQL over several tables and streams, the recipes, and exchanging rows with the engines."""
 
 import math
+import signal
 import subprocess
 import sys
+import threading
 import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -97,6 +99,7 @@ def test_every_type_passes_through_every_question(name):
     ("query", "message"),
     [
         ("selec 1", "syntax"),
+        ("", "one SELECT"),
         ("select nope from a", "The columns are"),
         ("from c", r"The tables are \['a', 'b'\]"),
         ("drop table a", "one SELECT"),
@@ -252,3 +255,16 @@ def test_a_preview_never_finishes_a_function(tmp_path):
 
 def test_a_preview_gives_up_on_a_long_query():
     assert first_rows(lazyset.sql("select sum(hash(range) % 7) as n from range(1e13::bigint)")._plan, 3) == (None, None)
+
+
+def test_an_interval_is_a_duration():
+    assert lazyset.sql("select timestamp '2020-01-03' - timestamp '2020-01-01' as span")[0] == {"span": timedelta(2)}
+    with pytest.raises(ValueError, match="month"):
+        lazyset.sql("select interval 1 month as span")[0]
+
+
+def test_ctrl_c_stops_a_query():
+    result = lazyset.sql("select sum(hash(range) % 7) as n from range(1e13::bigint)")
+    threading.Timer(0.3, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        result[0]

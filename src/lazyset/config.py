@@ -13,6 +13,9 @@ BATCH_BYTES = 32 << 20
 PIECE_BYTES = 2 << 20
 """What a stream reads at a time. It is less, because a shuffle reads in many places at once."""
 
+SIGNAL_SECONDS = 0.05
+"""The longest single wait for a thread. Once Polars is loaded, Ctrl-C no longer breaks into one."""
+
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ASSUMED_MEMORY = 8 << 30
 

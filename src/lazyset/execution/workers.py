@@ -5,13 +5,14 @@ import pickle
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, as_completed, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from lazyset.config import SIGNAL_SECONDS
 from lazyset.errors import WorkerError
 from lazyset.execution.storage.folder import Folder
 from lazyset.io import cache
@@ -66,8 +67,10 @@ class Workers:
             try:
                 for span in (span for share in shares for span in share):
                     futures[executor.submit(_run_part, folder, digest, span)] = span
-                for future in as_completed(futures):
-                    yield futures[future], future.result()
+                waiting = set(futures)
+                while waiting:
+                    done, waiting = wait(waiting, SIGNAL_SECONDS, FIRST_COMPLETED)
+                    yield from ((futures[future], future.result()) for future in done)
             except BrokenExecutor as error:
                 raise WorkerError(f"One of the executor's workers died: {error} Finished rows are kept.") from error
             finally:

@@ -152,5 +152,5 @@ class Exporting(Indexed, Exports):
         features = self._final_features()
         return access.fetch(self._plan, list(features), range(len(self))), features
 
-    def _rows_to_export(self) -> int:
-        return len(self)
+    def _rows_to_export(self) -> int | None:
+        return self._plan.num_rows

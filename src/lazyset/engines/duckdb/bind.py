@@ -127,6 +127,8 @@ def _feature(own: Any, exported: Feature) -> Feature:
     """A sum of integers is a HUGEINT, which Arrow would be given as a decimal."""
     if own.id == "hugeint":
         return Value("int64")
+    if own.id == "interval":
+        return Value("duration[us]")
     if own.id == "list" and isinstance(exported, List):
         return List(_feature(own.children[0][1], exported.feature))
     if own.id == "struct" and isinstance(exported, dict):

@@ -1,7 +1,6 @@
 """The steps that DuckDB runs. It is sent the columns that a step reads, and returns row numbers or new columns."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
 
 import duckdb
 import pyarrow as pa
@@ -59,12 +58,12 @@ def run_query(node: Sql, host: Host, first_within: float | None = None) -> Itera
             create_view(
                 session, name, (rows if node.needs_order else rows._replace(in_order=True)).named(table.columns)
             )
-        with session.interrupted_after(first_within):
-            relation = session.cursor.sql(node.query, params=node.params)
-            batches = relation.to_arrow_reader(max(1, min(_MOST_BATCH_ROWS, BATCH_BYTES // max(row_bytes, 1))))
-            first = list(islice(batches, 1))
-        for batch in chain(first, batches):
+        relation = session.cursor.sql(node.query, params=node.params)
+        size = max(1, min(_MOST_BATCH_ROWS, BATCH_BYTES // max(row_bytes, 1)))
+        batches = (batch for reader in map(relation.to_arrow_reader, [size]) for batch in reader)
+        while (batch := session.interruptibly(lambda: next(batches, None), first_within)) is not None:
             yield pa.Table.from_arrays(batch.columns, list(node.outputs))
+            first_within = None
 
 
 def _input(rows: pa.Table | Planned, session: Session) -> tuple[Fragment, Sequence[str]]:

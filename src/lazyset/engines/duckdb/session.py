@@ -1,21 +1,27 @@
 """Connections, and the Arrow data that a query may read."""
 
 import os
+import re
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import TypeVar
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from lazyset.config import cache_folder, memory_budget
+from lazyset.config import SIGNAL_SECONDS, cache_folder, memory_budget
 from lazyset.engines.carry import for_engine
 from lazyset.errors import QueryError, Unaffordable, list_columns
 from lazyset.features import Features
 from lazyset.features.arrays import make_table
 from lazyset.features.schema import empty_table
+
+T = TypeVar("T")
 
 _LEAST_MEMORY = 256 << 20
 
@@ -53,21 +59,21 @@ class Session:
         self.cursor.register(name, source)
         return name
 
-    @contextmanager
-    def interrupted_after(self, seconds: float | None) -> Iterator[None]:
-        if seconds is None:
-            yield
-            return
-        late = threading.Event()
-        timer = threading.Timer(seconds, lambda: (late.set(), self.cursor.interrupt()))  # type: ignore[func-returns-value]
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-            timer.join()
-            if late.is_set():
-                raise Unaffordable
+    def interruptibly(self, work: Callable[[], T], seconds: float | None = None) -> T:
+        """On another thread, since DuckDB does not hear Ctrl-C while it fills a batch. It gives up after `seconds`."""
+        if not threading.main_thread().is_alive():  # No thread can be started at exit.
+            return work()
+        with ThreadPoolExecutor(1, "lazyset-query") as pool:
+            future, began = pool.submit(work), time.monotonic()
+            try:
+                while wait([future], SIGNAL_SECONDS).not_done:
+                    if seconds is not None and time.monotonic() - began > seconds:
+                        raise Unaffordable
+            except BaseException:
+                while wait([future], 0.01).not_done:  # One that comes before the query has begun is lost.
+                    self.cursor.interrupt()
+                raise
+            return future.result()
 
     @contextmanager
     def translated_errors(self, columns: Iterable[str] = ()) -> Iterator[None]:
@@ -81,6 +87,7 @@ class Session:
             if isinstance(error, duckdb.InterruptException):
                 raise KeyboardInterrupt from None
             reason = str(error).split("\n\nLINE ")[0].strip()
+            reason = re.sub(r'\n*Candidate bindings:[^\n]*"lazyset [^\n]*', "", reason)
             listing = f"\n{list_columns(columns)}" if columns and "column" in reason.lower() else ""
             raise QueryError(f"DuckDB refused: {reason}{listing}") from error
 

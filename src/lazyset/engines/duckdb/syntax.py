@@ -31,7 +31,7 @@ class Parsed:
     @classmethod
     def of(cls, query: str, session: Session) -> "Parsed":
         tree = json.loads(session.cursor.sql(f"select json_serialize_sql({literal(query)})").fetchall()[0][0])
-        return cls(None if tree["error"] else tree["statements"][0]["node"])
+        return cls(None if tree["error"] or not tree["statements"] else tree["statements"][0]["node"])
 
     def text(self, session: Session) -> str:
         tree = {"error": False, "statements": [{"node": self.root, "named_param_map": []}]}

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import cloudpickle
 
+from lazyset.config import SIGNAL_SECONDS
 from lazyset.errors import WorkerError
 from lazyset.execution.forking import own_fork
 
@@ -31,7 +32,7 @@ def run_in_processes(job: Job, shares: Sequence[Sequence[range]], *, fork: bool)
         for worker in workers:  # Only now, since a process with threads should not fork.
             threading.Thread(target=worker.forward, args=(arrivals,), daemon=True).start()
         for _ in range(sum(map(len, shares))):
-            worker, message = arrivals.get()
+            worker, message = _next_of(arrivals)
             if message is None:
                 raise worker.death()
             span, result, error = pickle.loads(message)
@@ -41,6 +42,12 @@ def run_in_processes(job: Job, shares: Sequence[Sequence[range]], *, fork: bool)
     finally:
         for worker in workers:
             worker.stop()
+
+
+def _next_of(arrivals: "queue.Queue[tuple[_Worker, Any]]") -> "tuple[_Worker, Any]":
+    while True:
+        with suppress(queue.Empty):
+            return arrivals.get(timeout=SIGNAL_SECONDS)
 
 
 class _Worker:

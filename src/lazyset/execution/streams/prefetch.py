@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from lazyset.config import SIGNAL_SECONDS
 from lazyset.execution.streams.chunk import ArrowRows, Chunk, Record
 from lazyset.execution.streams.groups import coalesced
 from lazyset.features.lazy_row import stored_items
@@ -80,7 +81,7 @@ class Prefetcher:
         with self._changed:
             while not queue.ready:
                 self._resume()
-                self._changed.wait()
+                self._changed.wait(SIGNAL_SECONDS)
             item, size = queue.ready.popleft()
             queue.nbytes -= size
             self._resume()
