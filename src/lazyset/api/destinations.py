@@ -7,15 +7,17 @@ import lzma
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
 from lazyset.api.arguments import at_least
+from lazyset.execution.parallel_export import reported as reported
 from lazyset.features import Features
 from lazyset.io.atomic import Staging, atomic_file
+from lazyset.io.embedding import embedded
 from lazyset.io.file_systems import file_system
 from lazyset.io.parquet_writer import split_by_size, write_parquet, write_shards
 from lazyset.progress import progress
@@ -23,6 +25,7 @@ from lazyset.utils.py_utils import convert_file_size_to_int
 
 Destination = str | bytes | os.PathLike[str] | IO[bytes]
 
+_SHARD_SIZE = "500MB"
 _METHODS = {"gz": "gzip", "zst": "zstd"} | {name: name for name in ("gzip", "bz2", "xz", "zip", "zstd", "lz4")}
 _SETTINGS = {
     "gzip": {"compresslevel", "mtime"},
@@ -35,6 +38,33 @@ _SETTINGS = {
 class Compression(NamedTuple):
     method: str | None
     settings: dict[str, Any]
+
+
+class Sharding(NamedTuple):
+    """Either a number of shards, or the most bytes of Arrow data in one."""
+
+    num_shards: int | None
+    most_bytes: int | None
+
+
+def sharding_of(max_shard_size: int | str | None, num_shards: int | None) -> Sharding:
+    if num_shards is None:
+        size = _SHARD_SIZE if max_shard_size is None else max_shard_size
+        return Sharding(None, at_least(1, "max_shard_size", convert_file_size_to_int(size)))
+    if max_shard_size is not None:
+        raise ValueError("Give either max_shard_size or num_shards, not both.")
+    return Sharding(at_least(1, "num_shards", num_shards), None)
+
+
+def sharding_by_split(
+    splits: Collection[str], max_shard_size: int | str | None, num_shards: Mapping[str, int] | None
+) -> dict[str, Sharding]:
+    """A split that `num_shards` does not name is cut by size."""
+    if num_shards is not None and not isinstance(num_shards, Mapping):
+        raise ValueError(f"Give num_shards for each split, as in {dict.fromkeys(splits, num_shards)}.")
+    if unknown := [name for name in num_shards or () if name not in splits]:
+        raise ValueError(f"num_shards names {unknown[0]!r}, which is not one of the splits {list(splits)}.")
+    return {name: sharding_of(max_shard_size, (num_shards or {}).get(name)) for name in splits}
 
 
 def opened(destination: Destination, storage_options: dict[str, Any] | None) -> AbstractContextManager[Any]:
@@ -139,22 +169,18 @@ def export_parquet(
     group_rows = None if group_rows is None else at_least(1, "batch_size", group_rows)
     if shards is not None and max_shard_size is not None:
         raise ValueError("Give either max_shard_size or num_shards, not both.")
+    tables = embedded(tables or (), features)
+    shards = None if shards is None else (embedded(shard, features) for shard in shards)
     with progress("Writing Parquet", total) as advance:
         if max_shard_size is not None:
             limit = at_least(1, "max_shard_size", convert_file_size_to_int(max_shard_size))
-            shards = split_by_size(tables or (), features, limit)
+            shards = split_by_size(tables, features, limit)
         if shards is None:
             with opened(destination, storage_options) as sink:
-                return write_parquet(sink, reported(tables or (), advance), features, group_rows, options)
+                return write_parquet(sink, reported(tables, advance), features, group_rows, options)
         if not isinstance(destination, str | bytes | os.PathLike):
             raise TypeError("Shards go into a folder, so give its path rather than an open file.")
         fs, folder = file_system(os.fsdecode(destination), storage_options)
         with Staging(folder, fs) as staging:
             counted = (reported(shard, advance) for shard in shards)
             return write_shards(staging, prefix, counted, features, group_rows, options)
-
-
-def reported(tables: Iterable[pa.Table], advance: Callable[[int], None]) -> Iterator[pa.Table]:
-    for table in tables:
-        yield table
-        advance(table.num_rows)

@@ -1,7 +1,45 @@
 """Saved dicts of datasets, in the layout of `datasets`."""
 
-from typing import Any
+from typing import Any, Self
+
+from lazyset.api.arguments import workers_for
+from lazyset.api.destinations import sharding_by_split
+from lazyset.api.view import View
+from lazyset.io.saved import FolderReader, FolderWriter, SavedPath
 
 
 class SavingSplits(dict[str, Any]):
-    pass
+    def save_to_disk(
+        self,
+        dataset_dict_path: SavedPath,
+        max_shard_size: str | int | None = None,
+        num_shards: dict[str, int] | None = None,
+        num_proc: int | None = None,
+        storage_options: dict[str, Any] | None = None,
+    ) -> None:
+        """As `Dataset.save_to_disk`, with a folder for each split. The splits replace an earlier save together."""
+        sharding, workers = sharding_by_split(self, max_shard_size, num_shards), workers_for(num_proc, None)
+        folder = FolderWriter(dataset_dict_path, storage_options, list(map(str, self)))
+        for name, dataset in self.items():
+            if not issubclass(kind := type(dataset), View._dataset_class):
+                raise TypeError(f"The split {name!r} must be a lazyset Dataset to be saved, not a {kind.__name__}.")
+            dataset._require_savable(folder)
+        with folder.draft:
+            for name, dataset in self.items():
+                dataset._save_into(folder, str(name), sharding[name], workers)
+            folder.publish()
+
+    @classmethod
+    def load_from_disk(
+        cls,
+        dataset_dict_path: SavedPath,
+        keep_in_memory: bool | None = None,
+        storage_options: dict[str, Any] | None = None,
+    ) -> Self:
+        """Open what either library's `DatasetDict.save_to_disk` wrote. See `lazyset.load_from_disk`."""
+        folder = FolderReader(dataset_dict_path, storage_options)
+        if not folder.holds_dict:
+            raise folder.not_found()
+        return cls(
+            {name: View._dataset_class._saved_in(folder, name, bool(keep_in_memory)) for name in folder.splits()}
+        )

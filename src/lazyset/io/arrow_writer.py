@@ -13,12 +13,15 @@ from lazyset.features.cast import to_declared
 from lazyset.io.parquet_writer import split_by_size
 
 
-def write_arrow(sink: Any, tables: Iterable[pa.Table], features: Features, metadata: Mapping[bytes, bytes]) -> None:
-    schema = features.arrow_schema
+def write_arrow(sink: Any, tables: Iterable[pa.Table], features: Features, metadata: Mapping[bytes, bytes]) -> int:
+    """Write the tables as one stream, and return their size as Arrow data."""
+    schema, nbytes = features.arrow_schema, 0
     with pa.ipc.new_stream(sink, schema.with_metadata({**schema.metadata, **metadata})) as writer:
         for run in split_by_size(tables, features, BATCH_BYTES):
             if parts := list(run):
-                writer.write_table(_declared(pa.concat_tables(parts).combine_chunks(), features, schema))
+                writer.write_table(table := _declared(pa.concat_tables(parts).combine_chunks(), features, schema))
+                nbytes += table.nbytes
+    return nbytes
 
 
 def _declared(table: pa.Table, features: Features, schema: pa.Schema) -> pa.Table:

@@ -1,7 +1,126 @@
 """Saved datasets, in the layout of `datasets`."""
 
+import json
+import uuid
+import warnings
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, Self
+
+from lazyset.api.arguments import workers_for
 from lazyset.api.dataset.base import Indexed
+from lazyset.api.destinations import Sharding, sharding_of
+from lazyset.api.info import DatasetInfo
+from lazyset.errors import DataWarning
+from lazyset.execution.access import access, settle
+from lazyset.execution.compaction import materialized
+from lazyset.execution.functions.replay import is_repeatable
+from lazyset.execution.parallel_export import ShardWriter, spans_of, tasks_for
+from lazyset.execution.storage.stored import StoredRows
+from lazyset.execution.workers import Workers
+from lazyset.features import Features
+from lazyset.formatting import Format
+from lazyset.io.arrow_writer import write_arrow
+from lazyset.io.file_source import FileSource
+from lazyset.io.files import DataFile
+from lazyset.io.formats.arrow import ArrowReader
+from lazyset.io.open_files import Opening
+from lazyset.io.saved import FolderReader, FolderWriter, SavedPath, State
+from lazyset.plan.nodes import Node, Scan, sources
 
 
 class Saving(Indexed):
-    pass
+    def save_to_disk(
+        self,
+        dataset_path: SavedPath,
+        max_shard_size: str | int | None = None,
+        num_shards: int | None = None,
+        num_proc: int | None = None,
+        storage_options: dict[str, Any] | None = None,
+    ) -> None:
+        """Write the rows in order, with their media, info, split and format, to a folder at any path or URL.
+
+        Shards hold 500 MB unless `max_shard_size` or `num_shards` is given. An earlier save there stays whole until
+        this one has succeeded. `datasets` can open the result.
+
+        >>> ds.save_to_disk("prepared", num_shards=4)
+        """
+        sharding, workers = sharding_of(max_shard_size, num_shards), workers_for(num_proc, None)
+        folder = FolderWriter(dataset_path, storage_options, None)
+        self._require_savable(folder)
+        with folder.draft:
+            self._save_into(folder, "", sharding, workers)
+            folder.publish()
+
+    @classmethod
+    def load_from_disk(
+        cls, dataset_path: SavedPath, keep_in_memory: bool | None = None, storage_options: dict[str, Any] | None = None
+    ) -> Self:
+        """Open what either library's `Dataset.save_to_disk` wrote. See `lazyset.load_from_disk`."""
+        folder = FolderReader(dataset_path, storage_options)
+        if not folder.holds_dataset:
+            raise folder.not_found()
+        return cls._saved_in(folder, "", bool(keep_in_memory))
+
+    def _require_savable(self, folder: FolderWriter) -> None:
+        folder.refuse_to_replace(_files_of(self._plan))
+        for name, value in self._format.options.items():
+            try:
+                json.dumps(value)
+            except TypeError:
+                raise TypeError(
+                    f"A format is saved as JSON, which cannot hold its {name}={value!r}. Save with_format(None), and "
+                    "set the format again after loading."
+                ) from None
+
+    def _save_into(self, folder: FolderWriter, place: str, sharding: Sharding, workers: Workers) -> None:
+        plan, draft, own = settle(self._plan), folder.draft, self._format
+        plan = access.resolve_all(plan) if workers else plan
+        count = sharding.num_shards or (
+            tasks_for(plan, workers, sharding.most_bytes or 1, one_each=True) if workers else 1
+        )
+        encode = partial(write_arrow, metadata={})
+        writer = ShardWriter(plan, draft.path, draft.fs, encode, spans_of(plan, count), sharding.most_bytes, "shard")
+        shards = [name for name, _ in writer.run(workers, f"Saving {place}".strip())]
+        # Caches go by the fingerprint, so rows that another run may not repeat get one of their own.
+        fingerprint = self._fingerprint if is_repeatable(self._plan) else uuid.uuid4().hex[:16]
+        split = None if self._split is None else str(self._split)
+        state = State(fingerprint, split, own.type, dict(own.options), own.columns, own.others_too)
+        folder.add(place, shards, self.info.to_dict(), state)
+
+    @classmethod
+    def _saved_in(cls, folder: FolderReader, place: str, in_memory: bool) -> Self:
+        files, described, state = folder.dataset(place)
+        features = _readable(described.pop("features", None))
+        if files:
+            opened = Opening(ArrowReader, declared=features).indexed(files)
+            plan: Node = Scan.of(opened.source(opened.features))
+        else:  # As `datasets` saves a dataset without rows.
+            plan = Scan.of(StoredRows.of([], features or Features()))
+        plan = materialized(plan) if in_memory else plan
+        dataset = cls._of(plan, DatasetInfo.from_dict(described), state.split, _format_of(state))
+        if state.fingerprint:
+            dataset._fingerprint = state.fingerprint
+        return dataset
+
+
+def _files_of(plan: Node) -> Iterator[DataFile]:
+    return (reader.file for source in sources(plan) if isinstance(source, FileSource) for reader in source.readers)
+
+
+def _readable(described: Mapping[str, Any] | None) -> Features | None:
+    """With a feature that lazyset lacks, the shards' own are used, which give such a column as it is stored."""
+    try:
+        return Features.from_dict(described) if described else None
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None
+
+
+def _format_of(state: State) -> Format:
+    shown = state.format_columns, bool(state.output_all_columns)
+    try:
+        return Format.named(state.format_type, state.format_kwargs or {}, *shown)
+    except (ImportError, TypeError, ValueError) as error:  # An error would leave no way to the rows.
+        message = f"The saved format {state.format_type!r} cannot be set, so rows come as Python values. {error}"
+        warnings.warn(message, DataWarning, stacklevel=4)
+        return Format.named(None, {}, *shown)

@@ -1,0 +1,189 @@
+"""Replacing several files of a folder as one step, and reading a folder in which that step was cut short.
+
+The files are written in a hidden folder. One rename then puts a list of them in place, and from that moment they are
+the folder's content: they move to their names, and until the last has, a reader follows the list.
+"""
+
+import json
+import os
+import posixpath
+import re
+import shutil
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from lazyset.io.atomic import atomic_file
+from lazyset.io.files import DataFile, keep_readable
+from lazyset.io.locate import Folder, require_inside
+
+_LIST = ".pending.json"
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.draft")
+
+
+class Draft:
+    """New files for `folder`. Write them in `path`, and `add` each under its name."""
+
+    def __init__(self, folder: str, fs: Any = None) -> None:
+        self.folder, self.fs = folder.rstrip("/") if fs else os.path.realpath(folder), fs
+        # Programs take a folder that exists for a finished one, so a new one is made beside its place.
+        self._beside = not fs and not os.path.exists(self.folder)
+        self._name = f".{uuid.uuid4().hex}.draft"
+        self.path = posixpath.join(os.path.dirname(self.folder) if self._beside else self.folder, self._name)
+        self._files: dict[str, str] = {}
+        self._listed = False
+        self._stack = ExitStack()
+
+    def __enter__(self) -> "Draft":
+        (self.fs or os).makedirs(self.path, exist_ok=True)
+        if not self.fs:
+            self._stack.enter_context(_locked(self.path, wait=True))
+            _sweep(os.path.dirname(self.path))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._stack:
+            if not self._listed:
+                _discard(self.path, self.fs)
+
+    def add(self, name: str, written: str) -> None:
+        """Files get their names in the order in which they are added."""
+        self._files[name] = written
+
+    def write(self, name: str, content: bytes) -> None:
+        path = posixpath.join(self.path, written := f".{uuid.uuid4().hex}.partial")
+        with self.fs.open(path, "wb") if self.fs else open(path, "wb") as file:
+            file.write(content)
+        self.add(name, written)
+
+    def publish(self, superseded: Callable[[], list[str]]) -> None:
+        """`superseded` names the files that must go first, in that order."""
+        if self._beside and self._become_the_folder():
+            return
+        with ExitStack() as stack:
+            if not self.fs:
+                stack.enter_context(_locked(self.folder, wait=True))
+            earlier = _listed_draft(self.folder, self.fs)
+            doomed = [posixpath.join(self.folder, name) for name in superseded()]
+            self._make_folders(self.folder)
+            keep_readable(doomed + [posixpath.join(self.folder, name) for name in self._files], self.fs)
+            listing = {name: f"{self._name}/{written}" for name, written in self._files.items()}
+            try:
+                with atomic_file(posixpath.join(self.folder, _LIST), self.fs) as sink:
+                    sink.write(json.dumps(listing).encode())
+            finally:  # Ctrl-C may come just after the rename.
+                self._listed = _listed_draft(self.folder, self.fs) == self._name
+            for path in doomed:
+                self._remove(path)
+            self._move_to(self.folder)
+            self._remove(posixpath.join(self.folder, _LIST))
+            self._listed = False
+            if earlier:
+                _discard(posixpath.join(self.folder, earlier), self.fs)
+
+    def _become_the_folder(self) -> bool:
+        """If another process has made the folder meanwhile, move into it instead."""
+        self._make_folders(self.path)
+        self._move_to(self.path)
+        try:
+            os.rename(self.path, self.folder)
+        except OSError:
+            if not os.path.isdir(self.folder):
+                raise
+            os.rename(self.path, inside := os.path.join(self.folder, self._name))
+            self.path, self._files = inside, {name: name for name in self._files}
+            return False
+        return True
+
+    def _make_folders(self, root: str) -> None:
+        for folder in {posixpath.dirname(posixpath.join(root, name)) for name in self._files}:
+            (self.fs or os).makedirs(folder, exist_ok=True)
+
+    def _move_to(self, root: str) -> None:
+        for name, written in self._files.items():
+            # A folder within may be a link to another disk, which no rename reaches.
+            (self.fs.mv if self.fs else shutil.move)(posixpath.join(self.path, written), posixpath.join(root, name))
+
+    def _remove(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            (self.fs.rm_file if self.fs else os.remove)(path)
+
+
+class Published:
+    """A folder's files, as the last draft to be published has them."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._listing = None
+        if file := self._file(_LIST):
+            with file.open() as stream:
+                self._listing = _listing(stream.read())
+            for path in (self._listing or {}).values():
+                require_inside(path, str(file))
+
+    def file(self, name: str) -> DataFile | None:
+        if self._listing is None:
+            return self._file(name)
+        return self._file(self._listing[name]) or self._file(name) if name in self._listing else None
+
+    def _file(self, name: str) -> DataFile | None:
+        try:
+            return self.folder.file(name)
+        except FileNotFoundError:
+            return None
+
+
+def _listing(content: bytes) -> dict[str, str] | None:
+    """None for another program's file of that name."""
+    with suppress(AttributeError, TypeError, ValueError):
+        listing = dict(json.loads(content))
+        if listing and all(_DRAFT.fullmatch(path.partition("/")[0]) for path in listing.values()):
+            return listing
+    return None
+
+
+def _listed_draft(folder: str, fs: Any) -> str | None:
+    try:
+        with (fs.open if fs else open)(posixpath.join(folder, _LIST), "rb") as file:
+            listing = _listing(file.read())
+    except FileNotFoundError:
+        return None
+    return next(iter(listing.values())).partition("/")[0] if listing else None
+
+
+def _sweep(folder: str) -> None:
+    """Remove the drafts of killed processes. A live one is locked before anything is written in it."""
+    with suppress(OSError):
+        for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
+            path = os.path.join(folder, name)
+            if os.listdir(path):
+                with _locked(path, wait=False) as abandoned:
+                    if abandoned and name != _listed_draft(folder, None):
+                        _discard(path, None)
+
+
+def _discard(path: str, fs: Any) -> None:
+    with suppress(OSError):
+        if fs:
+            fs.rm(path, recursive=True)
+        else:
+            keep_readable([os.path.join(path, name) for name in os.listdir(path)])
+            shutil.rmtree(path)
+
+
+@contextmanager
+def _locked(folder: str, *, wait: bool) -> Iterator[bool]:
+    """Tells whether the lock was had. Some file systems have none, and the work goes on without."""
+    with ExitStack() as stack:
+        had = False
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A forked child would otherwise keep it.
+                had = True
+        yield had
