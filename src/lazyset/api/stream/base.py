@@ -15,7 +15,6 @@ from lazyset.execution.streams.groups import grouped
 from lazyset.execution.streams.passes import Passes
 from lazyset.execution.streams.peek import Peeked, peek
 from lazyset.execution.streams.stream_source import as_query_input
-from lazyset.execution.streams.workers import register_with_torch
 from lazyset.features import Features
 from lazyset.formatting import Format
 from lazyset.plan.dealing import count_shards, without_splits
@@ -28,12 +27,6 @@ class Streamed(View):
     def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
         super()._start(plan, info, split, format)
         self._passes = Passes(plan)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        # `isinstance` reads this first, which is the one chance to tell a torch that was imported after lazyset.
-        register_with_torch(Streamed)
-        return type(self)
 
     def __copy__(self) -> Self:
         twin = self._formatted(self._format)
