@@ -1,5 +1,6 @@
 """The cache, restarts, workers and faults, with real processes, signals and limits."""
 
+import json
 import os
 import random
 import signal
@@ -15,6 +16,7 @@ import pytest
 from helpers import call_log, column, load, run_script
 
 from lazyset import Dataset
+from lazyset.cli import main
 from lazyset.errors import WorkerError
 from lazyset.execution.functions import replay
 from lazyset.io import cache as whole_cache
@@ -361,3 +363,16 @@ def test_dask_finishes_the_work_of_a_killed_worker(rows, dask, tmp_path):
 def test_a_pool_that_loses_a_worker_gives_an_error(rows, tmp_path):
     with ProcessPoolExecutor(2, get_context("spawn")) as pool, pytest.raises(WorkerError, match="died"):
         rows().map(dying_once(str(tmp_path / "died")), executor=pool)
+
+
+def test_the_cache_command_lists_and_clears(rows, capsys):
+    kept = rows().map(lambda row: {"n": 1}, lazy=False)
+    rows().filter(lambda row: True, lazy=False)
+    assert main(["cache"]) == 0
+    listed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert sorted((entry["holds"].split()[0], entry["in_use"]) for entry in listed) == [
+        ("filter", False),
+        ("map", True),
+    ]
+    assert (main(["cache", "clear", "nope"]), main(["cache", "clear"])) == (2, 0)
+    assert ([entry.in_use for entry in whole_cache.entries()], kept[0]["n"]) == ([True], 1)

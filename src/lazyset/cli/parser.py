@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 import lazyset
-from lazyset.cli import convert, looking, query, values
+from lazyset.cli import cache, convert, looking, query, values
 from lazyset.cli.messages import UsageError
 from lazyset.io.layout import format_names
 
@@ -64,7 +64,16 @@ def build_parser() -> ArgumentParser:
     _add_query(command("sql", query.sql, "run a DuckDB SELECT", stream=False))
     _add_writing(command("convert", convert.convert, "write as Parquet, JSON Lines, JSON or CSV", stream=False))
     command("check", looking.check, "read everything, and list every bad file and schema conflict", stream=None)
+    _add_cache(commands.add_parser("cache", help="list or clear the cache", prog="lazyset cache", allow_abbrev=False))
     return parser
+
+
+def _add_cache(parser: ArgumentParser) -> None:
+    parser.set_defaults(run=cache.cache, traceback=False)
+    add = parser.add_argument
+    add("action", nargs="?", choices=["list", "clear"], default="list", help="clear leaves what a live dataset uses")
+    add("names", nargs="*", metavar="NAME", help="only these entries")
+    add("--format", choices=["table", "jsonl", "csv"], help="default: table on a terminal, else jsonl")
 
 
 def _add_reading(parser: ArgumentParser, stream: bool | None) -> None:

@@ -116,7 +116,7 @@ def opened_zip(archive: DataFile) -> Iterator[zipfile.ZipFile]:
     with archive.seekable_copy().open() as stream:
         try:
             opened = zipfile.ZipFile(_buffered(stream))
-        except (zipfile.BadZipFile, OSError) as error:
+        except (zipfile.BadZipFile, OSError, ValueError) as error:
             raise DatasetGenerationError(f"{str(archive)!r} is not a whole zip archive: {error}. Replace it.") from None
         with opened:
             yield opened

@@ -53,6 +53,14 @@ class TextReader(Reader):
     defaults: ClassVar[Mapping[str, Any]] = {"encoding": None, "encoding_errors": None}
     _span = range(sys.maxsize)
 
+    @classmethod
+    def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            codecs.lookup(options.get("encoding") or "utf-8")
+        except LookupError:
+            raise ValueError(f"There is no encoding {options['encoding']!r}. {_NAME_THE_ENCODING}") from None
+        return super().checked_options(options)
+
     @property
     def rows_are_lines(self) -> bool:
         return False

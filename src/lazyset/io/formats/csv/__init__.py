@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from numbers import Integral
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -42,6 +43,8 @@ class CsvReader(TextReader):
     def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         if options.get("on_bad_lines", "error") not in ("error", "warn", "skip"):
             raise ValueError(f"on_bad_lines must be 'error', 'warn' or 'skip', not {options['on_bad_lines']!r}.")
+        if not isinstance(options.get("nrows") or 0, Integral):
+            raise ValueError(f"nrows must be a number of rows, not {options['nrows']!r}.")
         if options.get("lineterminator") not in (None, "\n", "\r", "\r\n"):
             raise ValueError("Lines must end in LF, CRLF or CR. Leave lineterminator out, and convert the file.")
         return super().checked_options(options)
