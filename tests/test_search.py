@@ -7,9 +7,9 @@ import faiss
 import numpy as np
 import pytest
 from helpers import run_script
+from lazyset.search import MissingIndex
 
 from lazyset import Dataset, List, Value
-from lazyset.search import MissingIndex
 
 VECTORS = np.random.default_rng(0).normal(size=(50, 4))
 QUERIES = VECTORS[[7, 30]].astype("float32") + 0.01

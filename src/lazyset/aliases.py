@@ -1,31 +1,53 @@
 """The submodules that programs written for `datasets` import from. They only give lazyset's names a second home."""
 
 import sys
+from collections.abc import Iterable
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lazyset import errors
+from lazyset import config, errors
+from lazyset.config import settings
 from lazyset.execution import vector_index
+from lazyset.execution.functions.rows import Row
 from lazyset.execution.functions.snapshot import Snapshot
+from lazyset.io.cache import cache_root
 from lazyset.plan.fingerprint import digest
 from lazyset.utils import logging
 
 _BARS = "are_progress_bars_disabled disable_progress_bar disable_progress_bars "
 _BARS += "enable_progress_bar enable_progress_bars is_progress_bar_enabled"
-_FEATURES = "Array2D Array3D Array4D Array5D ClassLabel Features Json LargeList List Sequence Value"
+_FEATURES = "Array2D Array3D Array4D Array5D Audio ClassLabel Features Image Json LargeList List Pdf Sequence "
+_FEATURES += "Translation TranslationVariableLanguages Value Video"
 _PUBLIC_NAMES = {
-    "arrow_dataset": "Column Dataset",
-    "dataset_dict": "DatasetDict IterableDatasetDict",
-    "download": "DownloadConfig DownloadMode",
+    "arrow_dataset": "Column Dataset DatasetInfo Features NamedSplit Split",
+    "arrow_reader": "ReadInstruction",
+    "builder": "ArrowBasedBuilder BuilderConfig DatasetBuilder GeneratorBasedBuilder",
+    "dataset_dict": "Dataset DatasetDict IterableDataset IterableDatasetDict",
+    "download": "DownloadConfig DownloadManager DownloadMode",
+    "download.download_config": "DownloadConfig",
+    "download.download_manager": "DownloadConfig DownloadManager DownloadMode",
+    "features.audio": "Audio",
     "features.features": _FEATURES,
+    "features.image": "Image",
+    "features.pdf": "Pdf",
+    "features.video": "Video",
     "fingerprint": "disable_caching enable_caching is_caching_enabled",
     "info": "DatasetInfo",
+    "inspect": "get_dataset_config_info get_dataset_config_names get_dataset_default_config_name get_dataset_infos "
+    "get_dataset_split_names",
     "iterable_dataset": "IterableColumn IterableDataset",
     "load": "load_from_disk",
-    "splits": "NamedSplit ReadInstruction Split SplitDict SplitInfo",
+    "splits": "NamedSplit Split SplitDict SplitInfo",
     "utils": f"{_BARS} VerificationMode Version",
-    "utils.logging": _BARS,
+    "utils.file_utils": "DownloadConfig",
+    "utils.info_utils": "VerificationMode",
+    "utils.logging": "disable_progress_bar enable_progress_bar is_progress_bar_enabled",
+    "utils.version": "Version",
 }
+_NEEDLESS_SETTINGS = ("DOWNLOADED_DATASETS_PATH", "EXTRACTED_DATASETS_PATH", "IN_MEMORY_MAX_SIZE")
 
 
 class Hasher:
@@ -38,11 +60,61 @@ class Hasher:
     def hash(value: Any) -> str:
         return Snapshot(value).digest
 
+    @staticmethod
+    def hash_bytes(value: bytes | Iterable[bytes]) -> str:
+        return digest(value if isinstance(value, bytes) else b"".join(value))
+
     def update(self, value: Any) -> None:
         self._digests.append(self.hash(value))
 
     def hexdigest(self) -> str:
         return digest(self._digests)
+
+
+def tqdm(*args: Any, **kwargs: Any) -> Any:
+    """A progress bar that `disable_progress_bars` turns off."""
+    return import_module("tqdm.auto").tqdm(*args, **kwargs | ({} if settings.progress_bars else {"disable": True}))
+
+
+def _setting(name: str) -> property:
+    return property(lambda _: getattr(settings, name), lambda _, value: setattr(settings, name, value))
+
+
+def _installed(package: str) -> property:
+    return property(lambda _: find_spec(package) is not None)
+
+
+def _hub() -> ModuleType:
+    return import_module("huggingface_hub.constants")
+
+
+class _Config(ModuleType):
+    """`lazyset.config`, with the constants of `datasets` that mean something here. No assignment is lost in silence."""
+
+    HF_DATASETS_CACHE = property(lambda _: cache_root(), lambda _, path: setattr(settings, "cache", Path(path)))
+    HF_HUB_OFFLINE = HF_DATASETS_OFFLINE = property(
+        lambda _: _hub().HF_HUB_OFFLINE, lambda _, value: setattr(_hub(), "HF_HUB_OFFLINE", bool(value))
+    )
+    HF_ENDPOINT = property(lambda _: _hub().ENDPOINT)
+    MAX_NUM_RUNNING_ASYNC_MAP_FUNCTIONS_IN_PARALLEL = _setting("concurrency")
+    STREAMING_READ_MAX_RETRIES = STREAMING_OPEN_MAX_RETRIES = _setting("retries")
+    STREAMING_READ_RETRY_INTERVAL = STREAMING_OPEN_RETRY_INTERVAL = _setting("retry_wait")
+    DATASET_INFO_FILENAME = "dataset_info.json"
+    DATASET_STATE_JSON_FILENAME = "state.json"
+    DATASETDICT_JSON_FILENAME = "dataset_dict.json"
+    JAX_AVAILABLE = _installed("jax")
+    PIL_AVAILABLE = _installed("PIL")
+    POLARS_AVAILABLE = _installed("polars")
+    TORCH_AVAILABLE = _installed("torch")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        acts = getattr(getattr(_Config, name, None), "fset", None) or name in vars(self)
+        if name.isupper() and not acts and name not in _NEEDLESS_SETTINGS:
+            raise AttributeError(f"Setting config.{name} would change nothing in lazyset. See lazyset.settings.")
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return import_module, (self.__name__,)
 
 
 def install(package: ModuleType) -> None:
@@ -58,6 +130,13 @@ def install(package: ModuleType) -> None:
         DatasetGenerationCastError=errors.SchemaError,
         FileNotFoundDatasetsError=FileNotFoundError,
     )
+    vars(_module(package, "builder")).update(DatasetGenerationError=errors.DatasetGenerationError)
+    vars(_module(package, "data_files")).update(EmptyDatasetError=errors.DataFilesNotFoundError)
+    # What a mapped function is given, which programs import for their annotations.
+    vars(_module(package, "formatting.formatting")).update(dict.fromkeys(["LazyBatch", "LazyDict", "LazyRow"], Row))
+    for path in ("utils", "utils.logging"):
+        vars(_module(package, path)).update(tqdm=tqdm)
+    config.__class__ = _Config
     sys.modules[f"{package.__name__}.logging"] = vars(package)["logging"] = logging
 
 

@@ -1,7 +1,8 @@
 """One column of a dataset, read when it is used."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, count, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lazyset.api.arguments import integers_of
-from lazyset.errors import require_columns
+from lazyset.errors import ColumnError, require_columns
 from lazyset.execution.access import access
 from lazyset.execution.bounds import checked_rows, sliced_rows
 from lazyset.features import Feature
 from lazyset.features.dtypes import is_number
 from lazyset.features.types import has_media
+from lazyset.formatting import Format
 from lazyset.plan.nodes import Node
 from lazyset.plan.positions import Positions
 from lazyset.plan.steps import Presenter
@@ -31,6 +33,11 @@ class Column(Sequence[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Column, (access.resolve_all(self._plan), self.column_name, self._presenter, self._fields)
+
+    def __copy__(self) -> "Column":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Column":
         return self
@@ -57,14 +64,16 @@ class Column(Sequence[Any]):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             if not isinstance(self.features, dict):
-                raise TypeError(f"Column {self.column_name!r} holds {self.features}, which has no field {key!r}.")
+                raise ColumnError(f"Column {self.column_name!r} holds {self.features}, which has no field {key!r}.")
             require_columns([key], self.features)
-            return Column(self._plan, self.column_name, self._presenter, (*self._fields, key))
+            inner = copy.copy(self)
+            inner._fields += (key,)
+            return inner
         if isinstance(key, slice):
-            return self._presenter.column(self._read(sliced_rows(self._plan, key)), self.features)
+            return self._batch(sliced_rows(self._plan, key))
         if isinstance(key, Iterable) and getattr(key, "ndim", 1) > 0:
-            return self._presenter.column(self._read(checked_rows(self._plan, integers_of(key))), self.features)
-        return self._presenter.values(self._read(checked_rows(self._plan, range(key, key + 1))), self.features)[0]
+            return self._batch(checked_rows(self._plan, integers_of(key)))
+        return self._value(checked_rows(self._plan, range(key, key + 1)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         column = self._read(range(len(self)))
@@ -86,6 +95,12 @@ class Column(Sequence[Any]):
         shown = [repr(value) for value in islice(self, _SHOWN + 1)]
         return f"Column([{', '.join(shown[:_SHOWN] + ['...'] * (len(shown) > _SHOWN))}])"
 
+    def _batch(self, rows: Positions) -> Any:
+        return self._presenter.column(self._read(rows), self.features)
+
+    def _value(self, row: Positions) -> Any:
+        return self._presenter.values(self._read(row), self.features)[0]
+
     def _read(self, rows: Positions) -> pa.ChunkedArray:
         return self._within(access.fetch(self._plan, [self.column_name], rows))
 
@@ -94,3 +109,33 @@ class Column(Sequence[Any]):
         for field in self._fields:
             column = pc.struct_field(column, column.type.get_field_index(field))
         return column
+
+
+class TransformedColumn(Column):
+    """A transform may make one column from the others, so it is given them all."""
+
+    def __init__(self, plan: Node, name: str, format: Format, fields: tuple[str, ...] = ()) -> None:
+        super().__init__(plan, name, format.presenter, fields)
+        self._format = format
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (access.resolve_all(self._plan), self.column_name, self._format, self._fields)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in takewhile(lambda row: access.reach(self._plan, row + 1) > row, count()))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(list(self), dtype)
+
+    def _batch(self, rows: Positions) -> Any:
+        table = access.fetch(self._plan, self._format.shown(self._plan.columns), rows)
+        batch = self._format.batch(table, self._plan.features)
+        if self.column_name not in batch:
+            raise KeyError(f"The transform returns no {self.column_name!r}. For the stored one, use with_format(None).")
+        values = batch[self.column_name]
+        for field in self._fields:
+            values = [value if value is None else value[field] for value in values]
+        return values
+
+    def _value(self, row: Positions) -> Any:
+        return self._batch(row)[0]

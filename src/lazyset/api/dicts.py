@@ -29,8 +29,14 @@ class _Splits(dict[str, Any]):
         splits = "\n".join(f"{name}: {dataset!r}" for name, dataset in self.items())
         return f"{type(self).__name__}({{\n{indent(splits, '    ')}\n}})"
 
+    def _checked(self) -> Iterator[tuple[str, Any]]:
+        for name, dataset in self.items():
+            if not hasattr(dataset, "with_format"):
+                raise TypeError(f"The split {name!r} is a {type(dataset).__name__}. Make a dataset of it first.")
+            yield name, dataset
+
     def _each(self, method: str, *args: Any, **kwargs: Any) -> Self:
-        return type(self)({name: getattr(dataset, method)(*args, **kwargs) for name, dataset in self.items()})
+        return type(self)({name: getattr(dataset, method)(*args, **kwargs) for name, dataset in self._checked()})
 
     def _each_with(self, method: str, own: Mapping[str, Mapping[str, Any] | None], **shared: Any) -> Self:
         """`own` has the arguments that are given by split."""
@@ -43,7 +49,7 @@ class _Splits(dict[str, Any]):
                 name: getattr(dataset, method)(
                     **shared, **{argument: values[name] for argument, values in given.items()}
                 )
-                for name, dataset in self.items()
+                for name, dataset in self._checked()
             }
         )
 
@@ -52,11 +58,11 @@ class _Splits(dict[str, Any]):
 
     @property
     def column_names(self) -> dict[str, Any]:
-        return {name: dataset.column_names for name, dataset in self.items()}
+        return {name: dataset.column_names for name, dataset in self._checked()}
 
     @property
     def num_columns(self) -> dict[str, Any]:
-        return {name: dataset.num_columns for name, dataset in self.items()}
+        return {name: dataset.num_columns for name, dataset in self._checked()}
 
     def sql(self, query: str, params: Any = None, **other_tables: Any) -> Any:
         """The result of a DuckDB `SELECT`, in which each split is a table."""
@@ -93,6 +99,12 @@ class _Splits(dict[str, Any]):
 class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits):
     """A `Dataset` for each split."""
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
     @staticmethod
     def from_csv(
         path_or_paths: Mapping[str, Any],
@@ -102,9 +114,10 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         **kwargs: Any,
     ) -> Any:
         """From the paths of each split."""
-        return View._load_dataset(
+        return View._from_files(
             "csv",
-            data_files=path_or_paths,
+            path_or_paths,
+            kwargs.pop("split", None),
             features=features,
             cache_dir=cache_dir,
             keep_in_memory=keep_in_memory,
@@ -120,9 +133,10 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         **kwargs: Any,
     ) -> Any:
         """From the paths of each split."""
-        return View._load_dataset(
+        return View._from_files(
             "json",
-            data_files=path_or_paths,
+            path_or_paths,
+            kwargs.pop("split", None),
             features=features,
             cache_dir=cache_dir,
             keep_in_memory=keep_in_memory,
@@ -139,9 +153,10 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         **kwargs: Any,
     ) -> Any:
         """From the paths of each split."""
-        return View._load_dataset(
+        return View._from_files(
             "parquet",
-            data_files=path_or_paths,
+            path_or_paths,
+            kwargs.pop("split", None),
             features=features,
             cache_dir=cache_dir,
             keep_in_memory=keep_in_memory,
@@ -158,9 +173,10 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         **kwargs: Any,
     ) -> Any:
         """From the paths of each split."""
-        return View._load_dataset(
+        return View._from_files(
             "text",
-            data_files=path_or_paths,
+            path_or_paths,
+            kwargs.pop("split", None),
             features=features,
             cache_dir=cache_dir,
             keep_in_memory=keep_in_memory,
@@ -169,22 +185,22 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
 
     @property
     def cache_files(self) -> dict[str, Any]:
-        return {name: dataset.cache_files for name, dataset in self.items()}
+        return {name: dataset.cache_files for name, dataset in self._checked()}
 
     def cleanup_cache_files(self) -> dict[str, int]:
         return {name: dataset.cleanup_cache_files() for name, dataset in self.items()}
 
     @property
     def data(self) -> dict[str, Any]:
-        return {name: dataset.data for name, dataset in self.items()}
+        return {name: dataset.data for name, dataset in self._checked()}
 
     @property
     def num_rows(self) -> dict[str, int]:
-        return {name: dataset.num_rows for name, dataset in self.items()}
+        return {name: dataset.num_rows for name, dataset in self._checked()}
 
     @property
     def shape(self) -> dict[str, tuple[int, int]]:
-        return {name: dataset.shape for name, dataset in self.items()}
+        return {name: dataset.shape for name, dataset in self._checked()}
 
     def map(
         self,
@@ -278,7 +294,7 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         return self._each("flatten", max_depth=max_depth)
 
     def unique(self, column: str) -> dict[str, list[Any]]:
-        return {name: dataset.unique(column) for name, dataset in self.items()}
+        return {name: dataset.unique(column) for name, dataset in self._checked()}
 
     def flatten_indices(
         self,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -115,7 +115,8 @@ class FaissIndex:
         return self.faiss_index
 
 
-class Attached(NamedTuple):
+@dataclass(frozen=True)
+class Attached:
     index: FaissIndex
     column: str | None
     """The one that holds its vectors, if the dataset has it."""
@@ -171,7 +172,7 @@ def inherited(indexes: Mapping[str, Attached], parent: Node, plan: Node) -> dict
     names = {old: new for new, old in plan.names.items()} if isinstance(plan, nodes.Project) else None
     written = _written(plan)
     return {
-        name: own if names is None else own._replace(column=names.get(own.column or ""))
+        name: own if names is None else replace(own, column=names.get(own.column or ""))
         for name, own in kept.items()
         if own.column not in written
     }

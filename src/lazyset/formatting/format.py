@@ -15,7 +15,7 @@ from lazyset.formatting.jax import JaxPresenter
 from lazyset.formatting.python import PythonPresenter
 from lazyset.formatting.tables import ArrowPresenter, PandasPresenter, PolarsPresenter
 from lazyset.formatting.torch import TorchPresenter
-from lazyset.formatting.transform import TransformedColumn, TransformPresenter, rows_of_batch
+from lazyset.formatting.transform import TransformPresenter, rows_of_batch
 from lazyset.plan.steps import Presenter
 
 _PRESENTERS: dict[str | None, Callable[..., Presenter]] = {
@@ -55,6 +55,8 @@ class Format:
         cls, type: str | None, options: Mapping[str, Any], columns: Iterable[str] | None, others_too: bool
     ) -> "Format":
         type = _ALIASES.get(type, type) if type else type
+        if type in ("tf", "tensorflow"):
+            raise ValueError("lazyset has no TensorFlow format. Use 'numpy', which TensorFlow takes, or to_hf().")
         if type not in _PRESENTERS:
             raise ValueError(f"There is no format {type!r}. Choose from {list(_PRESENTERS)}.")
         format = cls(type, options, None if columns is None else tuple(columns), others_too)
@@ -118,10 +120,7 @@ class Format:
         return {name: self.presenter.loose_column(values) for name, values in transpose(chunk.records()).items()}
 
     def presenter_of(self, name: str) -> Presenter:
-        if self.columns is not None and name not in self.columns:
-            return _PLAIN
-        own = self.presenter
-        return TransformedColumn(own, name) if isinstance(own, TransformPresenter) else own
+        return self.presenter if self.columns is None or name in self.columns else _PLAIN
 
     def following(
         self, before: Sequence[str], after: Sequence[str], renamed: Mapping[str, str] | None = None

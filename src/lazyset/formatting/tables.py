@@ -78,6 +78,9 @@ def declared_table(table: pa.Table, features: Features) -> pa.Table:
 
 def _would_round(column: pa.ChunkedArray) -> bool:
     """pandas makes floats of integers that have nulls among them."""
+    if pa.types.is_struct(column.type):  # A null struct alone would turn the others' integers into floats.
+        members = column.flatten()
+        return any(_would_round(own) or (column.null_count and pa.types.is_integer(own.type)) for own in members)
     if not column.null_count or not pa.types.is_integer(column.type):
         return False
     try:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.features import Feature, Features
+from lazyset.features import Features
 from lazyset.features.arrays import slice_table
 from lazyset.formatting.python import PythonPresenter
 
@@ -29,23 +29,6 @@ class TransformPresenter(PythonPresenter):
     def rows(self, table: pa.Table, features: Features) -> list[Any]:
         batches = (self.batch(slice_table(table, row, row + 1), features) for row in range(table.num_rows))
         return [rows_of_batch(batch, 1)[0] for batch in batches]
-
-
-class TransformedColumn(PythonPresenter):
-    """One column, of a batch that has no other."""
-
-    def __init__(self, whole: TransformPresenter, column_name: str) -> None:
-        self._whole, self._name = whole, column_name
-
-    def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
-        try:
-            return self._whole.batch(pa.table([column], [self._name]), Features({self._name: feature}))[self._name]
-        except KeyError as error:
-            error.add_note(f"The transform must take and return {self._name!r} alone. Or use with_format(None).")
-            raise
-
-    def values(self, column: pa.ChunkedArray, feature: Feature) -> list[Any]:
-        return [self.column(column.slice(row, 1), feature)[0] for row in range(len(column))]
 
 
 def rows_of_batch(batch: Any, count: int) -> list[dict[str, Any]]:

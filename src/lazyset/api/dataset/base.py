@@ -107,6 +107,12 @@ class Indexed(View):
     def __bool__(self) -> bool:
         return access.reach(self._plan, 1) > 0
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """There is nothing to close: files and memory go with the last plan that uses them."""
+
     def __repr__(self) -> str:
         return f"Dataset({{\n    features: {self.column_names},\n    num_rows: {self.num_rows}\n}})"
 

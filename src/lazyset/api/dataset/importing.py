@@ -2,17 +2,18 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
 
+from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.in_memory import DeclaredFeatures, arrow_plan, columns_plan, declared_in
 from lazyset.api.info import DatasetInfo
 from lazyset.api.stream import IterableDataset
-from lazyset.errors import DatasetGenerationError, LazysetError
+from lazyset.errors import DatasetGenerationError, LazysetError, require_columns
 from lazyset.execution.access import access, single_pass
 from lazyset.execution.bounds import checked_rows
 from lazyset.execution.compaction import materialized
@@ -154,18 +155,26 @@ class Importing(Indexed):
     ) -> Self:
         """The dicts that `generator(**gen_kwargs)` yields. It runs now, and every time that this is called.
 
-        With `num_proc`, each process gets a part of the lists in `gen_kwargs`. The rows spill to disk beyond
-        `settings.memory`, so `cache_dir`, `keep_in_memory` and `writer_batch_size` are needless.
+        Lists in `gen_kwargs` are shards: it is called for each, with lists of one item, and `num_proc` processes share
+        them. The rows spill to disk beyond `settings.memory`, so `cache_dir`, `keep_in_memory` and
+        `writer_batch_size` are needless.
         """
         if unknown := [name for name in kwargs if name not in _NEEDLESS_FOR_GENERATORS]:
             raise TypeError(f"from_generator has no argument {unknown[0]!r}. Pass the generator's own in gen_kwargs.")
+        if not callable(generator):
+            raise TypeError(f"from_generator takes the function, not a {type(generator).__name__}. Do not call it.")
         arguments = dict(gen_kwargs or {})
-        sharded = arguments if (num_proc or 1) > 1 else {}
-        shards = IterableDataset.from_generator(generator, features, sharded).num_shards
+        lengths = {name: len(own) for name, own in arguments.items() if isinstance(own, list)}
+        if len(set(lengths.values())) > 1:
+            raise RuntimeError(
+                f"The lists in gen_kwargs are shards, but have the lengths {lengths}. Pass data as tuples."
+            )
+        shards = max([1, *lengths.values()])
+        count = min(at_least(1, "num_proc", num_proc or 1), shards)
         job = partial(_generated, generator, features, arguments)
         try:
-            if (count := min(num_proc or 1, shards)) == 1:
-                plan = job(None)
+            if count == 1:
+                plan = job(range(shards))
             else:
                 shares = [[shard_range(shards, count, rank)] for rank in range(count)]
                 done = dict(run_in_processes(job, shares, fork=sys.platform == "linux"))
@@ -189,12 +198,13 @@ class Importing(Indexed):
     ) -> Self:
         """The rows of a query or a table, read now. `con` is a DB-API or SQLAlchemy connection, an engine or a URI.
 
-        It takes `params`. `cache_dir`, `keep_in_memory` and `chunksize` are needless.
+        It takes `params` and `columns`. `cache_dir`, `keep_in_memory` and `chunksize` are needless.
         """
-        if unknown := [name for name in kwargs if name not in ("params", "chunksize")]:
+        if unknown := [name for name in kwargs if name not in ("params", "columns", "chunksize")]:
             raise TypeError(f"from_sql has no argument {unknown[0]!r}. Say that in the query, or with features=.")
-        with sql_rows(sql, con, kwargs.get("params")) as (names, rows):
-            plan = _generated(lambda: (dict(zip(names, row, strict=True)) for row in rows), features, {}, None)
+        with sql_rows(sql, con, kwargs.get("params"), kwargs.get("columns")) as (names, rows):
+            require_columns(features or (), names)
+            plan = _generated(lambda: rows, features, {}, range(1))
         plan = plan if plan.columns else columns_plan({name: [] for name in names}, None, use_json=False)
         return cls._of(plan, DatasetInfo(builder_name="sql"), "train")
 
@@ -208,14 +218,18 @@ def _generated(
     generator: Callable[..., Any],
     features: DeclaredFeatures,
     arguments: Mapping[str, Any],
-    shards: range | None,
+    shards: range,
     rank: int = 0,
 ) -> Node:
-    if shards is not None:
-        arguments = {
-            name: own[shards.start : shards.stop] if isinstance(own, list) else own for name, own in arguments.items()
-        }
-    return IterableDataset.from_generator(partial(generator, **arguments), features).cache()._plan
+    def rows() -> Iterator[Any]:
+        for at in shards:
+            shard = {name: own[at : at + 1] if isinstance(own, list) else own for name, own in arguments.items()}
+            for row in generator(**shard):
+                # As when files are loaded, features= also chooses the columns.
+                yield {name: row.get(name) for name in features} if features and isinstance(row, Mapping) else row
+
+    rows.__name__ = rows.__qualname__ = "the generator"  # For the stream's messages.
+    return IterableDataset.from_generator(rows, features).cache()._plan
 
 
 def _widened(plans: list[Node]) -> Node:

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from lazyset.api.arguments import at_least, integers_of
-from lazyset.api.column import Column
+from lazyset.api.column import Column, TransformedColumn
 from lazyset.api.dataset.base import Indexed
 from lazyset.errors import require_columns
 from lazyset.execution.access import access, is_pending
@@ -75,8 +75,11 @@ class Reading(Indexed):
 
     def _column(self, name: str) -> Any:
         require_columns([name], self._plan.columns)
-        column = Column(self._plan, name, self._format.presenter_of(name))
-        if not self._format.presenter_of(name).tabular:
+        presenter = self._format.presenter_of(name)
+        if presenter.name == "custom":
+            return TransformedColumn(self._plan, name, self._format)
+        column = Column(self._plan, name, presenter)
+        if not presenter.tabular:
             return column
         values = column[:]
         return values.rename(name) if self._format.type in ("pandas", "polars") else values

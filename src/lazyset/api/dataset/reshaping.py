@@ -1,6 +1,7 @@
 """Adding rows and columns, and changing how they are nested."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from lazyset.errors import ColumnError, SchemaError, require_columns
 from lazyset.execution.access import access
 from lazyset.execution.labels import distinct_values, renumbered
 from lazyset.features import ClassLabel, Feature, List, Value
+from lazyset.features.media.base import Media
 from lazyset.features.media.trust import without_decoding
 from lazyset.features.to_python import to_python
 from lazyset.features.types import NULL, leaves
@@ -40,7 +42,8 @@ class Reshaping(Indexed):
 
     def add_item(self, item: Mapping[str, Any], new_fingerprint: str | None = None) -> Self:
         """With one more row. A column that only it has, or only it lacks, is None elsewhere."""
-        known, values = self._final_features(), {name: [value] for name, value in item.items()}
+        known = self._final_features()
+        values = {name: [value] for name, value in (item or dict.fromkeys(known)).items()}
         typed = {name: known[name] for name in values if name in known and NULL not in leaves(known[name])}
         parts = (
             columns_plan({name: values[name] for name in typed}, typed, use_json=False),
@@ -78,14 +81,18 @@ class Reshaping(Indexed):
     def flatten(self, new_fingerprint: str | None = None, max_depth: int = 16) -> Self:
         """A column `a.b` for each field `b` of a struct `a`, in its place. A `max_depth` of 2 opens one level."""
         features = self._final_features()
-        fields, names = [], []
+        fields, origins = [], []
         for name, feature in features.items():
             for path, own in _members(feature, at_least(1, "max_depth", max_depth) - 1):
-                names.append(".".join((name, *path)))
+                origins.append((".".join((name, *path)), name))
                 fields += [struct_field(name, path, features, own)] if path else []
+        names = [name for name, _ in origins]
         require_distinct([*names, *(name for name in features if name not in names)])
         plan = WithColumns(self._plan, tuple(fields)) if fields else self._plan
-        return self._derive(Project.keeping(plan, names), new_fingerprint)
+        flat = self._derive(Project.keeping(plan, names), new_fingerprint)
+        if (shown := self._format.columns) is not None:  # The fields of a hidden struct stay hidden.
+            flat._set_format(replace(self._format, columns=tuple(name for name, origin in origins if origin in shown)))
+        return flat
 
     def unique(self, column: str) -> list[Any]:
         """The column's distinct values as they first appear, None included."""
@@ -104,6 +111,7 @@ class Reshaping(Indexed):
         label = feature.feature if isinstance(feature, List) else feature
         if not isinstance(label, ClassLabel):
             raise ValueError(f"Only a ClassLabel or a list of them can be aligned, and {label_column!r} is {feature}.")
+        label2id = {name: int(number) for name, number in label2id.items()}  # Some models' are text.
         if sorted(label2id.values()) != list(range(len(label2id))):
             raise ValueError(
                 f"label2id must number its classes from 0, each once, but has {sorted(label2id.values())}."
@@ -116,6 +124,8 @@ class Reshaping(Indexed):
 
 def _members(feature: Feature, depth: int) -> Iterator[tuple[tuple[str, ...], Feature]]:
     opened = feature.flatten() if hasattr(feature, "flatten") and not isinstance(feature, dict) else feature
+    if isinstance(feature, Media) and not feature.decodes:
+        opened = {"bytes": Value("binary"), "path": Value("string")}
     if not depth or not isinstance(opened, dict) or not opened:
         yield (), feature
         return
