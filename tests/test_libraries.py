@@ -514,6 +514,20 @@ def test_values_are_shared_and_not_copied(hf, tmp_path):
     assert converted[0][-1] == converted[1][-1] == ours[-1]
 
 
+@pytest.mark.parametrize("batch", [1, 250], ids=["small batches", "large batches"])
+def test_a_dataset_in_files_converts_and_pickles_by_name(hf, tmp_path, batch):
+    theirs = varied(hf).select([0, 1, 2] * 200).remove_columns("deep")
+    theirs = theirs.map(
+        lambda _, n: {"n": n}, with_indices=True, writer_batch_size=batch, cache_file_name=str(tmp_path / "rows.arrow")
+    )
+    for source in (theirs, theirs.rename_column("n", "m").shuffle(seed=0), theirs.select(range(7, 590))):
+        ours = from_hf(source)
+        assert_identical(ours[300], source[300])
+        assert_identical(pickle.loads(pickle.dumps(ours))[:], source[:])
+        assert len(pickle.dumps(ours)) < theirs.data.nbytes / 4
+    assert from_hf(theirs).filter("n % 200 = 1")["n"] == [1, 201, 401]
+
+
 def test_a_column_is_cut_where_its_offsets_would_overflow(hf, monkeypatch):
     monkeypatch.setattr("lazyset.features.cast._SMALL_OFFSET_LIMIT", 1000)
     texts = [str(n) * 100 for n in range(50)]

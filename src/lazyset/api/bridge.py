@@ -1,26 +1,34 @@
 """Conversions to and from the objects of `datasets`, which is imported only when one is asked for."""
 
+import os
 import sys
-from collections.abc import Iterator, Mapping
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields, replace
+from functools import cached_property
 from importlib import import_module
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from lazyset.api.in_memory import arrow_plan
 from lazyset.api.info import DatasetInfo
 from lazyset.api.view import View
+from lazyset.config import PIECE_BYTES
 from lazyset.errors import SchemaError
 from lazyset.execution.access import single_pass, verify_sources
-from lazyset.execution.storage.stored import StoredRows
 from lazyset.execution.streams.stream_source import StreamSource
 from lazyset.execution.streams.workers import undivided
 from lazyset.features import Feature, Features
-from lazyset.features.cast import cast_column, to_declared
+from lazyset.features.cast import conform, to_declared
+from lazyset.features.schema import pick
 from lazyset.features.types import declared_type, has_media
 from lazyset.plan import nodes
 from lazyset.plan.dealing import deals_shards
+from lazyset.plan.fingerprint import digest
 from lazyset.plan.positions import select
+from lazyset.plan.source import START, Cursor, Piece, Segment, Source
 from lazyset.plan.stream_nodes import Decode, EditColumns, Generate, Prefetch
 
 if TYPE_CHECKING:
@@ -34,6 +42,7 @@ _HOMES = {
     "IterableDatasetDict": "datasets.dataset_dict",
 }
 _ROWS_AT_ONCE = 100
+_FEW_BATCHES, _BATCHES_JOINED = 256, 32
 
 # Under these steps alone, reading one shard after another gives the rows of the whole stream, in its order.
 _OUR_ROW_STEPS = (nodes.Project, nodes.Cast, nodes.Filter, nodes.WithColumns, EditColumns, Decode, Prefetch)
@@ -84,12 +93,9 @@ def dataset_to_hf(dataset: "Dataset") -> Any:
 
 def dataset_from_hf(cls: "type[Dataset]", source: Any) -> "Dataset":
     features = _our_features(source.features)
-    stored = StoredRows(features, "rows of a datasets.Dataset")
-    for name, feature in features.items():
-        # Rows that are mapped from files take no memory, and so must not be spilled to make room.
-        stored.put(name, 0, cast_column(source.data.column(name), feature, name), mapped=bool(source.cache_files))
-    stored.length = source.data.num_rows
-    plan: nodes.Node = nodes.Scan.of(stored)
+    plan = (
+        nodes.Scan.of(_MappedRows(source, features)) if source.cache_files else arrow_plan(source.data.table, features)
+    )
     if source._indices is not None:
         plan = select(plan, source._indices.column(0).cast(pa.int64()).to_numpy())
     dataset = cls._of(plan, _our_info(source.info), _our_split(source.split))
@@ -97,6 +103,54 @@ def dataset_from_hf(cls: "type[Dataset]", source: Any) -> "Dataset":
     every = format["columns"] == source.column_names
     dataset.set_format(**format | {"columns": None if every else format["columns"]})
     return dataset
+
+
+class _MappedRows(Source):
+    """The table of a dataset that `datasets` maps from files. It pickles as their names."""
+
+    num_shards = 1
+
+    def __init__(self, dataset: Any, features: Features) -> None:
+        # The dataset, and not only its table, since its temporary files go when it does.
+        self._dataset, self.features = dataset, features
+        files = [(file["filename"], os.stat(file["filename"]).st_mtime_ns) for file in dataset.cache_files]
+        self._fingerprint = digest(dataset._fingerprint, files)
+
+    def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
+        features, row = pick(self.features, columns), start.row
+        for end in self._ends[bisect_right(self._ends, row) :]:
+            yield Piece(conform(self._dataset.data.fast_slice(row, end - row), features, row), features, Cursor(row))
+            row = end
+
+    def describe(self) -> str:
+        return "the files of a datasets.Dataset"
+
+    @property
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        return list(accumulate(filter(None, map(len, self._dataset.data.to_batches()))))
+
+    @cached_property
+    def segments(self) -> list[list[Segment]]:
+        step = 1 if self.mapped else _BATCHES_JOINED
+        bounds = [0, *self._ends[step - 1 : -1 : step], self.num_rows]
+        return [[Segment(stop - start, (stop - start) * self.row_bytes) for start, stop in pairwise(bounds)]]
+
+    @property
+    def num_rows(self) -> int:
+        return self._dataset.data.num_rows
+
+    @cached_property
+    def row_bytes(self) -> int:
+        return max(1, self._dataset.data.nbytes // max(1, self.num_rows))
+
+    @property
+    def mapped(self) -> bool:
+        """Thousands of small batches cost more to keep track of than to join as they are read."""
+        return len(self._ends) <= max(_FEW_BATCHES, self.num_rows * self.row_bytes // PIECE_BYTES)
 
 
 def stream_to_hf(stream: "IterableDataset") -> Any:

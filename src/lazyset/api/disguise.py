@@ -135,7 +135,7 @@ class AsDataset(_Disguised):
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
-        """From a `datasets.Dataset`, with its features, format, split and info. Its values are shared, not copied."""
+        """From a `datasets.Dataset`, with its features, format, split and info. Its files are read in place."""
         if issubclass(type(dataset), cls):
             return dataset
         bridge.require_theirs(dataset, "Dataset")
