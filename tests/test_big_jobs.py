@@ -376,3 +376,12 @@ def test_the_cache_command_lists_and_clears(rows, capsys):
     ]
     assert (main(["cache", "clear", "nope"]), main(["cache", "clear"])) == (2, 0)
     assert ([entry.in_use for entry in whole_cache.entries()], kept[0]["n"]) == ([True], 1)
+
+
+def test_a_formats_options_are_part_of_the_fingerprint():
+    ds = Dataset.from_dict({"x": [[0.1]]})
+    sizes = [
+        ds.with_format("numpy", dtype=dtype).map(lambda row: {"n": row["x"].itemsize})[0]["n"]
+        for dtype in ("float16", "float64")
+    ]
+    assert sizes == [2, 8]

@@ -70,7 +70,7 @@ def load_ipython_extension(shell: object) -> None:
 
 
 def __getattr__(name: str) -> object:
-    return _import_module("tqdm.auto").tqdm if name == "tqdm" else _absent_name(name)
+    return _aliases.tqdm if name == "tqdm" else _absent_name(name)
 
 
 _aliases.install(_sys.modules[__name__])

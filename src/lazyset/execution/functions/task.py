@@ -15,7 +15,7 @@ from lazyset.execution.functions.mapping import map_chunk
 from lazyset.execution.functions.snapshot import Snapshot
 from lazyset.execution.functions.watch import under_same_watch, unwatched
 from lazyset.plan.nodes import Node
-from lazyset.plan.steps import Call, Outputs
+from lazyset.plan.steps import Call, Outputs, Presenter
 
 
 @dataclass
@@ -69,10 +69,15 @@ class Task:
 
 
 def snapshot_of(call: Call, *, with_tokenizers: bool = True) -> Snapshot:
-    used = call.function, tuple(call.kwargs.items()), getattr(call.presenter, "transform", None)
+    used = call.function, tuple(call.kwargs.items()), _presenting(call.presenter)
     return Snapshot(used, with_tokenizers=with_tokenizers)
 
 
 def state_of(call: Call) -> str:
     """A digest that changes when the function changes what it captures. A tokenizer's own settings do not count."""
     return snapshot_of(call, with_tokenizers=False).digest
+
+
+def _presenting(presenter: Presenter) -> object:
+    """What decides, besides the format's name, which values the function is given."""
+    return getattr(presenter, "transform", None), repr(getattr(presenter, "options", None))
