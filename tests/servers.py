@@ -1,10 +1,12 @@
 """Servers on loopback: plain files over HTTP, and a stand-in for the Hub that its real client talks to."""
 
+import base64
 import hashlib
 import json
 import re
 import sys
 import threading
+from fnmatch import fnmatch
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -83,13 +85,22 @@ class Files:
 
 
 class Hub(Files):
-    """Lists trees in pages joined by `Link` headers, and tells errors by `X-Error-Code`, as the client expects."""
+    """Lists trees in pages joined by `Link` headers, and tells errors by `X-Error-Code`, as the client expects.
+
+    It takes pushes through Git LFS, not Xet. `before` is called with each request, and may answer it and return True.
+    """
 
     PAGE = 3
+    USER = "me"
 
     def reset(self):
         super().reset()
-        self.repositories = {}
+        self.repositories, self.objects, self.messages = {}, {}, []
+        self.large, self.before = (".parquet",), lambda request: False
+
+    def files_of(self, name, branch="main"):
+        repository = self.repositories[name]
+        return repository["commits"][repository["refs"][branch]]
 
     def commit(self, name, files, branch="main", token=None, gated=False):
         repository = self.repositories.setdefault(name, {"refs": {}, "commits": {}, "token": token, "gated": gated})
@@ -99,6 +110,8 @@ class Hub(Files):
         return sha
 
     def answer(self, request):
+        if self.before(request) or self._answer_beside_repositories(request):
+            return None
         parts = urlsplit(request.path)
         match = re.fullmatch(r"(?:/api)?/datasets/([^/]+/[^/]+)(?:/([\w-]+)(?:/([^/]+)(?:/(.*))?)?)?", parts.path)
         repository = self.repositories.get(match[1]) if match else None
@@ -106,6 +119,10 @@ class Hub(Files):
         if not repository or (repository["token"] and not signed_in):
             return request.send(401, X_Error_Code="GatedRepo" if repository and repository["gated"] else "RepoNotFound")
         revision = unquote(match[3] or "main")
+        if match[2] == "branch":
+            exists = revision in repository["refs"]
+            repository["refs"].setdefault(revision, repository["refs"]["main"])
+            return request.send(409 if exists else 200, {})
         sha = repository["refs"].get(revision, revision)
         if sha not in repository["commits"]:
             return request.send(404, X_Error_Code="RevisionNotFound")
@@ -125,13 +142,78 @@ class Hub(Files):
                 200, [each for each in self._entries(files, "", {"recursive": ["true"]}) if each["path"] in wanted]
             )
         if match[2] in (None, "revision"):
-            return request.send(200, {"id": match[1], "sha": sha, "siblings": [{"rfilename": name} for name in files]})
+            about = {"id": match[1], "sha": sha, "private": bool(repository["token"]) and not repository["gated"]}
+            return request.send(200, about | {"siblings": [{"rfilename": name} for name in files]})
+        if match[2] == "preupload":
+            return request.send(200, {"files": [self._mode(files, each) for each in json.loads(request.body)["files"]]})
+        if match[2] == "commit":
+            return self._take_commit(request, match[1], revision, "create_pr" in parts.query)
         return request.send(404, X_Error_Code="EntryNotFound", X_Repo_Commit=sha)
+
+    def _answer_beside_repositories(self, request):
+        path = urlsplit(request.path).path
+        if path == "/api/validate-yaml":
+            request.send(200, {})
+        elif path == "/api/repos/create":
+            self._create(request, json.loads(request.body))
+        elif path.endswith(".git/info/lfs/objects/batch"):
+            wanted = json.loads(request.body)["objects"]
+            for each in wanted:
+                if each["oid"] not in self.objects:
+                    each["actions"] = {"upload": {"href": f"{self.url}/objects/{each['oid']}"}}
+            request.send(200, {"transfer": "basic", "objects": wanted})
+        elif path.startswith("/objects/"):
+            self.objects[hashlib.sha256(request.body).hexdigest()] = request.body
+            request.send(200)
+        else:
+            return False
+        return True
+
+    def _create(self, request, asked):
+        name = f"{asked['organization'] or self.USER}/{asked['name']}"
+        token, exists = request.headers.get("Authorization", "").removeprefix("Bearer "), name in self.repositories
+        if not exists:
+            self.commit(name, {".gitattributes": ""}, token=token if asked.get("visibility") == "private" else None)
+        request.send(409 if exists else 200, {"url": f"{self.url}/datasets/{name}"})
+
+    def _mode(self, files, asked):
+        path, large = asked["path"], asked["path"].endswith(self.large)
+        ignored = any(fnmatch(path, line) for line in files.get(".gitignore", b"").decode().split())
+        mode = {"path": path, "uploadMode": "lfs" if large else "regular", "shouldIgnore": ignored}
+        if (body := files.get(path)) is not None:
+            mode["oid"] = (hashlib.sha256(body) if large else hashlib.sha1(b"blob %d\0" % len(body) + body)).hexdigest()
+        return mode
+
+    def _take_commit(self, request, name, branch, as_pull_request):
+        header, *changes = map(json.loads, request.body.splitlines())
+        refs, files = self.repositories[name]["refs"], dict(self.files_of(name, branch))
+        if header["value"].get("parentCommit", refs[branch]) != refs[branch]:
+            return request.send(412, {"error": "A commit has happened since."})
+        for kind, change in ((each["key"], each["value"]) for each in changes):
+            if kind == "deletedFile":
+                del files[change["path"]]
+            else:
+                large = kind == "lfsFile"
+                files[change["path"]] = self.objects[change["oid"]] if large else base64.b64decode(change["content"])
+        number = 1 + sum(ref.startswith("refs/pr/") for ref in refs)
+        sha, page = (
+            self.commit(name, files, f"refs/pr/{number}" if as_pull_request else branch),
+            f"{self.url}/datasets/{name}",
+        )
+        self.messages.append((header["value"]["summary"], header["value"]["description"]))
+        answer = {
+            "commitOid": sha,
+            "commitUrl": f"{page}/commit/{sha}",
+            "pullRequestUrl": f"{page}/discussions/{number}",
+        }
+        return request.send(200, answer)
 
     def _entries(self, files, folder, query):
         entries = {}
         for path, body in files.items():
             entries[path] = {"type": "file", "path": path, "size": len(body), "oid": hashlib.sha1(body).hexdigest()}
+            if (oid := hashlib.sha256(body).hexdigest()) in self.objects:
+                entries[path]["lfs"] = {"oid": oid, "size": len(body), "pointerSize": 130}
             while path := path.rpartition("/")[0]:
                 entries[path] = {"type": "directory", "path": path, "size": 0, "oid": "0" * 40}
         deep = query.get("recursive", ["false"])[0].lower() == "true"

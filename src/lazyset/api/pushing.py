@@ -1,13 +1,169 @@
 """`push_to_hub`, for datasets, streams and their dicts."""
 
-from typing import Any
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
+from lazyset.api.destinations import Sharding, reported, sharding_by_split, sharding_of
+from lazyset.api.exports import Exports
 from lazyset.api.view import View
+from lazyset.errors import SchemaError
+from lazyset.features import Features
+from lazyset.features.cast import conform
+from lazyset.io.card_update import Push
+from lazyset.io.embedding import embedded
+from lazyset.io.locate import require_inside
+from lazyset.io.parquet_writer import split_by_size
+from lazyset.io.remote.hub import is_repository_name
+from lazyset.plan.positions import shard_range
+from lazyset.progress import progress
+
+if TYPE_CHECKING:
+    from huggingface_hub import CommitInfo
+
+_SPLIT = re.compile(r"\w+(\.\w+)*")
+_CONFIG = re.compile(r"[^<>:/\\|?*]+")
 
 
-class Pushing(View):
-    pass
+class Pushing(Exports):
+    def push_to_hub(
+        self,
+        repo_id: str,
+        config_name: str = "default",
+        set_default: bool | None = None,
+        split: str | None = None,
+        data_dir: str | None = None,
+        commit_message: str | None = None,
+        commit_description: str | None = None,
+        private: bool | None = None,
+        token: str | None = None,
+        revision: str | None = None,
+        create_pr: bool | None = False,
+        max_shard_size: int | str | None = None,
+        num_shards: int | None = None,
+        embed_external_files: bool = True,
+        num_proc: int | None = None,
+    ) -> "CommitInfo":
+        """Upload the rows in order as Parquet, in place of that split's shards, and bring the card up to date.
+
+        The repository and the branch `revision` are made if they are missing. It is all one commit, so a push that
+        fails changes no file. Shards hold 500 MB unless `max_shard_size` or `num_shards` is given. `num_proc` is
+        needless: they are written and uploaded one at a time.
+
+        >>> ds.push_to_hub("me/reviews", "en", split="test", private=True)
+        """
+        name = str(split or self._split or "train")
+        return _push({name: self}, {name: sharding_of(max_shard_size, num_shards)}, whole=False, **_common(locals()))
 
 
 class PushingSplits(dict[str, Any]):
-    pass
+    def push_to_hub(
+        self,
+        repo_id: str,
+        config_name: str = "default",
+        set_default: bool | None = None,
+        data_dir: str | None = None,
+        commit_message: str | None = None,
+        commit_description: str | None = None,
+        private: bool | None = None,
+        token: str | None = None,
+        revision: str | None = None,
+        create_pr: bool | None = False,
+        max_shard_size: int | str | None = None,
+        num_shards: dict[str, int] | None = None,
+        embed_external_files: bool = True,
+        num_proc: int | None = None,
+    ) -> "CommitInfo":
+        """As `Dataset.push_to_hub`, in one commit. These splits replace all that the config had."""
+        return _push(self, sharding_by_split(self, max_shard_size, num_shards), whole=True, **_common(locals()))
+
+
+def _common(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    handled = ("self", "name", "split", "max_shard_size", "num_shards", "num_proc")
+    return {name: value for name, value in arguments.items() if name not in handled}
+
+
+def _push(
+    splits: Mapping[str, Any],
+    sharding: Mapping[str, Sharding],
+    *,
+    whole: bool,
+    repo_id: str,
+    config_name: str,
+    set_default: bool | None,
+    data_dir: str | None,
+    commit_message: str | None,
+    commit_description: str | None,
+    private: bool | None,
+    token: str | None,
+    revision: str | None,
+    create_pr: bool | None,
+    embed_external_files: bool,
+) -> "CommitInfo":
+    from lazyset.io.remote.upload import Commit, upload
+
+    _check_names(repo_id, config_name, splits)
+    folder = _folder(data_dir or ("data" if config_name == "default" else config_name))
+    features, shards = None, {}
+    for name, rows in splits.items():
+        own, parts = _parts(rows, sharding[name].num_shards)
+        if features is not None and own != features:
+            raise SchemaError(
+                f"The splits of a config must have the same features, but {next(iter(splits))!r} has {features} and "
+                f"{name!r} has {own}. Cast them, or push each with its own config_name."
+            )
+        features = own if features is None else features
+        if embed_external_files:  # With its own features, which say how far its paths are trusted.
+            parts = map(partial(embedded, features=own, links=True), parts)
+        shards[str(name)] = _shards(name, rows._rows_to_export(), parts, features, sharding[name].most_bytes)
+    if not features:
+        raise ValueError("There is nothing to push: it needs a split with at least one column.")
+    message = commit_message or "Upload dataset"
+    commit = Commit(repo_id, message, commit_description, private, revision, bool(create_pr))
+    return upload(Push(config_name, folder, features, list(shards), whole, set_default), shards, commit, token)
+
+
+def _check_names(repo_id: str, config_name: str, splits: Mapping[str, Any]) -> None:
+    if not is_repository_name(repo_id) or repo_id.startswith("buckets/"):
+        raise ValueError(
+            f"{repo_id!r} does not name a repository, as 'owner/name' does. For a bucket, give its URL to to_parquet."
+        )
+    if config_name == "data" or not _CONFIG.fullmatch(config_name):
+        raise ValueError(f"A config cannot be named {config_name!r}. Choose a folder's name other than 'data'.")
+    for name, rows in splits.items():
+        if not _SPLIT.fullmatch(str(name)) or str(name) == "all":
+            raise ValueError(f"A split on the Hub cannot be named {name!r}. Give it a word other than 'all'.")
+        if not issubclass(kind := type(rows), Pushing):
+            raise TypeError(f"The split {name!r} must be a lazyset dataset to be pushed, not a {kind.__name__}.")
+
+
+def _folder(data_dir: str) -> str:
+    require_inside(data_dir, "data_dir")
+    if re.search(r"[*?\[]", data_dir):
+        raise ValueError(f"A card would read the folder {data_dir!r} as a glob. Pass a data_dir without *, ? and [.")
+    return "" if (folder := posixpath.normpath(data_dir)) == "." else folder
+
+
+def _parts(rows: Any, count: int | None) -> tuple[Features, Iterable[Iterator[pa.Table]]]:
+    """The final features, and the rows in `count` parts or in one."""
+    if count is None:
+        features, tables = rows._all_tables()
+        return features, [tables]
+    # Equal shards need the number of rows, which a stream knows only at its end.
+    rows = rows if issubclass(type(rows), View._dataset_class) else rows.cache()
+    return rows.features, (rows.select(shard_range(len(rows), count, n))._all_tables()[1] for n in range(count))
+
+
+def _shards(
+    split: str, total: int | None, parts: Iterable[Iterator[pa.Table]], features: Features, most_bytes: int | None
+) -> Iterator[Iterator[pa.Table]]:
+    """Each must be read to its end before the next is taken."""
+    with progress(f"Pushing {split}", total) as advance:
+        for part in parts:
+            # Splits may order their columns differently.
+            counted = reported((conform(table, features) for table in part), advance)
+            yield from split_by_size(counted, features, most_bytes) if most_bytes else [counted]

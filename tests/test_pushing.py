@@ -1,0 +1,266 @@
+"""`push_to_hub`, through the Hub's own client against a stand-in on loopback. Both libraries load what was pushed."""
+
+import json
+import os
+import socket
+import traceback
+import uuid
+
+import pytest
+import yaml
+from helpers import assert_identical, column, parquet_bytes, png_bytes
+from huggingface_hub.errors import HfHubHTTPError
+from test_saving import ids, varied
+
+import lazyset
+from lazyset import Dataset, DatasetDict, Image, IterableDatasetDict
+from lazyset.errors import MediaError
+
+REPO = "org/set"
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    def look_up(host, *args, resolve=socket.getaddrinfo, **kwargs):
+        return resolve(host, *args, **kwargs) if host == "127.0.0.1" else pytest.fail(f"{host} was looked up.")
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+
+
+@pytest.fixture
+def loaded(hub, hf, monkeypatch, tmp_path):
+    """The ids of each split, once both libraries have agreed on its rows."""
+    monkeypatch.setattr(hf.config, "HF_HUB_OFFLINE", False)
+    # Both would reach for hosts other than the stand-in.
+    monkeypatch.setattr(hf.config, "USE_PARQUET_EXPORT", False)
+    monkeypatch.setattr(hf.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    assert hub.url == hf.config.HF_ENDPOINT
+
+    def load(*config, name=REPO, **options):
+        ours = lazyset.load_dataset(name, *config, **options)
+        theirs = hf.load_dataset(name, *config, cache_dir=str(tmp_path / uuid.uuid4().hex), **options)
+        assert_identical(dict(ours), dict(theirs))
+        return {split: column(ds) for split, ds in ours.items()}
+
+    return load
+
+
+def card(hub, name=REPO):
+    return yaml.safe_load(hub.files_of(name)["README.md"].decode().split("---\n")[1])
+
+
+def shards(hub):
+    return sorted(path for path in hub.files_of(REPO) if path.endswith(".parquet"))
+
+
+@pytest.mark.parametrize("sizes", [{}, {"num_shards": 2}, {"max_shard_size": 1}])
+def test_every_feature_arrives_with_its_media(hub, loaded, write, streaming, sizes):
+    ds = varied(lazyset, picture := write("a.png", png_bytes())).with_format("numpy")
+    ds = ds.to_iterable_dataset() if streaming else ds
+    commit = ds.push_to_hub(REPO, commit_message="Add", commit_description="Why", **sizes)
+    os.remove(picture)
+    count = {"num_shards": 2, "max_shard_size": 3}.get(next(iter(sizes), None), 1)
+    assert shards(hub) == [f"data/test-{n:05}-of-{count:05}.parquet" for n in range(count)]
+    assert (hub.messages, commit.oid) == ([("Add", "Why")], hub.repositories[REPO]["refs"]["main"])
+    assert loaded() == {"test": [1, 2, None]}
+    back = lazyset.load_dataset(REPO, split="test")
+    assert back.features == ds.features
+    assert back[0]["image"] == back[0]["turns"][1]["image"] == {"bytes": png_bytes(), "path": "a.png"}
+
+
+def test_the_files_and_the_card_are_those_of_datasets(hub, hf, loaded):
+    def pushes(lib):
+        name, rows = f"org/{lib.__name__}", lib.Dataset.from_dict({"id": [1, 2, 3]})
+        for push in (
+            lambda: rows.push_to_hub(name, "en", num_shards=3),
+            lambda: rows.push_to_hub(name, "en", split="test"),
+            lambda: rows.select([0]).push_to_hub(name, "en", num_shards=1),
+            lambda: lib.DatasetDict(a=rows, b=rows).push_to_hub(
+                name, "fr", data_dir="x/fr", num_shards={"a": 2, "b": 1}
+            ),
+            lambda: lib.DatasetDict(b=rows).push_to_hub(name, "fr", True, "x/fr"),
+        ):
+            push()
+            infos = card(hub, name)["dataset_info"]
+            for info in infos if isinstance(infos, list) else [infos]:
+                splits = sorted((split["name"], split["num_examples"], split["num_bytes"]) for split in info["splits"])
+                yield info["config_name"], info["features"], splits, info["dataset_size"]
+            yield card(hub, name)["configs"], sorted(hub.files_of(name))
+
+    assert list(pushes(lazyset)) == list(pushes(hf))
+    assert loaded(name="org/datasets") == loaded(name="org/lazyset") == {"b": [1, 2, 3]}
+
+
+def test_dicts_of_datasets_and_of_streams(hub, loaded, streaming):
+    rows = Dataset.from_dict({"id": [1, 2, 3], "text": list("abc")})
+    splits = {"train": rows, "dev": rows.select_columns(["text", "id"]).take(1)}
+    if streaming:
+        splits = {name: ds.to_iterable_dataset().map(lambda row: row) for name, ds in splits.items()}
+    (IterableDatasetDict if streaming else DatasetDict)(splits).push_to_hub(REPO, num_shards={"train": 2})
+    assert loaded() == {"train": [1, 2, 3], "dev": [1]}
+    assert (len(shards(hub)), len(hub.messages)) == (3, 1)
+    assert card(hub)["dataset_info"]["download_size"] == sum(len(hub.files_of(REPO)[path]) for path in shards(hub))
+
+
+CARD = """---
+license: mit
+pretty_name: Café
+configs:
+- config_name: old
+  data_files: old/*.parquet
+  default: true
+- config_name: en
+  description: English
+  data_dir: first
+  data_files:
+  - {split: train, path: train-*}
+  - {split: dev, path: dev.parquet}
+---
+# My set
+
+Some text.\r
+---
+More.
+"""
+
+
+def test_the_card_keeps_its_text_and_other_configs(hub, loaded):
+    paths = ["old/a.parquet", "first/dev.parquet", "first/train-00000-of-00001.parquet", "en/train-notes/keep.parquet"]
+    hub.commit(REPO, {"README.md": CARD} | dict.fromkeys(paths, parquet_bytes({"id": [0]})))
+    ids(1).push_to_hub(REPO, "en")
+    assert (loaded(), loaded("en")) == ({"train": [0]}, {"train": [1], "dev": [0]})
+    assert shards(hub) == sorted({*paths, "en/train-00000-of-00001.parquet"} - {paths[2]})
+    ids(2).push_to_hub(REPO, "en", set_default=True)
+    ids(3).push_to_hub(REPO, "en", split="dev")
+    assert (loaded(), loaded("old")) == ({"train": [2], "dev": [3]}, {"train": [0]})
+    assert hub.files_of(REPO)["README.md"].decode().endswith("---\n# My set\n\nSome text.\r\n---\nMore.\n")
+    assert (card(hub)["pretty_name"], card(hub)["configs"][1]["description"]) == ("Café", "English")
+
+
+@pytest.mark.parametrize("config", ["default", "other"])
+def test_splits_that_no_card_names_stay(hub, loaded, config):
+    hub.commit(REPO, {"README.md": "Text", "data/train-00000-of-00001.parquet": parquet_bytes({"id": [0]})})
+    ids(1).push_to_hub(REPO, config, split="test")
+    assert loaded() | loaded(config) == {"train": [0], "test": [1]}
+
+
+def test_the_older_file_of_sizes_does_not_contradict_the_card(hub, loaded):
+    sizes = {"splits": {"train": {"name": "train", "num_examples": 9}}}
+    hub.commit(REPO, {"dataset_infos.json": json.dumps({"org--set": sizes})})
+    ids(1).push_to_hub(REPO)
+    assert loaded() == {"train": [1]}
+
+
+def test_branches_and_pull_requests(hub, loaded):
+    ids(1).push_to_hub(REPO)
+    ids(2).push_to_hub(REPO, revision="work/new")
+    proposed = ids(3).push_to_hub(REPO, create_pr=True)
+    ids(4).push_to_hub(REPO, split="test", revision=proposed.pr_revision)
+    found = [loaded(revision=revision) for revision in (None, "work/new", "refs/pr/1")]
+    assert found == [{"train": [1]}, {"train": [2]}, {"train": [3], "test": [4]}]
+
+
+def test_private_repositories_and_names_without_an_owner(hub, loaded):
+    for number in (1, 2):
+        ids(number).push_to_hub("mine", private=True, token="hf_secret")
+    assert loaded(name="me/mine", token="hf_secret") == {"train": [2]}
+    with pytest.raises(FileNotFoundError):
+        lazyset.load_dataset("me/mine")
+
+
+def test_the_same_rows_again_make_no_commit(hub):
+    assert ids(1).push_to_hub(REPO).oid == ids(1).push_to_hub(REPO).oid
+
+
+def test_shards_that_the_hub_wants_within_the_commit(hub, loaded):
+    hub.large = ()
+    ids(1, 2).push_to_hub(REPO, num_shards=2)
+    assert loaded() == {"train": [1, 2]}
+
+
+def test_shards_are_sized_after_embedding_and_sent_one_at_a_time(hub, web, write, cache):
+    paths = [write(f"{n}.png", bytes([n]) * 10_000) for n in range(7)] + [web.put("7.png", bytes([7]) * 10_000)]
+    ds, on_disk = Dataset.from_dict({"image": paths}).cast_column("image", Image(decode=False)), []
+    hub.before = lambda request: request.command == "PUT" and on_disk.append(len(list(cache.rglob("*.parquet"))))
+    ds.push_to_hub(REPO, max_shard_size="25kB")
+    assert on_disk == [1] * 4
+    assert [row["image"]["bytes"][-1] for row in lazyset.load_dataset(REPO, split="train")] == list(range(8))
+    ds.push_to_hub(REPO, max_shard_size="25kB", embed_external_files=False)
+    links = lazyset.load_dataset(REPO, split="train")
+    assert (len(shards(hub)), column(links, "image")) == (1, [{"bytes": None, "path": path} for path in paths])
+    with pytest.raises(MediaError, match="cast_column"):  # Data from the Hub cannot have a local file uploaded.
+        DatasetDict(mine=ds, theirs=links).push_to_hub("org/copy")
+
+
+@pytest.mark.parametrize("fault", ["function", "upload", "commit"])
+def test_a_push_that_fails_midway_changes_nothing(hub, loaded, numbers, cache, fault):
+    ids(1, 2).push_to_hub(REPO, num_shards=2)
+    before, rows = hub.files_of(REPO), numbers
+    if fault == "function":
+        rows = numbers.to_iterable_dataset().map(
+            lambda row: 1 / (row["id"] - 19_000) and row, features=numbers.features
+        )
+
+    def refuse(request):
+        if {"upload": request.command == "PUT" and len(hub.objects) > 3, "commit": "/commit/" in request.path}.get(
+            fault
+        ):
+            request.send(400, {"error": "No."})
+            return True
+        return False
+
+    hub.before = refuse
+    with pytest.raises({"function": ZeroDivisionError, "upload": RuntimeError, "commit": HfHubHTTPError}[fault]):
+        rows.push_to_hub(REPO, max_shard_size="50kB")
+    assert hub.files_of(REPO) is before
+    assert not list(cache.rglob("*.parquet"))
+    assert loaded() == {"train": [1, 2]}
+
+
+def test_a_commit_that_comes_in_between_is_kept(hub, loaded, setting):
+    setting(retry_wait=0.001)
+
+    def overtake(request):
+        if "/commit/" in request.path and "README.md" not in hub.files_of(REPO):
+            hub.commit(REPO, {"README.md": "Just written."})
+
+    hub.before = overtake
+    ids(1).push_to_hub(REPO)
+    assert hub.files_of(REPO)["README.md"].endswith(b"---\nJust written.")
+    assert loaded() == {"train": [1]}
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "é"])
+def test_a_token_is_never_in_an_error(hub, ending):
+    token = f"hf_{uuid.uuid4().hex}"
+    hub.before = lambda request: not request.send(403, {"error": f"Bad {request.headers['Authorization']}"})
+    with pytest.raises((OSError, ValueError)) as raised:
+        ids(1).push_to_hub(REPO, token=token + ending)
+    assert token not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(
+    ("push", "words"),
+    [
+        (lambda: ids(1).push_to_hub("buckets/org/set"), "to_parquet"),
+        (lambda: ids(1).push_to_hub(REPO, "data"), "config"),
+        (lambda: ids(1).push_to_hub(REPO, split="a-b"), "split"),
+        (lambda: ids(1).push_to_hub(REPO, data_dir="../up"), "outside"),
+        (lambda: ids(1).push_to_hub(REPO, data_dir="*"), "glob"),
+        (lambda: ids(1).push_to_hub(REPO, max_shard_size=9, num_shards=1), "not both"),
+        (lambda: ids(1).push_to_hub(REPO, private=True), "public"),
+        (lambda: ids("a").push_to_hub(REPO, split="test"), "features"),
+        (lambda: ids(1).push_to_hub(REPO, "en", data_dir="data"), "data_dir"),
+        (lambda: ids(1).push_to_hub(REPO, "en", set_default=True), "Rename"),
+        (lambda: ids(1).push_to_hub(REPO, data_dir="ignored"), "gitignore"),
+        (lambda: DatasetDict(a=ids(1), b=ids("a")).push_to_hub(REPO), "same features"),
+        (lambda: DatasetDict(a=ids(1)).push_to_hub(REPO, num_shards=2), "each split"),
+        (lambda: DatasetDict().push_to_hub(REPO), "nothing"),
+    ],
+)
+def test_a_refused_push_uploads_nothing(hub, push, words):
+    hub.commit(REPO, {".gitignore": "ignored/*"})
+    ids(0).push_to_hub(REPO)
+    with pytest.raises(ValueError, match=words):
+        push()
+    assert len(hub.objects) == len(hub.messages) == 1
