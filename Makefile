@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-large lint bench
+.PHONY: demo test test-large test-wheel lint bench
 
 demo: $(VENV)/core.stamp
 	$(BIN)/python docs/examples/demo.py $(DATA)
@@ -14,6 +14,9 @@ test: $(VENV)/dev.stamp
 test-large: $(VENV)/dev.stamp
 	$(BIN)/pytest -m large
 
+test-wheel:
+	PYTHON=$(PYTHON) sh tests/check_install.sh
+
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -21,7 +24,8 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/lint-imports
 
 bench: $(VENV)/dev.stamp
-	$(BIN)/python benchmarks/run.py $(JOBS)
+	$(BIN)/python benchmarks/run.py --chart docs/images/speed.svg
+	for name in streams queries near_duplicates notebook big_jobs; do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -6,6 +6,7 @@ from importlib import import_module as _import_module
 from lazyset import aliases as _aliases
 from lazyset import config, distributed, errors, utils
 from lazyset.api.absent import absent_name as _absent_name
+from lazyset.api.bridge import from_hf
 from lazyset.api.column import Column
 from lazyset.api.dataset import Dataset
 from lazyset.api.dicts import DatasetDict, IterableDatasetDict
@@ -125,6 +126,7 @@ __all__ = [
     "enable_progress_bar",
     "enable_progress_bars",
     "errors",
+    "from_hf",
     "get_dataset_config_info",
     "get_dataset_config_names",
     "get_dataset_default_config_name",

@@ -121,7 +121,7 @@ def install(package: ModuleType) -> None:
     for path, names in _PUBLIC_NAMES.items():
         vars(_module(package, path)).update({name: getattr(package, name) for name in names.split()})
     vars(_module(package, "fingerprint")).update(Hasher=Hasher)
-    vars(_module(package, "search")).update(FaissIndex=vector_index.FaissIndex, MissingIndex=vector_index.MissingIndex)
+    vars(_module(package, "search")).update(FaissIndex=vector_index.FaissIndex, MissingIndex=errors.MissingIndex)
     classes = {name: value for name, value in vars(errors).items() if isinstance(value, type)}
     vars(_module(package, "exceptions")).update(
         classes,

@@ -80,7 +80,9 @@ def _checked(given: Iterable[Any], verb: str) -> list[Any]:
         if isinstance(part, dict):
             raise ValueError(f"Item {place} has the splits {list(part)}. Choose one of them to {verb}.")
         if not isinstance(part, Dataset | IterableDataset):
-            raise ValueError(f"Item {place} is a {type(part).__name__}, and only datasets can be given to {verb}.")
+            kind = f"{type(part).__module__.partition('.')[0]}.{type(part).__name__}"
+            hint = " Convert it with lazyset.from_hf." * kind.startswith("datasets.")
+            raise ValueError(f"Item {place} is a {kind}, and only lazyset's datasets can be given to {verb}.{hint}")
         if isinstance(part, Dataset) != isinstance(parts[0], Dataset):
             raise ValueError(f"Of items 0 and {place}, only one is a stream. Call to_iterable_dataset on the other.")
     return parts

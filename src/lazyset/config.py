@@ -106,7 +106,6 @@ def disable_caching() -> None:
 
 def is_caching_enabled() -> bool:
     return settings.caching
-    return convert_file_size_to_int(settings.memory)
 
 
 def cache_folder(name: str, root: str | os.PathLike[str] | None = None) -> Path:

@@ -78,6 +78,10 @@ class WorkerError(LazysetError, RuntimeError):
     """A worker process died."""
 
 
+class MissingIndex(LazysetError, LookupError):
+    """A dataset has no index of that name."""
+
+
 class Unaffordable(LazysetError):
     """Some work would take more than a preview may do. It never reaches a user."""
 

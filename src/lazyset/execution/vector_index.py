@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 import pyarrow as pa
 
-from lazyset.errors import LazysetError
 from lazyset.execution.access import access, settle, single_pass, verify_sources, work_of
 from lazyset.execution.work.base import Computing
 from lazyset.extras import require
@@ -23,10 +22,6 @@ from lazyset.progress import progress
 Device = int | Sequence[int] | None
 
 _FIRST_PROCESS = os.getpid()
-
-
-class MissingIndex(LazysetError, LookupError):
-    """A dataset has no index of that name."""
 
 
 class SearchResults(NamedTuple):

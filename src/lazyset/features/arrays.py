@@ -33,6 +33,9 @@ def list_parts(array: pa.Array) -> tuple[Integers, pa.Array]:
     """The length of each list (0 for a null one) and all their items, in order."""
     if pa.types.is_map(array.type):
         array = array.view(pa.list_(array.type.field(0)))
+    if type(array) is pa.LargeListArray and len(array) and not array.null_count:  # The usual case needs no kernel.
+        offsets = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
+        return offsets[1:] - offsets[:-1], array.values.slice(offsets[0], offsets[-1] - offsets[0])
     lengths = pc.list_value_length(array)
     if lengths.null_count:
         lengths = lengths.fill_null(0)

@@ -202,6 +202,10 @@ def normalize(feature: object) -> Feature:
         return {name: normalize(member) for name, member in feature.items()}
     if isinstance(feature, list | tuple) and len(feature) == 1:
         return List(feature[0])
+    if type(feature).__module__.startswith("datasets."):
+        raise TypeError(
+            f"{feature!r} is a feature of `datasets`. Use lazyset's, or Features.from_dict(theirs.to_dict())."
+        )
     raise TypeError(f"{feature!r} is not a feature. Use Value('int64'), ClassLabel, List, Json or a dict of them.")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.destinations import opened
-from lazyset.errors import require_columns
+from lazyset.errors import MissingIndex, require_columns
 from lazyset.execution.access import access
 from lazyset.execution.bounds import checked_rows
 from lazyset.execution.vector_index import (
@@ -21,7 +21,6 @@ from lazyset.execution.vector_index import (
     ColumnVectors,
     Device,
     FaissIndex,
-    MissingIndex,
     SearchResults,
     matrices,
 )

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from lazyset.execution.functions.rows import is_given
+from lazyset.execution.functions.rows import Rows, is_given
 from lazyset.plan.steps import Call
 
-_QUICK_SECONDS = 0.01
-_MOST_CALLS_UNTIMED = 64
+_QUICK_SECONDS = 0.002
+_MOST_CALLS_UNTIMED = 256
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -49,15 +49,23 @@ def call_each(
         each_result = (_detached(function(*each), each) for each in zip(*arguments, strict=False))
     elif call.verb == "map":  # The function may fill the same dict every time.
         each_result = (each.copy() if type(each) is dict else each for each in each_result)
+    plain_rows = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], Rows) and not call.batched else None
     try:
         size, began = 1, time.monotonic()
         while (wanted := min(len(results) + size, len(places))) > len(results) and (not results or began < deadline):
-            results.extend(islice(each_result, size))
+            if plain_rows:
+                plain_rows.extend(results, function, size)
+            else:
+                results.extend(islice(each_result, size))
             if len(results) < wanted:
-                raise RuntimeError(f"{call.name} raised StopIteration.")
+                raise StopIteration
             # The clock is read seldom while calls are quick.
             quick = (now := time.monotonic()) - began < _QUICK_SECONDS and not call.batched
             size, began = min(size * 4, _MOST_CALLS_UNTIMED) if quick else 1, now
+    except StopIteration as error:  # It would end whatever loop is reading the dataset, without a word.
+        failure = RuntimeError(f"{call.name} raised StopIteration.")
+        note_place(failure, call, places[len(results)])
+        raise failure from error
     except Exception as error:
         note_place(error, call, places[len(results)])
         raise

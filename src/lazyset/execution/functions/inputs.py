@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lazyset.execution.functions.calling import batches_of, call_each
 from lazyset.execution.functions.media_values import MediaValues
-from lazyset.execution.functions.rows import Columns, rehome, rows_over
+from lazyset.execution.functions.rows import Columns, Rows, rehome
 from lazyset.execution.functions.watch import unwatched
 from lazyset.features import Features
 from lazyset.features.arrays import make_table, slice_table
@@ -51,7 +51,7 @@ class Inputs:
                 return [items]
             return [[item[name] for item in items] for name in self.call.input_columns]
         if self.call.input_columns is None:
-            return [rows_over(self.columns, len(self.places))]
+            return [Rows(self.columns, len(self.places))]
         return [self.columns[name] for name in self.call.input_columns]
 
     def fresh(self, name: str) -> Sequence[Any]:

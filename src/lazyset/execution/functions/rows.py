@@ -99,12 +99,28 @@ class _EditedRow(Row):
         return iter([name for name in self._columns.names | self._edits if name in self])
 
 
-def rows_over(columns: Columns, count: int) -> Iterator[Row]:
-    for index in range(count):
-        row = Row()  # Without an `__init__`, which would cost as much as a small function does.
-        row._columns = columns
-        row._index = index
-        yield row
+class Rows:
+    """The first `count` rows, or batches, of some columns."""
+
+    def __init__(self, columns: Columns, count: int) -> None:
+        self._columns, self._count = columns, count
+
+    def __iter__(self) -> Iterator[Row]:
+        for index in range(self._count):
+            row = Row()  # Without an `__init__`, which would cost as much as a small function does.
+            row._columns = self._columns
+            row._index = index
+            yield row
+
+    def extend(self, results: list[Any], function: Callable[[Row], Any], count: int) -> None:
+        """With the function's results for the next rows, in one loop: generators cost a third as much again."""
+        columns, append, first = self._columns, results.append, len(results)
+        for index in range(first, min(first + count, self._count)):
+            row = Row()
+            row._columns = columns
+            row._index = index
+            result = function(row)
+            append(result.copy() if type(result) is dict else result)
 
 
 def edits_of(row: Row) -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 """The parts of one column that are at hand, and reading rows from them."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lazyset.features.arrays import Integers, from_numbers, make_list
+from lazyset.features.arrays import Integers, from_numbers
 from lazyset.features.dtypes import is_number
 from lazyset.plan.positions import Positions, as_array, is_ascending, is_run
 
@@ -31,13 +31,19 @@ class Blocks:
         self.type = arrow_type
         self.all = blocks
         self._starts = [block.start for block in blocks]
+        self._getters: dict[int, Callable[[int], Any]] = {}
         self.num_rows = sum(block.stop - block.start for block in blocks)
 
     def including(self, block: Block) -> "Blocks":
         if self.find(block.start):
             return self
         place = bisect_right(self._starts, block.start)
-        return Blocks(self.type, [*self.all[:place], block, *self.all[place:]])
+        grown = Blocks(self.type)  # Filled by copying lists, since going through thousands of blocks each time is slow.
+        grown.all, grown._starts = list(self.all), self._starts.copy()
+        grown.all.insert(place, block)
+        grown._starts.insert(place, block.start)
+        grown.num_rows = self.num_rows + block.stop - block.start
+        return grown
 
     def find(self, row: int) -> Block | None:
         place = bisect_right(self._starts, row)
@@ -45,10 +51,12 @@ class Blocks:
 
     def value(self, row: int) -> Any:
         """One row as a Python value. An absent row raises `IndexError`."""
-        start, _, array, _, _ = self.all[bisect_right(self._starts, row) - 1]
-        if row < start:
+        place = bisect_right(self._starts, row) - 1
+        if place < 0:
             raise IndexError(row)
-        return array[row - start].as_py()
+        if (getter := self._getters.get(place)) is None:
+            getter = self._getters[place] = value_getter(self.all[place].array)
+        return getter(row - self._starts[place])
 
     def read(self, rows: Positions) -> pa.ChunkedArray:
         """Rows that are all at hand. A range is not copied."""
@@ -87,7 +95,8 @@ class Blocks:
         items = from_numbers(matrix.take(rows, axis=0).reshape(-1))
         if pa.types.is_fixed_size_list(self.type):
             return pa.FixedSizeListArray.from_arrays(items, matrix.shape[1])
-        return make_list(np.full(len(rows), matrix.shape[1]), items, None)
+        offsets = pa.py_buffer(np.arange(0, len(items) + 1, matrix.shape[1], dtype=np.int64))
+        return pa.Array.from_buffers(self.type, len(rows), [None, offsets], 0, children=[items])
 
     @cached_property
     def _bounds(self) -> Integers:
@@ -103,6 +112,22 @@ class Blocks:
         shortest, longest = pc.min_max(pc.list_value_length(array)).as_py().values()
         items = array.flatten()
         return items.to_numpy().reshape(-1, longest) if 0 < shortest == longest and not items.null_count else None
+
+
+def value_getter(array: pa.Array) -> Callable[[int], Any]:
+    """Numbers and text come straight from the buffers, several times faster than through an Arrow scalar."""
+    if array.null_count:
+        pass
+    elif is_number(array.type) and array.type != pa.float16():
+        return array.to_numpy().item
+    elif array.type == pa.large_string() and array.buffers()[2] is not None:
+        first = array.offset
+        offsets, data = (
+            memoryview(array.buffers()[1])[first * 8 : (first + len(array) + 1) * 8].cast("q"),
+            memoryview(array.buffers()[2]),
+        )
+        return lambda row: str(data[offsets[row] : offsets[row + 1]], "utf-8")
+    return lambda row: array[row].as_py()
 
 
 def take(array: pa.Array, rows: Integers) -> pa.Array:

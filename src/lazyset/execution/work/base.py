@@ -1,5 +1,6 @@
 """What all work has in common, and what it needs from the code that reads its input."""
 
+import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -18,6 +19,9 @@ from lazyset.plan.nodes import Foreign, Node, PythonMap, Sql, WithColumns, sourc
 from lazyset.plan.positions import ENDLESS, Positions
 
 Result = TypeVar("Result", covariant=True)
+
+_QUICK_CHUNK_SECONDS = 0.01
+_QUICK_CHUNKS_AT_ONCE = 8
 
 
 class Rows(Host, Protocol):
@@ -62,6 +66,7 @@ class Work(ABC):
         self._child = child
         self._lock = Lock()
         self.finished = False
+        self._chunks_at_once = 1
         self.when_unread: weakref.finalize[..., Any] | None = None
         """What happens if this is dropped before anything has asked for its result."""
 
@@ -76,6 +81,15 @@ class Work(ABC):
     @property
     @abstractmethod
     def num_rows(self) -> int | None: ...
+
+    def _run(self, step: Step[Result], span: range, chunk_rows: int) -> tuple[range, Result]:
+        """After a very quick chunk, several that are all wanted run together, and share one chunk's overhead."""
+        self._afford(len(span), step)
+        began = time.perf_counter()
+        done, result = step.run(span)
+        quick = (time.perf_counter() - began) * chunk_rows < _QUICK_CHUNK_SECONDS * len(done)
+        self._chunks_at_once = _QUICK_CHUNKS_AT_ONCE if quick and step.calls_python else 1
+        return done, result
 
     def _afford(self, rows: int, step: Step[Any]) -> None:
         """Raise `Unaffordable` if running the step on this many rows is too much for a preview."""

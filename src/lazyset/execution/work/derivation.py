@@ -98,14 +98,18 @@ class Derivation(Computing):
         with self._lock:
             starts = [start for n in numbers if self._first_undone(start := int(n) * size) < start + size]
             with progress(self._label, len(starts) * size) as advance:
-                for start in starts:
-                    advance(self._run_chunk(start))
+                place = 0
+                while place < len(starts):
+                    together = starts[place : place + self._chunks_at_once]
+                    count = len(together) if together[-1] - together[0] == (len(together) - 1) * size else 1
+                    advance(self._run_chunk(starts[place], count))
+                    place += count
 
     def _advance(self, wanted: int) -> None:
         if self.store.length < wanted and not self.finished:
             with self._lock, progress(self._label, self._child.num_rows, done=self._consumed) as advance:
                 while self.store.length < wanted and not self.finished:
-                    advance(self.run_next_chunk())
+                    advance(self._run_chunk(self._consumed, self._chunks_at_once if wanted == ENDLESS else 1))
 
     def _input_length(self, wanted: int) -> int:
         """Rows that would form an incomplete last batch do not count, if such a batch is dropped."""
@@ -120,13 +124,13 @@ class Derivation(Computing):
         """Returns the number of input rows."""
         return self._run_chunk(self._consumed)
 
-    def _run_chunk(self, start: int) -> int:
-        stop = min(start + self._chunk_rows, ENDLESS)
+    def _run_chunk(self, start: int, count: int = 1) -> int:
+        stop = min(start + self._chunk_rows * count, ENDLESS)
         span = range(start, self._input_length(stop))
         while (row := self._first_undone(start)) < span.stop:
             later = bisect_right(self._early_starts, row)
-            self._afford(len(span), self.step)
-            self._accept(*self.step.run(range(row, min([span.stop, *self._early_starts[later : later + 1]]))))
+            undone = range(row, min([span.stop, *self._early_starts[later : later + 1]]))
+            self._accept(*self._run(self.step, undone, self._chunk_rows))
         length = span.stop if span.stop < stop else self._child.num_rows
         if length is not None and self._consumed >= length - length % self._multiple_of and not self.finished:
             self.finished = True

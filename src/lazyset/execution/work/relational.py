@@ -48,11 +48,11 @@ class Replacing(Work):
             if self._plan is None:
                 parts = [self._rows.resolve_all(part) for part in self._step.parts]
                 afford_bytes(sum(self._length(part) * key_bytes(part) for part in parts))
-                self._plan = optimize(Project.keeping(self._run(*parts), self._step.columns))
+                self._plan = optimize(Project.keeping(self._replacement(*parts), self._step.columns))
                 self.finished = True
         return self._plan
 
-    def _run(self, rows: Node, other: Node | None = None) -> Node:
+    def _replacement(self, rows: Node, other: Node | None = None) -> Node:
         match step := self._step:
             case Distinct():
                 keys = self._planned(rows, step.keys)

@@ -32,16 +32,16 @@ class Sieve(Selecting):
         if self._count < wanted and not self.finished:
             with self._lock, progress(self._label, self._child.num_rows, done=self._tested) as advance:
                 while self._count < wanted and not self.finished:
-                    advance(self.run_next_chunk())
+                    advance(self.run_next_chunk(wanted - self._count))
         return min(wanted, self._count)
 
-    def run_next_chunk(self) -> int:
-        """Returns the number of rows tested."""
-        stop = min(self._tested + next(self._sizes), ENDLESS)
+    def run_next_chunk(self, lacking: int = 1) -> int:
+        """Returns the number of rows tested. It may test several chunks if so many rows are lacking."""
+        size = next(self._sizes)
+        stop = min(self._tested + size * max(1, min(self._chunks_at_once, lacking // size)), ENDLESS)
         span = range(self._tested, self._rows.reach(self._child, stop))
         while self._tested < span.stop:
-            self._afford(len(span), self.step)
-            self._accept(*self.step.run(range(self._tested, span.stop)))
+            self._accept(*self._run(self.step, range(self._tested, span.stop), size))
         if span.stop < stop or self._tested == self._child.num_rows:
             self.finished = True
             self.step.conclude()
