@@ -1,9 +1,9 @@
 -- The training rows that share a run of $n words with a benchmark. Case and punctuation are ignored.
--- Reads `self(value)` and `benchmark(value)`. A text of fewer than $n words matches nothing.
+-- Reads `self(value)` and `benchmark(value)`. $word is the pattern of a word. A shorter text matches nothing.
 with benchmark_grams as materialized (
     select distinct row, unnest(list_transform(range(len(words) - $n + 1), lambda i: words[i + 1:i + $n])) as gram
     from (
-        select row_number() over () - 1 as row, regexp_extract_all(lower(value), '[\pL\pM\pN]+') as words
+        select row_number() over () - 1 as row, regexp_extract_all(lower(value), $word) as words
         from benchmark
     )
 ),
@@ -19,7 +19,7 @@ training_grams as (
     from (
         select
             row_number() over () - 1 as row,
-            regexp_extract_all(lower(value), '[\pL\pM\pN]+') as words,
+            regexp_extract_all(lower(value), $word) as words,
             range(len(words) - $n + 1) as starts
         from self
     )

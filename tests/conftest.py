@@ -44,6 +44,8 @@ def hf():
     import datasets
 
     datasets.disable_caching()
+    # Both would reach for hosts other than the stand-in.
+    datasets.config.USE_PARQUET_EXPORT = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
     return datasets
 
 

@@ -10,6 +10,7 @@ import textwrap
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
+from types import ModuleType
 
 import polars as pl
 import pytest
@@ -385,3 +386,77 @@ def test_a_formats_options_are_part_of_the_fingerprint():
         for dtype in ("float16", "float64")
     ]
     assert sizes == [2, 8]
+
+
+def test_computing_a_step_anew_does_so_for_the_later_ones(monkeypatch):
+    def ids(parity, **options):
+        monkeypatch.setenv("PARITY", parity)
+        kept = Dataset.from_dict({"id": range(4)}).filter(
+            lambda row: str(row["id"] % 2) == os.getenv("PARITY"), **options
+        )
+        return kept.map(lambda row: {"copy": row["id"]})["copy"]
+
+    assert [ids("0"), ids("1", load_from_cache_file=False), ids("1")] == [[0, 2], [1, 3], [1, 3]]
+
+
+EDITS = {
+    "cached method": "class K:\n @staticmethod\n @functools.cache\n def g(): return §\nf = lambda: K.g()",
+    "default factory": "@dataclass\nclass K:\n k: list = field(default_factory=lambda: [§])\nf = lambda: K().k",
+    "slots default": "@dataclass(slots=True)\nclass K:\n k: int = §\nf = lambda: K().k",
+    "named tuple": "class K(typing.NamedTuple):\n k: int = §\nf = lambda: K().k",
+    "enum property": "class K(enum.Enum):\n A = 0\n @property\n def k(self): return §\nf = lambda: K.A.k",
+    "partial": "class K:\n g = functools.partial(max, §)\nf = lambda: K.g(0)",
+    "private list": "class K:\n _fields_kept = [§]\nf = lambda: K._fields_kept",
+    "docstring": "class K:\n 'prompt §'\nf = lambda: K.__doc__",
+    "module passed on": "helper.K = §\ndef g(module): return module.K\nf = lambda: g(helper)",
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edit_is_never_answered_from_the_cache(name, log):
+    def result(value):
+        scope = {"__name__": "__main__", "helper": ModuleType("helper")}
+        exec("import enum, functools, typing\nfrom dataclasses import *\n" + EDITS[name].replace("§", value), scope)
+        function = scope["f"]
+        return Dataset.from_dict({"id": [0]}).map(lambda row: {"n": note(0) and function()})[0]
+
+    note, noted = log
+    assert result("1") == result("1") != result("2")
+    assert len(noted()) == 2
+
+
+def test_effects_through_a_thread_or_a_tokenizers_vocabulary_are_not_replayed(tmp_path):
+    class OwnTokenizer:
+        def __init__(self):
+            self.vocabulary = {"": 0}
+
+        def __call__(self, row):
+            return {"n": self.vocabulary.setdefault(row["t"], 1)}
+
+    def in_thread(row):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(open, tmp_path / "made", "w").result().close()
+        return row
+
+    for _ in range(2):
+        Dataset.from_dict({"t": ["a"]}).map(tokenizer := OwnTokenizer()).to_list()
+        Dataset.from_dict({"t": ["a"]}).map(in_thread)
+        assert tokenizer.vocabulary == {"": 0, "a": 1}
+        (tmp_path / "made").unlink()
+
+
+def test_an_executors_results_are_cached_and_use_the_drivers_modules(rows, executor, write, monkeypatch, tmp_path):
+    write("knobs.py", "K = 1\ndef scaled(x): return x * K\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "knobs", raising=False)
+    knobs = __import__("knobs")
+    knobs.K = 1000
+    mapped = rows().map(lambda row: {"n": knobs.scaled(row["id"])}, executor=executor)
+    assert (mapped[1]["n"], bool(mapped.cache_files)) == (1000, True)
+
+
+def test_workers_end_with_a_killed_driver(tmp_path):
+    with start(tmp_path, SLOW, 2, PAUSE="300") as process:
+        wait_until(lambda: (tmp_path / "log").exists() and len((tmp_path / "log").read_text().split()) >= 2)
+        process.kill()
+        assert process.communicate(timeout=60) == (None, b"")  # The pipe closes when the last worker has gone.

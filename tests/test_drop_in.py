@@ -408,3 +408,21 @@ def test_what_is_absent_names_an_alternative(use, alternative):
     with pytest.raises(NotImplementedError, match=alternative):
         use()
     assert not hasattr(lazyset, "never_existed")
+
+
+def test_idioms_about_features(same):
+    def program(lib):
+        ds = lib.Dataset.from_dict(pd.DataFrame({"y": [0, 1], "ids": [[1], [2]]})).class_encode_column("y")
+        ds.features["z"] = lib.Value("int8")
+        flagged = ds.map(lambda row: {"y": row["ids"] == [1]})
+        kinds = [(isinstance(own, lib.Sequence), own._type) for own in ds.features.values()]
+        return ds, flagged, kinds, ds.features["y"]._str2int
+
+    same(program)
+
+
+def test_editing_the_infos_features_is_not_passed_over():
+    ds = lazyset.Dataset.from_dict({"y": [0]})
+    ds.info.features["y"] = lazyset.ClassLabel(2)
+    with pytest.warns(UserWarning, match="cast"):
+        ds.shuffle()

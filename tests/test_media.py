@@ -5,6 +5,7 @@ import pickle
 import av
 import numpy as np
 import PIL.Image
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 from helpers import column, load, png_bytes, zip_bytes
@@ -185,7 +186,9 @@ def test_metadata_cannot_point_elsewhere(write, tmp_path, name, error):
 
 
 def test_a_file_cannot_make_lazyset_fetch_a_url_or_a_local_path(web, write, tmp_path):
-    pictures(web.put("a.png", png_bytes(4)), write("b.png", png_bytes(5))).to_parquet(tmp_path / "links.parquet")
+    pq.write_table(
+        pictures(web.put("a.png", png_bytes(4)), write("b.png", png_bytes(5))).data.table, tmp_path / "links.parquet"
+    )
     local = load("parquet", str(tmp_path / "links.parquet"))
     remote = load("parquet", web.put("links.parquet", (tmp_path / "links.parquet").read_bytes()))
     for row in (local[0], remote[1]):

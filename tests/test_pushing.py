@@ -31,9 +31,6 @@ def only_loopback(monkeypatch):
 def loaded(hub, hf, monkeypatch, tmp_path):
     """The ids of each split, once both libraries have agreed on its rows."""
     monkeypatch.setattr(hf.config, "HF_HUB_OFFLINE", False)
-    # Both would reach for hosts other than the stand-in.
-    monkeypatch.setattr(hf.config, "USE_PARQUET_EXPORT", False)
-    monkeypatch.setattr(hf.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     assert hub.url == hf.config.HF_ENDPOINT
 
     def load(*config, name=REPO, **options):

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import assert_identical
 
@@ -131,3 +132,8 @@ def test_near_duplicates():
 def test_a_mistake_is_named(error, message, call):
     with pytest.raises(error, match=message):
         call(Dataset.from_dict({"id": [1, 2], "t": ["a", "b"]}))
+
+
+def test_durations_of_nanoseconds_are_keys():
+    ds = Dataset.from_dict({"k": pa.array([1, 2, 1], pa.duration("ns"))})
+    assert (ds.value_counts("k")["count"], len(ds.drop_duplicates()), len(ds.join(ds, "k"))) == ([2, 1], 2, 5)

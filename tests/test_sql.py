@@ -12,6 +12,7 @@ from itertools import count, islice
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -207,7 +208,7 @@ def test_leakage():
 
 def test_contamination():
     train = Dataset.from_dict({"text": ["nothing here at all", None, "So: the Quick, brown fox jumps!", "the quick"]})
-    benchmark = Dataset.from_dict({"q": ["x", "the quick brown fox", "a quick brown fox"]})
+    benchmark = Dataset.from_dict({"q": ["x y z", "the quick brown fox", "a quick brown fox"]})
     assert train.contamination(benchmark, "text", "q", n=3).to_list() == [
         {"row": 2, "matches": 2, "share": 0.5, "benchmark_rows": [1, 2], "example": "the quick brown"}
     ]
@@ -268,3 +269,29 @@ def test_ctrl_c_stops_a_query():
     threading.Timer(0.3, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         result[0]
+
+
+def test_contamination_reads_scripts_without_spaces_and_tells_what_it_cannot_see():
+    text = "今天天气很好我们去公园玩吧好不好呀"
+    with pytest.warns(UserWarning, match="there are 1"):
+        found = Dataset.from_dict({"t": [text]}).contamination(Dataset.from_dict({"t": ["他说" + text, "short"]}), "t")
+    assert found["benchmark_rows"] == [[0]]
+
+
+def test_fields_that_differ_only_in_case_are_refused():
+    ds = Dataset.from_dict({"s": [[{"a": 1, "A": 2}]], "id": [1]})
+    with pytest.raises(ValueError, match="'a' and 'A' of column 's'"):
+        ds.sql('select s[1]."A" from self')
+    assert ds.describe()["mean"] == [1, 1]
+
+
+def test_a_column_that_a_stream_gives_late_is_not_dropped():
+    stream = (
+        Dataset.from_dict({"v": range(500)}).to_iterable_dataset().map(lambda row: {"w": 1} if row["v"] > 400 else {})
+    )
+    with pytest.raises(ValueError, match="'w'"):
+        stream.sql("from self").to_list()
+
+
+def test_a_query_may_end_in_a_comment_and_take_numpy_values():
+    assert lazyset.sql("select 'é;' as t, ? as n; -- done;", [np.int64(2)])[0] == {"t": "é;", "n": 2}

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from IPython.core.error import UsageError
 from IPython.core.magic import needs_local_scope, no_var_expand
 
@@ -88,7 +87,7 @@ def _parameters(query: str, variables: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"The query has the parameter ${name}, but no variable is named {name!r}.")
         if isinstance(value := variables[name], View):
             raise UsageError(f"{name!r} is a table, so write it without the $.")
-        params[name] = value.tolist() if isinstance(value, np.ndarray | np.number | np.bool_) else value
+        params[name] = value
     return params
 
 

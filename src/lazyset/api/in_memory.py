@@ -37,6 +37,8 @@ def arrow_plan(table: pa.Table | pa.RecordBatch, declared: Mapping[str, Feature]
 def columns_plan(
     mapping: Mapping[str, Any], declared: Mapping[str, Feature] | None, use_json: bool, in_declared_order: bool = False
 ) -> Node:
+    if hasattr(mapping, "iloc"):
+        mapping = _pandas_columns(mapping, False, declared)
     if not isinstance(mapping, Mapping):
         raise TypeError(f"from_dict takes a dict of columns, not a {type(mapping).__name__}. For rows, use from_list.")
     if odd := [name for name in mapping if not isinstance(name, str)]:

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lazyset.api.view import View
 from lazyset.engines import engine_for
 from lazyset.errors import QueryError
@@ -31,10 +33,11 @@ def run_sql(query: str, params: Any, tables: Mapping[str, Any]) -> "Dataset":
     for name, table in tables.items():
         if not isinstance(table, View):
             hint = (
-                "Choose one of its splits." if isinstance(table, dict) else "Make it one with from_polars or the like."
+                "Choose one of its splits." if isinstance(table, dict) else "Make it one, or pass a value in params=."
             )
             raise TypeError(f"The table {name!r} is a {type(table).__name__}, not a dataset or a stream. {hint}")
-    engine, params = engine_for("DuckDB"), copy.deepcopy(params)
+    engine = engine_for("DuckDB")
+    query, params = engine.without_terminator(query), _plain(params)
     mentioned = engine.tables_in(query)
     used = [str(name) for name in tables if mentioned is None or str(name).lower() in mentioned]
     if alike := [name for name in used if sum(name.lower() == other.lower() for other in used) > 1]:
@@ -43,3 +46,12 @@ def run_sql(query: str, params: Any, tables: Mapping[str, Any]) -> "Dataset":
     bound = engine.bind_query(query, params, {name: plan.features for name, plan in plans.items()}, list(tables))
     parts = tuple(Project.keeping(plan, bound.reads[name]) for name, plan in plans.items())
     return View._dataset_class._of(Sql(parts, tuple(plans), query, params, bound.outputs, bound.needs_order))
+
+
+def _plain(value: Any) -> Any:
+    """A copy, with Python's values for numpy's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.number | np.bool_ | np.str_) else copy.deepcopy(value)

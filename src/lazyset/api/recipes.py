@@ -1,5 +1,6 @@
 """The analytics in the `sql` folder, and the tables that each expects. No name of the user's is written into SQL."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ import pyarrow as pa
 from lazyset.api.in_memory import columns_plan
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
-from lazyset.errors import SchemaError
+from lazyset.errors import ColumnError, DataWarning, SchemaError, list_columns
 from lazyset.features import ClassLabel, Feature, Features, Json, List, Map, Value
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
@@ -26,6 +27,9 @@ HISTOGRAM = List(Value("int64"), id="histogram")
 
 _BARS = 12
 _MOST_SHOWN = 80
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = rf"[{_UNSPACED}]|[^\pP\pS\pZ\pC{_UNSPACED}]+"
+"""A run of letters and digits, or one character of a script that is written without spaces."""
 _WORDS = r"len(regexp_extract_all(value, '[^\s\pZ]+'))"
 _DESCRIPTION = Features(
     {
@@ -76,6 +80,10 @@ def duplicates(view: View, column: str) -> "Dataset":
 def leakage(splits: Mapping[str, View], column: str) -> "Dataset":
     if not splits:
         raise ValueError("There are no splits to compare.")
+    if lacking := [name for name, view in splits.items() if column not in view._final_features()]:
+        raise ColumnError(
+            f"The split {lacking[0]!r} has no column {column!r}. {list_columns(splits[lacking[0]]._final_features())}"
+        )
     tables = {f"split_{place}": _values(view, column) for place, view in enumerate(splits.values())}
     feature = aligned(Features({column: view._final_features()["value"]}) for view in tables.values())[column]
     tables = {name: view._derive(view._cast_node({"value": feature})) for name, view in tables.items()}
@@ -87,7 +95,14 @@ def leakage(splits: Mapping[str, View], column: str) -> "Dataset":
 
 def contamination(view: View, column: str, benchmark: View, benchmark_column: str, n: int) -> "Dataset":
     tables = {"self": _texts(view, column), "benchmark": _texts(benchmark, benchmark_column)}
-    return run_sql(recipe("contamination"), {"n": n}, tables)
+    options = {"n": n, "word": _WORD}
+    query = "select count(*) as n from benchmark where len(regexp_extract_all(value, $word)) < $n"
+    if short := run_sql(query, options, tables)[0]["n"]:
+        message = (
+            f"Benchmark rows with fewer than {n} words can match nothing, and there are {short}. Lower n to check them."
+        )
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return run_sql(recipe("contamination"), options, tables)
 
 
 def _values(view: View, column: str) -> View:
@@ -129,6 +144,8 @@ def _measure(feature: Feature) -> tuple[str | None, str]:
 def _described(view: View, name: str, feature: Feature) -> dict[str, Any]:
     values, own = _values(view, name), storage_type(feature)
     kind, measure = _measure(feature)
+    if _confuses_sql(feature):
+        values = values._derive(values._cast_node({"value": List(Json()) if isinstance(feature, List) else Json()}))
     if pa.types.is_duration(own):  # DuckDB has no nanoseconds.
         values, (kind, measure) = values._derive(values._cast_node({"value": Value("int64")})), ("value", "value")
     shown = "value" if kind in ("value", "seconds") else "null"
@@ -141,3 +158,9 @@ def _described(view: View, name: str, feature: Feature) -> dict[str, Any]:
     if isinstance(feature, ClassLabel):
         row |= {end: feature.names[int(row[end])] for end in ("min", "max") if int(row[end] or -1) >= 0}
     return row | {"column": name, "type": type_name(feature), "measure": kind}
+
+
+def _confuses_sql(feature: Feature) -> bool:
+    if isinstance(feature, dict):
+        return len({name.lower() for name in feature}) < len(feature) or any(map(_confuses_sql, feature.values()))
+    return isinstance(feature, List) and _confuses_sql(feature.feature)

@@ -1,6 +1,7 @@
 """What a dataset and a stream share: a plan, a format, and the verbs that mean the same on both."""
 
 import copy
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -27,6 +28,7 @@ class View(ABC):
     _format: Format
     _info: DatasetInfo
     _split: Any
+    _features_in_info: Features | None = None
     _load_dataset: ClassVar[Callable[..., Any]]
     """Set by the layer above, which finds and opens files."""
     _dataset_class: ClassVar["type[Dataset]"]
@@ -50,10 +52,16 @@ class View(ABC):
         self._info = copy.copy(info) if info else DatasetInfo()
 
     def _derive(self, plan: Node, fingerprint: str | None = None, renamed: Mapping[str, str] | None = None) -> Self:
+        self._warn_of_edited_info()
         format = self._format
         if format.columns is not None:
             format = format.following(self._plan.columns, plan.columns, renamed)
         return self._of(plan, self._info, self._split, format)
+
+    def _warn_of_edited_info(self) -> None:
+        if self._features_in_info is not None and self._info.features != self._features_in_info:
+            self._features_in_info = None
+            warnings.warn("Editing info.features changes nothing here. Use cast or cast_column.", stacklevel=3)
 
     @abstractmethod
     def _final_features(self) -> Features:
@@ -69,7 +77,9 @@ class View(ABC):
 
     @property
     def info(self) -> DatasetInfo:
-        self._info.features = self.features
+        """Its `features` are a copy: to change them, use `cast`."""
+        self._warn_of_edited_info()
+        self._info.features, self._features_in_info = self.features, self.features
         return self._info
 
     @property

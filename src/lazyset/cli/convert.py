@@ -18,6 +18,7 @@ from lazyset.features import Features
 from lazyset.io.atomic import Staging, atomic_file
 from lazyset.io.compression import without_compression
 from lazyset.io.csv_writer import CsvWriter
+from lazyset.io.embedding import embedded
 from lazyset.io.file_systems import file_system
 from lazyset.io.json_writer import JsonWriter
 from lazyset.io.parquet_writer import split_by_size, write_parquet
@@ -141,7 +142,9 @@ def _write_folder(staging: Staging, splits: Mapping[str, Any], writer: _Writer, 
         names: list[str] = []
         for split, rows in splits.items():
             count = 0
-            for features, tables in _shards(rows, split, arguments.max_shard_size, arguments.num_shards):
+            for features, tables in _shards(
+                rows, split, arguments.max_shard_size, arguments.num_shards, writer.extension == "parquet"
+            ):
                 with staging.create() as sink:
                     writer.write(sink, features, tables)
                 count += 1
@@ -153,10 +156,11 @@ def _write_folder(staging: Staging, splits: Mapping[str, Any], writer: _Writer, 
 
 
 def _shards(
-    rows: Any, split: str, most_bytes: int | None, count: int | None
+    rows: Any, split: str, most_bytes: int | None, count: int | None, embed: bool
 ) -> Iterator[tuple[Features, Iterable[pa.Table]]]:
     """Each must be read to its end before the next is taken."""
     for part in [rows.select(shard_range(len(rows), count, index)) for index in range(count)] if count else [rows]:
         with part._writing(split, None) as (features, tables):
+            tables = embedded(tables, features) if embed else tables
             for shard in split_by_size(tables, features, most_bytes) if most_bytes else [tables]:
                 yield features, shard

@@ -51,18 +51,16 @@ class Workers:
 
     def run(self, job: Job, shares: Sequence[Sequence[range]], *, fork: bool) -> Iterator[tuple[range, Any]]:
         """Each span with its result, as they finish. A share is one process's, and an executor has no shares."""
-        if self.executor is None:
-            from lazyset.execution.functions.processes import run_in_processes
+        from lazyset.execution.functions.processes import for_worker, run_in_processes  # Slow to import.
 
+        if self.executor is None:
             yield from run_in_processes(job, shares, fork=fork and sys.platform == "linux")
             return
-        import cloudpickle
-
         # Dask would otherwise answer an equal call from its memory.
         executor = self.executor.get_executor(pure=False) if hasattr(self.executor, "get_executor") else self.executor
         futures: dict[Future[Any], range] = {}
         with self.scratch() as folder:
-            folder.write("job", content := cloudpickle.dumps(job, protocol=5))
+            folder.write("job", content := for_worker(job))
             digest = hashlib.sha256(content).hexdigest()
             try:
                 for span in (span for share in shares for span in share):

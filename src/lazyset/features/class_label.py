@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from lazyset.features.arrays import single_array
 from lazyset.features.dtypes import is_text
+from lazyset.features.named import Named
 
 UNLABELLED = -1
 
 
-class ClassLabel:
+class ClassLabel(Named):
     """An `int64` column whose values number the classes in `names`. -1 marks an unlabelled row.
 
     >>> ClassLabel(names=["neg", "pos"]).str2int("pos")
@@ -60,7 +61,7 @@ class ClassLabel:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"Class names must differ, but {repeated} appear more than once.")
         self._names = names
-        self._numbers = {name: number for number, name in enumerate(names)}
+        self._str2int = {name: number for number, name in enumerate(names)}
 
     @property
     def num_classes(self) -> int:
@@ -118,8 +119,8 @@ class ClassLabel:
 
     def _number_of(self, name: str) -> int:
         for spelling in (name, name.strip()):
-            if spelling in self._numbers:
-                return self._numbers[spelling]
+            if spelling in self._str2int:
+                return self._str2int[spelling]
         if name.strip().removeprefix("-").isdecimal() and UNLABELLED <= int(name) < len(self.names):
             return int(name)
         more = " and more" if len(self.names) > 20 else ""

@@ -163,7 +163,7 @@ def _media_feature(values: list[Any]) -> Feature | None:
 
 
 def _same_kind(found: Feature, previous: Feature) -> bool:
-    """Whether a cast would at most change the width of values: 2.0 to 2, but never "2" or True to a number."""
+    """Whether a cast would at most change the width of values: 2.0 to 2, or True to a label's 1, but never "2" to 2."""
     if found == NULL:
         return True
     if isinstance(found, List) and isinstance(previous, List):
@@ -171,6 +171,8 @@ def _same_kind(found: Feature, previous: Feature) -> bool:
     if isinstance(found, dict) and isinstance(previous, dict):
         return all(key in previous and _same_kind(member, previous[key]) for key, member in found.items())
     first, second = storage_type(found), storage_type(previous)
+    if pa.types.is_boolean(first) and pa.types.is_integer(second):
+        return True
     if isinstance(previous, ClassLabel):
         return is_text(first) or pa.types.is_integer(first)
     if pa.types.is_timestamp(first) and pa.types.is_timestamp(second):

@@ -15,12 +15,13 @@ import pyarrow as pa
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.dtypes import canonical_dtype, dtype_of, is_bytes, is_json, is_list, is_text, parse_dtype
 from lazyset.features.media.base import Media
+from lazyset.features.named import Named
 
 JSON_STORAGE = pa.json_(pa.large_string())
 
 
 @dataclass(repr=False)
-class Value:
+class Value(Named):
     """A scalar, named as Arrow names it: `Value("int32")`, `Value("timestamp[us, tz=UTC]")`."""
 
     dtype: str
@@ -42,7 +43,7 @@ class Value:
 
 
 @dataclass(repr=False)
-class List:
+class List(Named):
     """A list of `feature`, of any length or of exactly `length` items."""
 
     feature: "Feature"
@@ -161,7 +162,7 @@ class NamedStruct(dict[str, Any]):
 
 
 @dataclass
-class Map:
+class Map(Named):
     """Arrow's map type. A value is a list of `(key, value)` pairs."""
 
     key: "Feature"
@@ -173,7 +174,7 @@ class Map:
 
 
 @dataclass
-class Json:
+class Json(Named):
     """Any JSON value, stored as text. It is the type of a column whose values have no one shape."""
 
     decode: bool = True
@@ -187,11 +188,18 @@ NULL = Value("null")
 STORED_MEDIA = {"bytes": Value("binary"), "path": Value("string")}
 
 
-def Sequence(feature: Feature, length: int = -1, id: str | None = None) -> Feature:
+class _MatchesLists(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, List) and not isinstance(instance, ArrayND | LargeList)
+
+
+class Sequence(metaclass=_MatchesLists):
     """The older spelling of `List`. A sequence of a dict is a dict of lists."""
-    if isinstance(feature, dict) and not isinstance(feature, NamedStruct):
-        return {name: List(member, length) for name, member in feature.items()}
-    return List(feature, length, id)
+
+    def __new__(cls, feature: Feature, length: int = -1, id: str | None = None) -> Any:
+        if isinstance(feature, dict) and not isinstance(feature, NamedStruct):
+            return {name: List(member, length) for name, member in feature.items()}
+        return List(feature, length, id)
 
 
 def normalize(feature: object) -> Feature:

@@ -79,9 +79,9 @@ class Indexed(View):
     def _fingerprint(self) -> str:
         return fingerprint(self._plan)
 
-    @cached_property
+    @property
     def features(self) -> Features:
-        """The columns and their types. It finishes a deferred `map`, whose later rows could widen them."""
+        """A copy of the columns and their types. It finishes a deferred `map`, whose later rows could widen them."""
         return (self._final_features() if self._plan.provisional else self._plan.features).copy()
 
     @property

@@ -42,7 +42,7 @@ class Streamed(View):
     def _peeked(self) -> Peeked:
         return peek(self._plan) if self._plan.provisional else Peeked(list(self._plan.columns), self._plan.features)
 
-    @cached_property
+    @property
     def features(self) -> Features | None:
         """After a `map`, those of the first rows, found with copies of the functions, or else None."""
         return None if self._peeked.features is None else self._peeked.features.copy()

@@ -4,6 +4,7 @@ from lazyset.engines.duckdb.bind import bind, bind_query, tables_in
 from lazyset.engines.duckdb.foreign import relation_features, relation_tables
 from lazyset.engines.duckdb.relational import aggregate, bind_aggregate, first_of_own_group, groups, matches
 from lazyset.engines.duckdb.run import evaluate, matching_rows, run_query, sort_order, to_relation
+from lazyset.engines.duckdb.syntax import without_terminator
 
 __all__ = [
     "aggregate",
@@ -21,4 +22,5 @@ __all__ = [
     "sort_order",
     "tables_in",
     "to_relation",
+    "without_terminator",
 ]

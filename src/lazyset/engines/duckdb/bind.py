@@ -40,7 +40,7 @@ def bind(native: str, name: str | None, features: Features, *, predicate: bool =
             raise QueryError(f"{native!r} needs a column name: write with_columns(name={native!r}).")
         text = str(duckdb.SQLExpression(native).alias("")) if alias else native
         reads = parsed.reads(list(features))
-        require_unambiguous(reads)
+        require_unambiguous(pick(features, reads))
         expression = Expression(
             "DuckDB",
             text,
@@ -79,11 +79,13 @@ def bind_query(query: str, params: Any, tables: Mapping[str, Features], known: S
     with session.translated_errors([name for features in tables.values() for name in features]):
         statements = session.cursor.extract_statements(query)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            if "pivot" in query.lower() and len(statements) > 1:
+                raise QueryError("A PIVOT must list its values, so that its columns are known: on k in ('a', 'b').")
             raise QueryError("sql() takes one SELECT query. To run other statements, use to_duckdb().")
         parsed = Parsed.of(query, session)
         reads = {table: pick(features, parsed.reads(list(features))) for table, features in tables.items()}
         for table, columns in reads.items():
-            require_unambiguous(list(columns))
+            require_unambiguous(columns)
             create_view(session, table, Fragment(f"from {session.register(columns, list)}").named(list(columns)))
         try:
             relation = session.cursor.sql(query, params=params)

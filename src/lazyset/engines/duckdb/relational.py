@@ -61,7 +61,7 @@ def bind_aggregate(native: str, name: str | None, features: Features) -> Express
             raise QueryError(f"{native!r} needs a column name: write agg(name={native!r}).")
         text = str(duckdb.SQLExpression(native).alias("")) if alias else native
         inputs = pick(features, parsed.reads(list(features)))
-        require_unambiguous(list(inputs))
+        require_unambiguous(inputs)
         rows = Fragment(f"from {session.register(inputs, list)}").named(list(inputs), with_row=True)
         relation = session.cursor.sql(f"with self as ({rows}) select (\n{text}\n) from self group by {ROW}")
         [found] = result_features(relation)
@@ -74,7 +74,7 @@ def aggregate(rows: Planned, keys: Sequence[str], expressions: Sequence[Expressi
     """The first row of each group, in order, and the expressions' values."""
     session, columns = Session(), rows.node.columns
     reads = list(dict.fromkeys(name for expression in expressions for name in expression.reads))
-    require_unambiguous(reads)
+    require_unambiguous(pick(rows.node.features, reads))
     items = [f"c{columns.index(name)} as {quote(name)}" for name in reads]
     items += [f'c{columns.index(name)} as "lazyset key {n}"' for n, name in enumerate(keys)]
     source = _rows(rows, session)

@@ -2,12 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import duckdb
+
 from lazyset.engines.duckdb.session import Session
 from lazyset.errors import ColumnError
+from lazyset.features import Feature, List
 
 Tree = dict[str, Any]
 
@@ -93,11 +96,31 @@ _FOLLOWS_ORDER = re.compile(
 _READ_EVERYTHING = ("STAR", "POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF", "TABLE_FUNCTION")
 
 
-def require_unambiguous(columns: Sequence[str]) -> None:
+def require_unambiguous(columns: Mapping[str, Feature], within: str = "") -> None:
     seen: dict[str, str] = {}
-    for name in columns:
-        if seen.setdefault(name.lower(), name) != name:
-            raise ColumnError(
-                f"SQL ignores case, so it cannot tell the columns {seen[name.lower()]!r} and {name!r} apart. "
-                "Rename one with rename_column."
+    for name, feature in columns.items():
+        if (other := seen.setdefault(name.lower(), name)) != name:
+            what, way_out = (
+                ("fields", "Flatten it, or change it with map")
+                if within
+                else ("columns", "Rename one with rename_column")
             )
+            place = f" of column {within!r}" if within else ""
+            raise ColumnError(
+                f"SQL ignores case, so it cannot tell the {what} {other!r} and {name!r}{place} apart. {way_out}."
+            )
+        while isinstance(feature, List):
+            feature = feature.feature
+        if isinstance(feature, dict):
+            require_unambiguous(feature, within or name)
+
+
+def without_terminator(query: str) -> str:
+    """DuckDB cannot wrap a query that has a comment after its semicolon."""
+    if ";" not in query:
+        return query
+    text = query.encode()
+    tokens = [at for at, kind in duckdb.tokenize(query) if kind != duckdb.token_type.comment]
+    while tokens and text[tokens[-1] : tokens[-1] + 1] == b";":
+        text = text[: tokens.pop()]
+    return text.decode()

@@ -24,6 +24,7 @@ _ATTRIBUTES = {
     Doubt.WRITES: "stdout stderr warn warning info debug",
     Doubt.WRITES | Doubt.CHANGES_FILES: "write_text write_bytes write_table write_parquet write_csv "
     "to_parquet to_csv save save_file tofile imwrite mkdir makedirs unlink system",
+    Doubt.UNFROZEN: "import_module __subclasses__",
     Doubt.RANDOM: "random rand randn randint randperm rand_like randn_like multinomial bernoulli urandom uuid1 uuid4 "
     "token_hex token_bytes token_urlsafe sample shuffle choice permutation rvs",
 }
@@ -78,6 +79,9 @@ def facts_of(code: CodeType) -> CodeFacts:
             )
             if mutates and place in begins_with:
                 changed.add(begins_with[place])
+    texts = (each for inner in _nested(code) for each in inner.co_consts if isinstance(each, str))
+    if attributes & {"query", "eval"} and any("@" in text for text in texts):  # pandas looks such names up itself.
+        doubt |= Doubt.UNFROZEN
     return CodeFacts(
         tuple(names), frozenset(attributes), frozenset(imports), frozenset(changed), rebinds, doubt, _digest(code)
     )

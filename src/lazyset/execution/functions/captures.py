@@ -2,15 +2,21 @@
 
 import sys
 from collections import deque
+from contextlib import suppress
 from enum import EnumType
-from functools import partial
+from functools import partial, partialmethod
 from importlib.util import find_spec
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from lazyset.execution.functions.bytecode import facts_of, is_users_file
+from lazyset.plan.fingerprint import digest
 
 _CONTAINERS = (list, dict, set, deque, bytearray)
+_SCALARS = (bool, int, float, str, bytes, type(None))
+_MADE_BY_PYTHON = {"_abc_impl", "_field_defaults", "_fields", "_is_protocol", "_is_runtime_protocol", "model_config"}
+
+_file_digests: dict[int, tuple[object, str]] = {}
 
 
 def goes_by_value(function: object) -> bool:
@@ -49,24 +55,57 @@ def is_users_package(name: str) -> bool:
 
 def own_members(cls: type) -> dict[str, object]:
     """The methods and values that the user wrote in a class, apart from its fields."""
-    if isinstance(cls, EnumType):
-        return {name: member for name, member in vars(cls).items() if goes_by_value(member)}
     members: dict[str, object] = {}
-    fields = field_defaults(cls)
+    fields, is_enum = field_defaults(cls), isinstance(cls, EnumType)
     for name, member in vars(cls).items():
-        member = getattr(member, "__func__", None) or getattr(member, "fget", None) or getattr(member, "func", member)
-        if isinstance(member, FunctionType):
-            if goes_by_value(member) and not (fields and name.startswith("__") and _is_generated(member)):
-                members[name] = member
-        elif not (name.startswith(("__", "_abc", "_field")) or name in fields or hasattr(member, "__get__")):
-            members[name] = member
+        hidden = name.startswith("__") or name in _MADE_BY_PYTHON or name in fields or (is_enum and name[0] == "_")
+        for place, part in enumerate(_parts_of(member)):
+            if isinstance(part, FunctionType):
+                if goes_by_value(part) and not (fields and name.startswith("__") and _is_generated(part)):
+                    members[f"{name} {place}"] = part
+            elif not hidden:
+                members[f"{name} {place}"] = part
     return members
 
 
-def field_defaults(cls: type) -> dict[str, str]:
-    """The fields of an enum, a dataclass or a named tuple, each with its value as text."""
-    names = vars(cls).get("_member_map_") or vars(cls).get("__dataclass_fields__") or vars(cls).get("_fields") or ()
-    return {name: repr(getattr(cls, name, None)) for name in names}
+def _parts_of(member: Any) -> list[object]:
+    """The functions and values that a method, a property or a decorator is made of."""
+    if isinstance(member, property):
+        return [part for own in (member.fget, member.fset, member.fdel) if own for part in _parts_of(own)]
+    if isinstance(member, partial | partialmethod):
+        return [*_parts_of(member.func), (member.args, member.keywords)]
+    if isinstance(member, MethodType):
+        return [member.__func__, member.__self__]
+    users = is_users_module(sys.modules.get(type(member).__module__))
+    if isinstance(member, FunctionType | type) or not hasattr(member, "__get__") or users:
+        return [member]
+    inner = [getattr(member, name) for name in ("__func__", "__wrapped__", "func") if hasattr(member, name)]
+    return _parts_of(inner[0]) if inner else list(filter(goes_by_value, getattr(member, "__dict__", {}).values()))
+
+
+def field_defaults(cls: type) -> dict[str, object]:
+    """The fields of an enum, a dataclass, a named tuple or a pydantic model, each with its value or how it gets one."""
+    own = vars(cls)
+    if isinstance(cls, EnumType):
+        return {name: member.value for name, member in own["_member_map_"].items()}
+    if isinstance(own.get("_fields"), tuple) and issubclass(cls, tuple):
+        return dict.fromkeys(own["_fields"]) | own.get("_field_defaults", {})
+    fields = own.get("__dataclass_fields__") or own.get("__pydantic_fields__") or {}
+    return {name: (field.default, field.default_factory) for name, field in fields.items()}
+
+
+def module_stamp(module: ModuleType) -> str:
+    """A digest of its file and its constants. A module that is passed around may be asked for any of its names."""
+    constants = [item for item in vars(module).items() if type(item[1]) in _SCALARS and not item[0].startswith("__")]
+    return digest(_file_digest(module.__spec__, vars(module).get("__file__")), constants)
+
+
+def _file_digest(spec: object, path: str | None) -> str | None:
+    """As it was when this import of the module was first seen. A reload gives it another spec."""
+    if id(spec) not in _file_digests and spec and path:
+        with suppress(OSError), open(path, "rb") as file:
+            _file_digests[id(spec)] = spec, digest(file.read())
+    return _file_digests.get(id(spec), (None, None))[1]
 
 
 def _is_generated(method: FunctionType) -> bool:

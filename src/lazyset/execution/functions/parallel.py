@@ -7,7 +7,7 @@ from itertools import accumulate
 from lazyset.execution.access import access, prepare
 from lazyset.execution.functions.replay import Replay
 from lazyset.execution.functions.snapshot import Snapshot
-from lazyset.execution.functions.task import Task
+from lazyset.execution.functions.task import Task, state_of
 from lazyset.execution.storage.folder import Folder
 from lazyset.execution.workers import Workers
 from lazyset.plan.positions import shard_range
@@ -29,9 +29,12 @@ class _Job:
     last_rows: frozenset[int] | None
     """Where each process's share ends. On an executor, any task may be a worker's last."""
     _replay: Replay | None = field(default=None, init=False)
+    _arrived: bool = field(default=False, init=False)
 
     def __call__(self, span: range, rank: int) -> bool:
         """Whether the function is still repeatable."""
+        if self.state and not self._arrived:  # A function that was sent here may pickle a little differently.
+            self.state, self._arrived = state_of(self.task.call), True
         replay = self._replay or Replay(
             self.task, self.entry, self.state, repeatable=self.repeatable, outbox=self.outbox
         )

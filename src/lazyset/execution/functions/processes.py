@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ import cloudpickle
 from lazyset.config import SIGNAL_SECONDS
 from lazyset.errors import WorkerError
 from lazyset.execution.forking import own_fork
+from lazyset.execution.functions.captures import is_users_module
 
 Job = Callable[[range, int], Any]
 
@@ -44,6 +46,30 @@ def run_in_processes(job: Job, shares: Sequence[Sequence[range]], *, fork: bool)
             worker.stop()
 
 
+def for_worker(job: object) -> bytes:
+    """With the user's modules as they are here, if they can be pickled. A worker may import another version."""
+    modules = [each for each in list(sys.modules.values()) if is_users_module(each) and getattr(each, "__file__", None)]
+    known = cloudpickle.list_registry_pickle_by_value()
+    added = {
+        each.__name__: each for each in modules if sys.modules.get(each.__name__) is each and each.__name__ not in known
+    }
+    try:
+        for module in added.values():
+            cloudpickle.register_pickle_by_value(module)
+        with suppress(Exception):
+            return cloudpickle.dumps(job, protocol=5)
+    finally:
+        for module in added.values():
+            cloudpickle.unregister_pickle_by_value(module)
+    return cloudpickle.dumps(job, protocol=5)
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 def _next_of(arrivals: "queue.Queue[tuple[_Worker, Any]]") -> "tuple[_Worker, Any]":
     while True:
         with suppress(queue.Empty):
@@ -65,7 +91,7 @@ class _Worker:
             self._answers: IO[bytes] = os.fdopen(reading, "rb")
         else:
             # Not multiprocessing's spawn, which would run the user's script again.
-            order = cloudpickle.dumps((job, spans, rank))
+            order = for_worker((job, spans, rank))
             command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
@@ -107,6 +133,7 @@ def serve() -> None:
 
 def _work(job: Job, spans: Sequence[range], rank: int, descriptor: int, parents_end: int | None = None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends its workers.
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     if parents_end is not None:
         os.close(parents_end)
     with suppress(BrokenPipeError), os.fdopen(descriptor, "wb") as answers:

@@ -1,6 +1,7 @@
 """Running a task, or replaying what an earlier run of it recorded."""
 
 import time
+import uuid
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,6 +44,8 @@ class Replay:
     ) -> None:
         self.task, self.entry, self.repeatable, self.state, self._outbox = task, entry, repeatable, state, outbox
         self.journal = Journal()
+        self.generation = uuid.uuid4().hex
+        """Of its entry. Later steps are named by it, so that computing this one anew does the same for them."""
         self.doubt = Doubt.NONE
         """What the function has been seen to do."""
         self.on_conclusion: Callable[[], None] | None = None
@@ -138,11 +141,18 @@ def is_repeatable(plan: Node, *, settled: bool = False) -> bool:
     return True
 
 
+def generations(plan: Node) -> list[str]:
+    return [step.generation for step in _replays(plan)]
+
+
+def _replays(plan: Node) -> list[Replay]:
+    steps = (getattr(node.memo.work, "step", None) for node in walk(plan) if isinstance(node, nodes.Worked))
+    return [step for step in steps if isinstance(step, Replay)]
+
+
 def cached_files(plan: Node) -> list[str]:
     sources = (source for source in nodes.sources(plan) if isinstance(source, FileSource))
     files = [reader.file.path for source in sources for reader in source.readers if reader.mapped]
-    for node in walk(plan):
-        step = getattr(node.memo.work, "step", None) if isinstance(node, nodes.Worked) else None
-        if isinstance(step, Replay) and (entry := step.entry):
-            files += [f"{entry.path}/{name}" for name in sorted(entry.names()) if name.endswith(".arrow")]
+    for entry in filter(None, (step.entry for step in _replays(plan))):
+        files += [f"{entry.path}/{name}" for name in sorted(entry.names()) if name.endswith(".arrow")]
     return files

@@ -9,8 +9,9 @@ import pickle
 import random
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import is_dataclass
 from functools import lru_cache, partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from lazyset.execution.functions.captures import (
     is_sentinel,
     is_users_module,
     is_users_package,
+    module_stamp,
     own_members,
 )
 from lazyset.execution.functions.doubt import Doubt
@@ -86,6 +88,7 @@ class _Pickler(pickle.Pickler):
         self._places: dict[int, tuple[int, object]] = {}
         self._globals: dict[int, dict[str, Any]] = {}
         self._views: dict[tuple[int, frozenset[str]], _ModuleView] = {}
+        self._texts: dict[str, str] = {}
         self._objects = 0
 
     def persistent_id(self, value: Any) -> Any:
@@ -93,6 +96,8 @@ class _Pickler(pickle.Pickler):
         self._objects += 1
         if self._objects > _MOST_OBJECTS:
             raise OverflowError("too many objects to copy")
+        if type(value) is str:  # One object for equal texts, since a pickle tells a repeated object from an equal one.
+            return self._texts.setdefault(value, value)
         if type(value) in _ATOMS:
             return None
         if id(value) in self._places:
@@ -108,7 +113,12 @@ class _Pickler(pickle.Pickler):
         if _is_tokenizer(type(value)):  # type: ignore[arg-type]
             self.has_tokenizer = True
             if not self._with_tokenizers:
-                return value, "a tokenizer"
+                users = is_users_module(sys.modules.get(type(value).__module__))
+                held = getattr(value, "__dict__", {}).values() if users else ()  # Such as a vocabulary that it fills.
+                return value, (
+                    "a tokenizer",
+                    [each for each in held if isinstance(each, Collection) and not isinstance(each, str)],
+                )
         if isinstance(value, _GENERATORS):
             self.doubt |= Doubt.RANDOM
         elif isinstance(value, logging.Logger):
@@ -150,7 +160,7 @@ class _Pickler(pickle.Pickler):
             members = {name: vars(value.module)[name] for name in sorted(value.names) if name in vars(value.module)}
             self.note_captured(*members.values())
             members = {name: self._viewed(member, value.names) for name, member in members.items()}
-            return _new_module, (value.module.__name__,), members, None, None, _fill_module
+            return _new_module, (value.module.__name__, module_stamp(value.module)), members, None, None, _fill_module
         return NotImplemented
 
     def note_captured(self, *values: object) -> None:
@@ -224,7 +234,8 @@ class _Pickler(pickle.Pickler):
         members = own_members(cls)
         if not all(map(is_self_contained, members.values())):
             self.doubt |= Doubt.SHARED
-        return cls.__qualname__, cls.__bases__, field_defaults(cls), members
+        written = cls.__doc__ if not is_dataclass(cls) else None  # A dataclass makes one up, with addresses in it.
+        return cls.__qualname__, cls.__bases__, written, field_defaults(cls), members
 
 
 class _Unpickler(pickle.Unpickler):
@@ -233,7 +244,7 @@ class _Unpickler(pickle.Unpickler):
         self._referred = referred
 
     def persistent_load(self, reference: Any) -> Any:
-        return self._referred[reference[0]]
+        return reference if isinstance(reference, str) else self._referred[reference[0]]
 
 
 @lru_cache(1024)
@@ -265,7 +276,8 @@ def _fill_cell(cell: CellType, contents: tuple[object, ...]) -> None:
         cell.cell_contents = contents[0]
 
 
-def _new_module(name: str) -> ModuleType:
+def _new_module(name: str, stamp: str) -> ModuleType:
+    """The stamp is there for the digest."""
     module = ModuleType(name)
     if name in sys.modules:  # For the names that no code spells out.
         vars(module)["__getattr__"] = partial(getattr, sys.modules[name])

@@ -14,7 +14,7 @@ from lazyset.execution.functions.aliases import note_alias, original_digest
 from lazyset.execution.functions.calling import is_async
 from lazyset.execution.functions.doubt import Doubt
 from lazyset.execution.functions.parallel import compute_in_workers, dropped_batch_size
-from lazyset.execution.functions.replay import UNREPEATABLE, Replay, is_repeatable
+from lazyset.execution.functions.replay import UNREPEATABLE, Replay, generations, is_repeatable
 from lazyset.execution.functions.task import Task, snapshot_of, state_of
 from lazyset.execution.storage.folder import Folder
 from lazyset.execution.work import journal
@@ -83,14 +83,17 @@ class Start:
         state = (state_of(task.call) if before.has_tokenizer else before.digest) if self._has_digest else None
         replay = Replay(task, None, state, repeatable=repeatable)
         if repeatable:
-            name, shared = digest(journal.VERSION, fingerprint(self.node)), schedule.workers.executor is not None
+            name, shared = (
+                digest(journal.VERSION, fingerprint(self.node), generations(task.child)),
+                schedule.workers.executor is not None,
+            )
             with suppress(OSError):  # Without a cache folder, there is no cache.
                 entry = replay.entry = Folder.named("results", name, shared=shared)
                 if not schedule.replay:
                     entry.remove()
                 if entry.fs is None:
                     cache.use(Path(entry.path), replay)
-                replay.journal = Journal(entry)
+                replay.generation, replay.journal = entry.identity(), Journal(entry)
         if before.has_tokenizer and self._has_digest:
             replay.on_conclusion = partial(note_alias, task, self._digest)
         return replay

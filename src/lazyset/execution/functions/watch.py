@@ -4,6 +4,7 @@ import os
 import pickle
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -39,26 +40,30 @@ class SideEffectBlocked(BaseException):
     """Not an `Exception`, so that the function's own handlers let it through."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Watch:
     blocks: bool
+    earlier_threads: list[threading.Thread]
     doubt: Doubt = Doubt.NONE
 
 
-_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
+_watch: ContextVar[Watch | None] = ContextVar("watch")
+_active: set[Watch] = set()
 
 
 @contextmanager
 def watching(*, harmless: bool = False) -> Iterator[Watch]:
     """With `harmless`, writing raises `SideEffectBlocked` and the random states are put back."""
     _install_hook()
-    watch = Watch(harmless)
+    watch = Watch(harmless, threading.enumerate())
     states = [(get, put, get()) for get, put in _global_generators()]
     token = _watch.set(watch)
+    _active.add(watch)
     try:
         yield watch
     finally:
         _watch.reset(token)
+        _active.discard(watch)
         for get, put, before in states:
             if _comparable(get()) != _comparable(before):
                 watch.doubt |= Doubt.RANDOM
@@ -82,7 +87,7 @@ def under(watch: Watch | None) -> Iterator[None]:
 
 def under_same_watch(function: Callable[[], T]) -> Callable[[], T]:
     """For running in another context."""
-    watch = _watch.get()
+    watch = _watch.get(None)
 
     def watched() -> T:
         with under(watch):
@@ -97,12 +102,18 @@ def _install_hook() -> None:
 
 
 def _hook(event: str, args: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or (watch := _watch.get()) is None or _is_importing(sys._getframe()):
+    if event not in _EVENTS or not _active:
         return
     doubt = _CHANGES if event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR) else _EVENTS[event]
-    watch.doubt |= doubt
-    if Doubt.WRITES in doubt and watch.blocks:
-        raise SideEffectBlocked(event)
+    try:
+        watches = [own] if (own := _watch.get()) else []
+    except LookupError:  # A thread of its own, which a watched function may have started.
+        thread = threading.current_thread()
+        watches = [watch for watch in list(_active) if doubt == _CHANGES and thread not in watch.earlier_threads]
+    for watch in () if not watches or _is_importing(sys._getframe()) else watches:
+        watch.doubt |= doubt
+        if Doubt.WRITES in doubt and watch.blocks:
+            raise SideEffectBlocked(event)
 
 
 def _is_importing(frame: FrameType | None) -> bool:

@@ -13,6 +13,8 @@ import pyarrow as pa
 from lazyset.config import cache_folder, settings
 from lazyset.io.file_systems import file_system, in_this_process
 
+_IDENTITY = "identity"
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -57,6 +59,15 @@ class Folder:
             with suppress(OSError):
                 os.remove(scratch)
             raise
+
+    def identity(self) -> str:
+        """A name that is another once the folder has been removed and made again."""
+        with suppress(FileNotFoundError):
+            if known := bytes(self.read(_IDENTITY)):
+                return known.decode(errors="replace")
+        # Of two processes that both get here, one loses only the reuse of its later steps.
+        self.write(_IDENTITY, (drawn := uuid.uuid4().hex).encode())
+        return drawn
 
     def remove(self, name: str | None = None) -> None:
         """One file, or all of it."""

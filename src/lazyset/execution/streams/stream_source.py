@@ -1,11 +1,12 @@
 """A stream as the input of a query."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import pyarrow as pa
 
-from lazyset.errors import CastError
+from lazyset.errors import CastError, SchemaError
 from lazyset.execution.streams.chunk import ArrowRows, Chunk, infer_table
 from lazyset.execution.streams.groups import coalesced
 from lazyset.execution.streams.passes import Passes
@@ -30,10 +31,15 @@ class StreamSource(Source):
         passes.set_epoch(self._epoch)
         features, row = pick(self.features, columns), 0
         for chunk in coalesced(passes.begin()[1]):
+            if self._plan.provisional and (late := [name for name in _names(chunk) if name not in self.features]):
+                raise SchemaError(
+                    f"The stream gave the column {late[0]!r} at row {row} or later, but not in its first rows, from "
+                    "which a query takes the columns. Declare it with features=, or call cache() first."
+                )
             try:
                 table = conform(_as_table(chunk, features), features, row)
             except CastError as error:
-                error.add_note("A query takes a stream's types from its first rows. Pass features= to the map.")
+                error.add_note("A query takes a stream's types from its first rows. Pass features=, or call cache().")
                 raise
             yield Piece(table, features, Cursor(row))
             row += chunk.length
@@ -51,6 +57,14 @@ def as_query_input(plan: Node, features: Features, epoch: int) -> Node:
     if isinstance(scan := optimize_stream(plan), Scan) and scan.source.parquet_files(list(scan.names.values())):
         return scan
     return Scan.of(StreamSource(plan, features, epoch))
+
+
+def _names(chunk: Chunk) -> Iterable[str]:
+    return (
+        chunk.data.features
+        if isinstance(chunk.data, ArrowRows)
+        else dict.fromkeys(chain.from_iterable(chunk.records()))
+    )
 
 
 def _as_table(chunk: Chunk, features: Features) -> pa.Table:

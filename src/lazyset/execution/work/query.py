@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from lazyset.engines import engine_for
-from lazyset.errors import Unaffordable
+from lazyset.errors import CastError, Unaffordable
 from lazyset.execution.storage.stored import StoredRows
 from lazyset.execution.work.allowance import afford_bytes, query_seconds
 from lazyset.execution.work.base import Computing, Rows
@@ -64,7 +64,11 @@ class Query(Computing):
         if table is None:
             self.finished = True
             return 0
-        self.store.append(conform(table, self.features, self.store.length, parse_json=True))
+        try:
+            self.store.append(conform(table, self.features, self.store.length, parse_json=True))
+        except CastError as error:
+            error.add_note("This is a query's result: cast that column in the query, as with ::double or ::varchar.")
+            raise
         self._batches = batches
         return table.num_rows
 

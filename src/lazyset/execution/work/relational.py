@@ -15,11 +15,12 @@ from lazyset.errors import SchemaError
 from lazyset.execution.storage.stored import StoredRows
 from lazyset.execution.work.allowance import afford_bytes
 from lazyset.execution.work.base import Rows, Work, key_bytes
-from lazyset.features import Features
+from lazyset.features import Features, Value
 from lazyset.features.arrays import Integers, columns_of, list_parts, make_table, single_array
 from lazyset.features.cast import conform
 from lazyset.features.schema import pick
-from lazyset.plan.nodes import Concat, Memo, Node, Project, Scan, Zip
+from lazyset.features.types import storage_type
+from lazyset.plan.nodes import Cast, Concat, Memo, Node, Project, Scan, Zip
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import ENDLESS, select
 from lazyset.plan.relational import Aggregate, Distinct, Explode, Join, NearDistinct, Relational
@@ -70,8 +71,15 @@ class Replacing(Work):
     def _length(self, node: Node) -> int:
         return self._rows.reach(node, ENDLESS)
 
-    def _planned(self, node: Node, columns: Sequence[str]) -> Planned:
-        return Planned(optimize(Project.keeping(node, list(dict.fromkeys(columns)))), self._rows)
+    def _planned(self, node: Node, keys: Sequence[str], values: Sequence[str] = ()) -> Planned:
+        """A duration that is only a key goes as a number, since DuckDB has no nanoseconds."""
+        node = Project.keeping(node, list(dict.fromkeys([*keys, *values])))
+        spans = [
+            name for name in keys if pa.types.is_duration(storage_type(node.features[name])) and name not in values
+        ]
+        return Planned(
+            optimize(Cast(node, Features(dict.fromkeys(spans, Value("int64")))) if spans else node), self._rows
+        )
 
     def _shares_of_memory(self, *inputs: Planned) -> int:
         """How many times the budget an engine would take to hold these."""
@@ -95,7 +103,7 @@ class Replacing(Work):
         columns: dict[str, pa.ChunkedArray] = {}
         for engine in dict.fromkeys(expression.engine for expression in step.expressions):
             own = [expression for expression in step.expressions if expression.engine == engine]
-            data = self._planned(rows, [*step.keys, *(name for expression in own for name in expression.reads)])
+            data = self._planned(rows, step.keys, [name for expression in own for name in expression.reads])
             if engine == "Polars" and (shares := self._shares_of_memory(data)) > 1:
                 first, table = self._aggregated_in_shares(data, step.keys, own, shares)
             else:

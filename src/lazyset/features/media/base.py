@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import pyarrow as pa
 
 from lazyset.errors import MediaError
+from lazyset.features.named import Named
 
 Stored: TypeAlias = dict[str, Any]
 """`bytes` and `path`, of which one may be None."""
@@ -25,7 +26,7 @@ class Urls:
 
 
 @dataclass
-class Media(ABC):
+class Media(Named, ABC):
     extensions: ClassVar[tuple[str, ...]]
     pa_type: ClassVar[pa.DataType] = pa.struct({"bytes": pa.binary(), "path": pa.string()})
     dtype: ClassVar[str] = "dict"
