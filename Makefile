@@ -9,7 +9,7 @@ demo: $(VENV)/core.stamp
 	$(BIN)/python docs/examples/demo.py $(DATA)
 
 test: $(VENV)/dev.stamp
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-large: $(VENV)/dev.stamp
 	$(BIN)/pytest -m large

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import jax
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
