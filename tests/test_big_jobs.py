@@ -197,7 +197,7 @@ def test_a_slow_function_is_cut_into_parts_without_changing_its_result(monkeypat
     assert ds.filter(lambda row: row["id"] % 2)["id"] == list(range(1, 50, 2))
 
 
-def test_rows_read_out_of_order_are_replayed_with_the_others(rows, log, monkeypatch):
+def test_rows_read_out_of_order_are_replayed_with_the_others(rows, log, monkeypatch, cache):
     note, noted = log
     monkeypatch.setattr(replay, "BATCH_BYTES", 0)
 
@@ -205,6 +205,7 @@ def test_rows_read_out_of_order_are_replayed_with_the_others(rows, log, monkeypa
         return rows().map(lambda row: {"n": note(0) * row["id"]}, writer_batch_size=size)
 
     assert mapped(100)[[2950, 1234]]["n"] == [5900, 2468]
+    wait_until(lambda: len(results(cache)) == 3)
     assert mapped(70).shuffle(seed=0).sort("id")["n"] == [i * 2 for i in IDS]
     assert len(noted()) == 3000
 

@@ -13,6 +13,11 @@ def checked_rows(plan: Node, rows: Positions) -> Positions:
         return range(0)
     if not isinstance(rows, range) and not len(rows):
         return rows
+    known = plan.num_rows
+    if (
+        known and not isinstance(rows, range) and rows.view(np.uint64).max() < known
+    ):  # Unsigned, a negative one is huge.
+        return rows
     first, last = (min(rows[0], rows[-1]) if isinstance(rows, range) else int(rows.min())), highest(rows)
     length = access.reach(plan, ENDLESS if first < 0 else min(last + 1, ENDLESS))
     if last >= length or first < -length:

@@ -174,7 +174,7 @@ def _rectangle(array: pa.Array, feature: Feature) -> np.ndarray | None:
         if array.null_count and isinstance(feature, ArrayND) and feature.length > 0 and is_number(feature.item.pa_type):
             return np.array(to_ndarrays(array, feature))
         lengths, items = list_parts(array)
-        if array.null_count or not len(array) or (lengths != lengths[0]).any():
+        if array.null_count or not len(array) or lengths.tobytes() != lengths[:1].tobytes() * len(lengths):
             return None
         inner = _rectangle(items, feature.feature)
         return None if inner is None else inner.reshape(len(array), lengths[0], *inner.shape[1:])

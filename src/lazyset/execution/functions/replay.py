@@ -4,7 +4,9 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 from lazyset.config import BATCH_BYTES
@@ -12,6 +14,7 @@ from lazyset.execution.functions.doubt import Doubt
 from lazyset.execution.functions.task import Task, state_of
 from lazyset.execution.functions.watch import unwatched, watching
 from lazyset.execution.storage.folder import Folder
+from lazyset.execution.threads import submit
 from lazyset.execution.work.derivation import Derived
 from lazyset.execution.work.journal import Journal, Recorded, record
 from lazyset.features import Value
@@ -50,6 +53,7 @@ class Replay:
         """What the function has been seen to do."""
         self.on_conclusion: Callable[[], None] | None = None
         self._labelled = False
+        self._writing: Future[int] | None = None
         self._pending: list[Recorded] = []
         self._pending_bytes, self._written_at = 0, time.monotonic()
 
@@ -63,6 +67,7 @@ class Replay:
         except BaseException:
             with suppress(Exception):
                 self.write_pending()
+                self._finish_writing()
             raise
         self.doubt |= watch.doubt
         self.repeatable &= not watch.doubt & UNREPEATABLE
@@ -72,6 +77,7 @@ class Replay:
 
     def conclude(self) -> None:
         self.write_pending()
+        self._finish_writing()
         if self.on_conclusion and self.repeatable:
             with unwatched():
                 self.on_conclusion()
@@ -95,23 +101,30 @@ class Replay:
             self.write_pending()
 
     def _write(self, folder: Folder, pending: list[Recorded]) -> None:
+        """Outside a worker, on another thread, while the function goes on."""
+        self._finish_writing()
+        call = self.task.call
+        label = f"{call.verb} {call.name} at {call.site}" if folder is self.entry and not self._labelled else None
+        self._labelled |= label is not None
+        if not self._outbox:
+            self._writing = submit(copy_context().run, _write_files, folder, pending, label)
+            return
         try:
-            nbytes = record(folder, pending)
-            if folder is self.entry and not self._labelled:
-                folder.write(
-                    cache.LABEL,
-                    f"{self.task.call.verb} {self.task.call.name} at {self.task.call.site}".encode(errors="replace"),
-                )
-                self._labelled = True
+            _write_files(folder, pending, label)
         except OSError as error:
-            if self._outbox:
-                error.add_note(f"A worker was writing its results to {folder.path!r}. Free space there.")
-                raise
+            error.add_note(f"A worker was writing its results to {folder.path!r}. Free space there.")
+            raise
+
+    def _finish_writing(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing is None:
+            return
+        try:
+            with unwatched():
+                cache.note_growth(writing.result())
+        except OSError as error:
             self.entry = None
             warnings.warn(f"The results of {self.task.call.name} are not cached: {error}", RuntimeWarning, stacklevel=2)
-        else:
-            if not self._outbox:
-                cache.note_growth(nbytes)
 
     def _replayed(self, span: range, derived: Derived) -> Any:
         if self.task.outputs is None:
@@ -123,6 +136,12 @@ class Replay:
             for name, typed in derived.changed.items()
         }
         return derived._replace(changed=changed)
+
+
+def _write_files(folder: Folder, results: list[Recorded], label: str | None) -> int:
+    if label:
+        folder.write(cache.LABEL, label.encode(errors="replace"))
+    return record(folder, results)
 
 
 def is_repeatable(plan: Node, *, settled: bool = False) -> bool:

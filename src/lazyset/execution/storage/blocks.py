@@ -92,7 +92,8 @@ class Blocks:
         rows = rows - block.start if block.start else rows
         if matrix is None:
             return take(block.array, rows)
-        items = from_numbers(matrix.take(rows, axis=0).reshape(-1))
+        taken = matrix.take(rows, axis=0)
+        items = pa.Array.from_buffers(self.type.value_type, taken.size, [None, pa.py_buffer(taken)], 0)
         if pa.types.is_fixed_size_list(self.type):
             return pa.FixedSizeListArray.from_arrays(items, matrix.shape[1])
         offsets = pa.py_buffer(np.arange(0, len(items) + 1, matrix.shape[1], dtype=np.int64))
