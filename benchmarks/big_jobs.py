@@ -58,7 +58,7 @@ def measure_spilling(verb: str, files: str, out: str):
     def run() -> int:
         ds = load(files)
         verbs = {
-            "sort": lambda: ds.sort("text"),
+            "sort": lambda: ds.sort("score"),
             "shuffle": lambda: ds.shuffle(0),
             "drop_duplicates": lambda: ds.drop_duplicates("text"),
         }

@@ -15,7 +15,7 @@ def spill(blocks: Iterable[Block], arrow_type: pa.DataType) -> list[Block]:
     folder, schema, starts = cache_folder("spill"), pa.schema({"values": arrow_type}), []
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
-            with pa.ipc.new_stream(file, schema) as writer:
+            with pa.ipc.new_stream(file, schema, options=pa.ipc.IpcWriteOptions(allow_64bit=True)) as writer:
                 for block in blocks:
                     writer.write_batch(pa.record_batch([block.array], schema))
                     starts.append(block.start)

@@ -30,7 +30,7 @@ def uniform_tables(plan: Node, chunks: Iterable[Chunk]) -> tuple[Features, Itera
     for table, own in tables:
         features.update({name: widen(features.get(name, NULL), feature) for name, feature in own.items()})
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
+        with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(allow_64bit=True)) as writer:
             writer.write_table(table)
         pickle.dump(sink.getvalue(), spool)
         count += 1

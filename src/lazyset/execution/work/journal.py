@@ -123,7 +123,7 @@ def _encoded(run: list[Derived]) -> pa.Buffer:
 
 
 def _write(sink: pa.NativeFile, table: pa.Table) -> None:
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(allow_64bit=True)) as writer:
         writer.write_table(table)
 
 
