@@ -125,6 +125,7 @@ def _account_for(weight: int) -> None:
             return
         _at_most_in_memory -= column.weight
         column._shed()
+        pa.default_memory_pool().release_unused()  # The allocator would keep it for the thread that decoded it.
 
 
 def _after_fork() -> None:

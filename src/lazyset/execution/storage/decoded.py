@@ -57,6 +57,7 @@ class DecodedRows:
         held = [self.columns[name].blocks for name in names]
         if not len(rows) or all(blocks.num_rows == self._num_rows for blocks in held):
             return [self.columns[name].read(rows, blocks, again=keep) for name, blocks in zip(names, held, strict=True)]
+        del held  # It would keep in memory the blocks that are spilled meanwhile.
         with self._lock:
             if is_ascending(rows):
                 return list(map(pa.chunked_array, self._read_in_order(names, rows, keep=keep, scattered=False)))
