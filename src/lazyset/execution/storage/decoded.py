@@ -84,7 +84,9 @@ class DecodedRows:
             durable = returns or (scattered and len(divided) > 1)
             held = self._hold(names, unit, wanted[place + 1 : place + 1 + thread_count()], durable, trim=not small)
             for parts, blocks in zip(results, held, strict=True):
-                parts += blocks.read(part).chunks
+                chunks = blocks.read(part).chunks
+                # A lone row comes as a slice, which would keep its whole unit in memory.
+                parts += [pa.concat_arrays(chunks)] if len(part) == 1 and len(divided) > 1 else chunks
         return results
 
     def _hold(self, names: Sequence[str], unit: int, upcoming: list[int], durable: bool, *, trim: bool) -> list[Blocks]:
