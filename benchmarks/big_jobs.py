@@ -105,7 +105,7 @@ def measure_cores(how: str, files: str):
 
 
 def cores(folder: Path) -> None:
-    pq.write_table(corpus.documents(0, 200_000), folder / "rows.parquet", row_group_size=25_000)
+    pq.write_table(corpus.documents(0, 100_000), folder / "rows.parquet", row_group_size=25_000)
     print("| CPU-bound map | Seconds | Speed-up |\n|---|--:|--:|")
     found = {
         how: apart("cores", how, folder / "rows.parquet")["result"]

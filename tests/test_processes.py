@@ -33,10 +33,11 @@ def test_more_workers_than_rows(numbers):
 
 
 def test_an_error_keeps_its_type_and_its_row(numbers):
+    others = set(multiprocessing.active_children())  # Such as an earlier test's persistent DataLoader workers.
     with pytest.raises(ZeroDivisionError) as caught:
         numbers.map(lambda row: {"n": 1 / (row["id"] - 15_000)}, num_proc=2)
     assert "row 15000" in caught.value.__notes__[0]
-    assert not multiprocessing.active_children()
+    assert set(multiprocessing.active_children()) <= others
 
 
 def test_a_dead_worker_is_an_error_not_a_hang(numbers):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lazyset.config import BATCH_BYTES
 from lazyset.errors import LazysetError
 from lazyset.features import Features
 from lazyset.features.cast import conform
@@ -111,7 +112,9 @@ class ParquetReader(Reader):
 
     def _batches(self, parquet: Any, number: int, columns: list[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
         (num_rows, nbytes), group = self.segments[number], self._groups[number]
-        size, done = max(1, min(_MOST_BATCH_ROWS, self.piece_bytes * num_rows // max(nbytes, 1))), 0
+        # A batch has an overhead for each of its columns, so a wide one is larger.
+        most_bytes = min(self.piece_bytes * max(1, len(columns) // 4), BATCH_BYTES)
+        size, done = max(1, min(_MOST_BATCH_ROWS, most_bytes * num_rows // max(nbytes, 1))), 0
         while True:
             try:
                 offset = 0
