@@ -50,11 +50,13 @@ def _scan_reader(scan: nodes.Scan, names: Mapping[str, str]) -> RowReader:
     decode = _table_reader(scan, names)
 
     def read(row: int) -> dict[str, Any]:
-        place = first + row
+        place, values = first + row, {}
         try:
-            return {key: column.blocks.value(place) for key, column in columns}
+            for key, column in columns:
+                values[key] = column.blocks.value(place)
         except IndexError:
             return decode(row)
+        return values
 
     return read
 

@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lazyset.features.arrays import Integers, make_fixed_list, make_list, make_map, make_struct
+from lazyset.features.arrays import Integers, list_parts, make_fixed_list, make_list, make_map, make_struct
 from lazyset.features.class_label import ClassLabel
+from lazyset.features.dtypes import is_number
 from lazyset.features.lazy_row import Undecoded
 from lazyset.features.media.base import Media
 from lazyset.features.ndarrays import require_whole
-from lazyset.features.numbers import plain_numbers
+from lazyset.features.numbers import integer_lists, plain_numbers
 from lazyset.features.scalars import cast_scalars
 from lazyset.features.types import (
     JSON_STORAGE,
@@ -68,6 +69,8 @@ def infer_array(values: Sequence[Any], *, use_json: bool) -> pa.Array:
     """
     if (numbers := plain_numbers(values)) is not None:
         return numbers
+    if (lists := integer_lists(values)) is not None:
+        return lists.cast(pa.large_list(pa.int64()))
     values, types = _unwrapped(values)
     present = types - {NoneType}
     kinds = {_kind(cls) for cls in present}
@@ -91,6 +94,10 @@ def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
     """The values as an array of `feature`. One that does not fit raises `ValueError` or `TypeError`."""
     if isinstance(feature, Value | ClassLabel) and (numbers := plain_numbers(values)) is not None:
         return cast_scalars(numbers, feature)
+    match feature:
+        case List(feature=Value() as item) if is_number(item.pa_type) and (lists := integer_lists(values)):
+            lengths, items = list_parts(lists)
+            return list_of(feature, lengths, cast_scalars(items, item), None)
     values, types = _unwrapped(values)
     kinds = {_kind(cls) for cls in types - {NoneType}}
     if not kinds:

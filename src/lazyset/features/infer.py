@@ -1,6 +1,7 @@
 """A column that a user or a user's function supplied, as an Arrow array with its feature."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from lazyset.features.media.base import Media
 from lazyset.features.media.image import Image, is_image
 from lazyset.features.media.pdf import Pdf, is_pdf
 from lazyset.features.media.video import Clip, Video
+from lazyset.features.numbers import integer_lists
 from lazyset.features.types import (
     NULL,
     Feature,
@@ -90,6 +92,10 @@ def infer_column(
             pass
     if isinstance(values, list) and (media := _media_feature(values)) is not None:
         return declare_column(name, values, media, first_row)
+    if name in _TOKENIZER_TYPES and previous is None and (lists := integer_lists(values)):
+        tokens = List(_TOKENIZER_TYPES[name])
+        with suppress(*MISFITS):  # Straight to the narrow type, without 64-bit values in between.
+            return Typed(cast_array(lists, tokens), tokens)
     array, feature = infer_plainly(name, values, use_json, first_row)
     if feature == NULL:
         return Typed(array, feature)

@@ -55,6 +55,10 @@ class ArrayPresenter(PythonPresenter):
     def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
         return self._whole(single_array(column), feature)
 
+    def dense_batch(self, columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """Like `batch`, from arrays of numbers that nothing else uses."""
+        return {name: self._converted(numbers, shared=False) for name, numbers in columns.items()}
+
     def loose_value(self, value: Any) -> Any:
         if is_image(value):
             return self.image(np.array(value))
@@ -111,7 +115,7 @@ class ArrayPresenter(PythonPresenter):
             return [self._converted(np.asarray(number)) for number in _numbers(array)]
         return [self.loose_value(value) for value in to_python(array, feature)]
 
-    def _converted(self, array: np.ndarray, *, padded: bool = False) -> Any:
+    def _converted(self, array: np.ndarray, *, padded: bool = False, shared: bool = True) -> Any:
         """`padded` marks integers that are floats only to have NaN among them."""
         kind, dtype = array.dtype.kind, array.dtype
         if "dtype" in self.options or kind == "b":
@@ -121,7 +125,7 @@ class ArrayPresenter(PythonPresenter):
             dtype = np.dtype(np.float32 if exact else np.float64)
         elif dtype != np.uint64 or not (array >> np.uint64(63)).any():
             dtype = np.dtype(np.int64)
-        return self.tensor(array.astype(dtype))
+        return self.tensor(array.astype(dtype, copy=shared))
 
     def _stacked(self, items: list[Any]) -> Any:
         kinds = {(type(item), getattr(item, "shape", None), getattr(item, "dtype", None)) for item in items}

@@ -1,5 +1,6 @@
 """The files of a split as a `Source`: a shard for each."""
 
+import copy
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -16,6 +17,8 @@ from lazyset.io.schema_rule import Rule, admit, conform_file, unsurveyed
 from lazyset.io.text import TextReader
 from lazyset.plan.fingerprint import describe, digest
 from lazyset.plan.source import START, Cursor, Medium, ParquetFiles, Piece, Segment, Source
+
+_BRIEF_PIECE_BYTES = 256 << 10
 
 
 class FileSource(Source):
@@ -36,6 +39,11 @@ class FileSource(Source):
 
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
         return self._scan(self.readers[shard], shard, columns, start)
+
+    def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
+        reader = copy.copy(self.readers[shard])
+        reader.piece_bytes = _BRIEF_PIECE_BYTES
+        return self._scan(reader, shard, columns, start)
 
     def scan_bytes(self, shard: int, span: range, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
         reader = self.readers[shard]

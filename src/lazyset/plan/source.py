@@ -64,6 +64,10 @@ class Source(ABC):
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
         """A shard's rows from exactly `start` to its end, in pieces bounded by bytes and never empty."""
 
+    def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
+        """Like `scan`, for a reader who wants only a few rows."""
+        return self.scan(shard, columns, start)
+
     @abstractmethod
     def describe(self) -> str:
         """A few words for `explain()` and for errors."""

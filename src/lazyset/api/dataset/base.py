@@ -196,4 +196,5 @@ class Indexed(View):
 
     def _set_format(self, format: Format) -> None:
         self._format = format
-        vars(self).pop("_read_row", None)
+        for reader in ("_read_row", "_read_dense"):
+            vars(self).pop(reader, None)

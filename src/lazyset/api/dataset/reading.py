@@ -13,9 +13,11 @@ from lazyset.api.dataset.base import Indexed
 from lazyset.errors import require_columns
 from lazyset.execution.access import access, is_pending
 from lazyset.execution.bounds import checked_rows, sliced_rows
+from lazyset.execution.dense_batches import DenseReader, dense_reader
 from lazyset.execution.single_rows import python_row_reader
 from lazyset.features.arrays import slice_table
 from lazyset.features.types import has_media
+from lazyset.formatting.arrays import ArrayPresenter
 from lazyset.plan.positions import Positions
 
 _WINDOW_BYTES = 4 << 20
@@ -24,6 +26,7 @@ _ROWS_AT_ONCE = 512
 
 class Reading(Indexed):
     _read_row: Callable[[int], Any] | None = None
+    _read_dense: DenseReader | None = None
 
     def __getitem__(self, key: int | slice | str | Iterable[int]) -> Any:
         """A row for a number, a batch for a slice or several numbers, and a lazy column for a name."""
@@ -70,8 +73,18 @@ class Reading(Indexed):
         return self._read_row(int(row)) if self._read_row else self.__getitems__(range(row, row + 1))[0]
 
     def _batch(self, rows: Positions) -> Any:
+        presenter = self._format.presenter
+        if isinstance(presenter, ArrayPresenter) and (numbers := self._dense(rows)):
+            return presenter.dense_batch(numbers)
         table = access.fetch(self._plan, self._shown(), rows)
         return self._format.batch(table, self._plan.features)
+
+    def _dense(self, rows: Positions) -> dict[str, np.ndarray] | None:
+        if isinstance(rows, range) or not len(rows) or self._format.others_too:
+            return None
+        if self._read_dense is None and not is_pending(self._plan):
+            self._read_dense = dense_reader(self._plan, self._shown())
+        return self._read_dense(rows) if self._read_dense else None
 
     def _column(self, name: str) -> Any:
         require_columns([name], self._plan.columns)

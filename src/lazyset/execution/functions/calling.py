@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyset.execution.functions.row_use import row_use
 from lazyset.execution.functions.rows import Rows, is_given
 from lazyset.plan.steps import Call
 
@@ -54,7 +55,7 @@ def call_each(
         size, began = 1, time.monotonic()
         while (wanted := min(len(results) + size, len(places))) > len(results) and (not results or began < deadline):
             if plain_rows:
-                plain_rows.extend(results, function, size)
+                plain_rows.extend(results, function, row_use(function), size)
             else:
                 results.extend(islice(each_result, size))
             if len(results) < wanted:

@@ -1,7 +1,11 @@
 """What a function is given: a mapping that converts a column only when the function looks at it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from itertools import repeat
+from operator import itemgetter, setitem
 from typing import Any, Self
+
+from lazyset.execution.functions.row_use import RowUse
 
 DELETED: Any = object()
 
@@ -112,15 +116,35 @@ class Rows:
             row._index = index
             yield row
 
-    def extend(self, results: list[Any], function: Callable[[Row], Any], count: int) -> None:
+    def extend(self, results: list[Any], function: Callable[[Any], Any], use: RowUse, count: int) -> None:
         """With the function's results for the next rows, in one loop: generators cost a third as much again."""
-        columns, append, first = self._columns, results.append, len(results)
-        for index in range(first, min(first + count, self._count)):
+        columns, append = self._columns, results.append
+        start, stop = len(results), min(len(results) + count, self._count)
+        if use.keys and all(type(columns.get(key)) is list for key in use.keys):
+            values = {key: columns[key][start:stop] for key in use.keys}
+            _call_on_one_dict(function, values, append, may_refill=not use.returns_new)
+            return
+        for index in range(start, stop):
             row = Row()
             row._columns = columns
             row._index = index
             result = function(row)
             append(result.copy() if type(result) is dict else result)
+
+
+def _call_on_one_dict(
+    function: Callable[[Any], Any], values: dict[str, Sequence[Any]], append: Callable[[Any], None], *, may_refill: bool
+) -> None:
+    """A function that only looks up these keys cannot tell that every row is the same dict, filled anew."""
+    row: dict[str, Any] = {}
+    last: Iterable[Any]
+    name, last = values.popitem()
+    if values:  # Drawing a value of the last column stores those of the others.
+        stores = (map(setitem, repeat(row), repeat(other), own) for other, own in values.items())
+        last = map(itemgetter(0), zip(last, *stores, strict=True))
+    for row[name] in last:
+        result = function(row)
+        append(result.copy() if may_refill and type(result) is dict else result)
 
 
 def edits_of(row: Row) -> Mapping[str, Any]:

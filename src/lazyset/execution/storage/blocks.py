@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,6 @@ class Blocks:
         self.type = arrow_type
         self.all = blocks
         self._starts = [block.start for block in blocks]
-        self._getters: dict[int, Callable[[int], Any]] = {}
         self.num_rows = sum(block.stop - block.start for block in blocks)
 
     def including(self, block: Block) -> "Blocks":
@@ -49,14 +48,12 @@ class Blocks:
         place = bisect_right(self._starts, row)
         return self.all[place - 1] if place and row < self.all[place - 1].stop else None
 
-    def value(self, row: int) -> Any:
-        """One row as a Python value. An absent row raises `IndexError`."""
-        place = bisect_right(self._starts, row) - 1
-        if place < 0:
-            raise IndexError(row)
-        if (getter := self._getters.get(place)) is None:
-            getter = self._getters[place] = value_getter(self.all[place].array)
-        return getter(row - self._starts[place])
+    @cached_property
+    def value(self) -> Callable[[int], Any]:
+        """Gives one row as a Python value. An absent row raises `IndexError`."""
+        if self._starts == [0]:
+            return value_getter(self.all[0].array)
+        return partial(_value_among, self.all, self._starts, {})
 
     def read(self, rows: Positions) -> pa.ChunkedArray:
         """Rows that are all at hand. A range is not copied."""
@@ -71,6 +68,15 @@ class Blocks:
             return pa.chunked_array(self._takes(rows))
         order = np.argsort(rows)
         return unsort(self._takes(rows[order]), order)
+
+    def read_numbers(self, rows: Integers) -> np.ndarray | None:
+        """A copy of the rows, if they are in the only block, and that holds numbers or lists of as many each."""
+        if self._starts != [0] or self._numbers is None:
+            return None
+        try:
+            return self._numbers.take(rows, axis=0)
+        except IndexError:
+            return None
 
     def _slices(self, start: int, stop: int) -> Iterator[pa.Array]:
         place = bisect_right(self._starts, start) - 1
@@ -88,9 +94,9 @@ class Blocks:
         ]
 
     def _take_from_only_block(self, rows: Integers) -> pa.Array:
-        block, matrix = self.all[0], self._matrix
+        block, matrix = self.all[0], self._numbers
         rows = rows - block.start if block.start else rows
-        if matrix is None:
+        if matrix is None or matrix.ndim == 1:
             return take(block.array, rows)
         taken = matrix.take(rows, axis=0)
         items = pa.Array.from_buffers(self.type.value_type, taken.size, [None, pa.py_buffer(taken)], 0)
@@ -104,9 +110,11 @@ class Blocks:
         return np.array([*self._starts, self.all[-1].stop], np.int64)
 
     @cached_property
-    def _matrix(self) -> np.ndarray | None:
-        """The only block as a matrix, if it is one. Arrow gathers lists an item at a time, numpy a row at a time."""
+    def _numbers(self) -> np.ndarray | None:
+        """The only block as a vector or a matrix. Arrow gathers lists an item at a time, numpy a row at a time."""
         array = self.all[0].array
+        if is_number(self.type) and not array.null_count:
+            return array.to_numpy()
         listed = pa.types.is_large_list(self.type) or pa.types.is_fixed_size_list(self.type)
         if not listed or not is_number(self.type.value_type) or array.null_count:
             return None
@@ -115,12 +123,22 @@ class Blocks:
         return items.to_numpy().reshape(-1, longest) if 0 < shortest == longest and not items.null_count else None
 
 
+def _value_among(blocks: Sequence[Block], starts: list[int], getters: dict[int, Callable[[int], Any]], row: int) -> Any:
+    place = bisect_right(starts, row) - 1
+    if place < 0:
+        raise IndexError(row)
+    if (getter := getters.get(place)) is None:
+        getter = getters[place] = value_getter(blocks[place].array)
+    return getter(row - starts[place])
+
+
 def value_getter(array: pa.Array) -> Callable[[int], Any]:
     """Numbers and text come straight from the buffers, several times faster than through an Arrow scalar."""
     if array.null_count:
         pass
     elif is_number(array.type) and array.type != pa.float16():
-        return array.to_numpy().item
+        numbers = array.to_numpy()
+        return memoryview(numbers).__getitem__ if numbers.flags.aligned else numbers.item
     elif array.type == pa.large_string() and array.buffers()[2] is not None:
         first = array.offset
         offsets, data = (

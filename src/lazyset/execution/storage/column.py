@@ -16,7 +16,9 @@ from lazyset.plan.positions import Positions, is_run
 _TIDY_EVERY = 64
 _TIDY_BYTES = 4 << 20
 _SPILLED_BLOCK_BYTES = 128 << 20
-_COST_OF_A_TAKE = 16 << 10
+# Costs are in bytes that could be copied in the same time.
+_COST_OF_A_TAKE, _COST_OF_SORTING_A_ROW = 16 << 10, 128
+_NARROW_BYTES = 32
 _FORKED_SHARE = 8
 
 _lock = Lock()
@@ -50,13 +52,15 @@ class BlockColumn:
     def read(self, rows: Positions, blocks: Blocks | None = None, *, again: bool = True) -> pa.ChunkedArray:
         """Rows that are at hand: in `blocks`, if the caller has looked at the column before.
 
-        `again` says that more reads like this one may follow, so that it can pay to prepare for them.
+        Without `again` no row is read twice, so only a narrow column repays the copy that makes gathering cheap.
         """
         blocks = blocks or self.blocks
         self._last_use = next(_clock)
         column = blocks.read(rows)
-        if again and len(blocks.all) > 1 and not is_run(rows) and column.num_chunks == 1:
-            self._pay_for_gather(column.nbytes + _COST_OF_A_TAKE * min(len(rows), len(blocks.all)))
+        gathered = len(blocks.all) > 1 and not is_run(rows) and column.num_chunks == 1
+        if gathered and (again or column.nbytes <= _NARROW_BYTES * len(rows)):
+            overhead = _COST_OF_SORTING_A_ROW * len(rows) + _COST_OF_A_TAKE * min(len(rows), len(blocks.all))
+            self._pay_for_gather(column.nbytes + overhead)
         return column
 
     def converted(self, arrow_type: pa.DataType, convert: Callable[[pa.Array], pa.Array]) -> "BlockColumn":

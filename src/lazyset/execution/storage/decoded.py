@@ -21,7 +21,7 @@ from lazyset.execution.storage.units import Units
 from lazyset.execution.threads import Lock, submit, thread_count
 from lazyset.features.arrays import single_array
 from lazyset.features.types import storage_type
-from lazyset.plan.positions import Positions, as_array, is_ascending
+from lazyset.plan.positions import Positions, as_array, is_ascending, is_run
 from lazyset.plan.source import Source
 
 Job = tuple[int, tuple[str, ...]]
@@ -29,6 +29,7 @@ Job = tuple[int, tuple[str, ...]]
 
 _SMALL_SOURCE_SHARE = 8
 _MOST_OPEN_JOBS = 32
+_MOST_GLANCES, _MOST_GLANCED_ROWS = 3, 32
 
 
 def rows_of(source: Source) -> "StoredRows | DecodedRows":
@@ -46,6 +47,8 @@ class DecodedRows:
         self._units = Units(source)
         self.columns = {name: BlockColumn(storage_type(feature)) for name, feature in source.features.items()}
         self._decoded_before: set[tuple[int, str]] = set()
+        self._glanced: set[int] = set()
+        self._glances_left = _MOST_GLANCES if source.medium == "disk" and not source.mapped else 0
         self._recent: deque[int] = deque(maxlen=4)
         """The units where the latest reads ended."""
         self._jobs: dict[Job, Future[list[pa.Array]]] = {}
@@ -59,11 +62,25 @@ class DecodedRows:
             return [self.columns[name].read(rows, blocks, again=keep) for name, blocks in zip(names, held, strict=True)]
         del held  # It would keep in memory the blocks that are spilled meanwhile.
         with self._lock:
+            if (few := self._glance(names, rows)) is not None:
+                return few.columns
             if is_ascending(rows):
                 return list(map(pa.chunked_array, self._read_in_order(names, rows, keep=keep, scattered=False)))
             order = np.argsort(as_array(rows))
             columns = self._read_in_order(names, as_array(rows)[order], keep=True, scattered=True)
             return [unsort(parts, order) for parts in columns]
+
+    def _glance(self, names: Sequence[str], rows: Positions) -> pa.Table | None:
+        """A first look at a dataset, such as `ds[0]`, decodes no further than it must, and keeps nothing."""
+        source = self._source()
+        if not self._glances_left or len(rows) > _MOST_GLANCED_ROWS or not is_run(rows) or source is None:
+            return None
+        unit = self._units.divide(rows)[0][0]
+        if unit in self._glanced or (unit, names[0]) in self._decoded_before:
+            return None
+        self._glanced.add(unit)
+        self._glances_left -= 1
+        return self._units.glance(source, names, range(int(rows[0]), int(rows[-1]) + 1))
 
     def _read_in_order(
         self, names: Sequence[str], rows: Positions, *, keep: bool, scattered: bool

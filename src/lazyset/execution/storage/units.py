@@ -66,6 +66,16 @@ class Units:
                 lacking -= parts[-1].num_rows
             yield concat_tables(parts)
 
+    def glance(self, source: Source, names: Sequence[str], rows: range) -> pa.Table | None:
+        """A few rows, without their unit. None if they go on in another shard."""
+        shard = bisect_right(self._shard_starts, rows.start) - 1
+        tables, lacking = [], len(rows)
+        for piece in source.scan_briefly(shard, names, Cursor(rows.start - self._shard_starts[shard])):
+            tables.append(slice_table(piece.table, 0, lacking))
+            if not (lacking := lacking - tables[-1].num_rows):
+                return concat_tables(tables)
+        return None
+
     def _scan(self, source: Source, names: Sequence[str], row: int) -> Iterator[pa.Table]:
         for shard in range(bisect_right(self._shard_starts, row) - 1, source.num_shards):
             for piece in source.scan(shard, names, Cursor(max(0, row - self._shard_starts[shard]))):

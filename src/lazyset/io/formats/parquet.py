@@ -97,8 +97,9 @@ class ParquetReader(Reader):
                     if isinstance(stream, RangeStream):
                         stream.hold(self._ranges(number, features))
                     for offset, batch in self._batches(parquet, number, list(features)):
-                        table = conform(pa.Table.from_batches([batch]), features, row + offset)
-                        yield Piece(table, features, Cursor(row + offset))
+                        if row + offset + batch.num_rows > start.row:
+                            table = conform(pa.Table.from_batches([batch]), features, row + offset)
+                            yield Piece(table, features, Cursor(row + offset))
                 row += segment.num_rows
 
     def _ranges(self, number: int, columns: Collection[str]) -> list[tuple[int, int]]:
