@@ -1,5 +1,6 @@
 import csv
 import io
+import random
 import warnings
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from lazyset import ClassLabel, Features, List, SchemaError, Value
 from lazyset.errors import DatasetGenerationError, DataWarning
 from lazyset.io import schema_rule, text
+from lazyset.io.formats.csv.dialect import Dialect
 
 CLEAN = 'name,n,note\nZoë,1,"a, ""b"""\nAl,2,"two\nlines"\nBo,3,\n'
 ROWS = [
@@ -256,6 +258,16 @@ def test_a_value_beyond_the_survey_is_an_error_not_a_change(write, monkeypatch):
 def test_an_unknown_option_lists_the_known(write):
     with pytest.raises(ValueError, match=r"no option 'seperator'.*'sep'"):
         load("csv", write("a.csv", CLEAN), seperator=";")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_counting_quotes_ends_a_block_where_the_grammar_does(monkeypatch, ending):
+    rng, dialect = random.Random(0), Dialect()
+    marks = ["a", ",", ending, '"', '""', ',"a",', f',"{ending}"{ending}', f'{ending}"a""b",']
+    texts = ["".join(rng.choices(marks, k=rng.randrange(16))).encode() for _ in range(3000)]
+    counted = list(map(dialect.whole_records, texts))
+    monkeypatch.setattr(Dialect, "_well_quoted", lambda *_: 0)
+    assert counted == list(map(dialect.whole_records, texts))
 
 
 CELLS = st.sampled_from(["", "NA", "1", "-2", "0.5", "007", "true", "x", "a,b", 'say "hi"', "two\nlines", "é;|", " "])

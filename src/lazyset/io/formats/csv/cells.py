@@ -21,8 +21,6 @@ class Cells:
     def __init__(self, reader: TextReader, layout: Layout) -> None:
         self._reader, self._layout, self._options = reader, layout, reader.options
         self._last_skipped = max(layout.skipped_lines, default=-1)
-        # Lines of nothing but separators and spaces, which pyarrow would take for rows.
-        self._blank_row = re.compile(rb"[\r\n][ \t%s]++[\r\n]" % re.escape(layout.dialect.separator.encode()))
 
     def read(self, block: Block, names: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
         """The named columns, and the number of rows."""
@@ -35,12 +33,13 @@ class Cells:
         return self._parse(self._tidied(block), _TIDY, names)
 
     def _is_regular(self, text: bytes) -> bool:
-        if not self._options["skip_blank_lines"] or self._blank_row.search(b"\n" + text):
+        dialect = self._layout.dialect
+        if not self._options["skip_blank_lines"] or _has_blank_row(text, dialect.separator):
             return False
-        return not self._layout.dialect.starts_with_stray_quote(text)
+        return not dialect.starts_with_stray_quote(text)
 
     def _parse(self, text: bytes, dialect: Dialect, names: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
-        if not text.strip(b"\r\n") and (not text or dialect is not _TIDY):
+        if not text.lstrip(b"\r\n") and (not text or dialect is not _TIDY):
             return dict.fromkeys(names, pa.nulls(0, pa.large_string())), 0
         by_nulls: dict[tuple[str, ...], list[str]] = {}
         for name in names:
@@ -103,6 +102,13 @@ class Cells:
 
     def _warn(self, event: str) -> None:
         warnings.warn(f"{str(self._reader.file)!r} {event}.", DataWarning, stacklevel=2)
+
+
+def _has_blank_row(text: bytes, separator: str) -> bool:
+    """Whether a line has nothing but separators and spaces, which pyarrow would take for a row."""
+    blank = rb"[ \t%s]++[\r\n]" % re.escape(separator.encode())
+    # Searching is ten times quicker for a pattern that begins with one known byte.
+    return bool(re.match(blank, text)) or any(end in text and re.search(end + blank, text) for end in (b"\n", b"\r"))
 
 
 def _written(cell: bytes, quoted: bool) -> bytes:

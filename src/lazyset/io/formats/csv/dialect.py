@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from lazyset.io.text import count_lines, whole_lines
 
 _LINE_END = rb"\r\n|\n|\r"
@@ -56,8 +58,28 @@ class Dialect:
         lines = whole_lines(text)
         if not any(mark and mark.encode() in text for mark in (self.quote, self.escape)):
             return lines
-        end = self._records.match(text, 0, lines).end()  # type: ignore[union-attr]
+        end = self._records.match(text, self._well_quoted(text, lines), lines).end()  # type: ignore[union-attr]
         return end or (lines if self.starts_with_stray_quote(text[:lines]) else 0)
+
+    def _well_quoted(self, text: bytes, stop: int) -> int:
+        """The length of the first records, as far as their quotes only enclose cells. A line ends at `stop`.
+
+        Among those, a record ends where a line does after an even number of quotes. That is far quicker than a pattern.
+        """
+        if not (stop and self.suits_arrow and self.quote and self.doubles_quotes) or self.escape:
+            return 0
+        data, line_end = np.frombuffer(text, np.uint8, stop), text[stop - 1]
+        quotes = np.flatnonzero(data == ord(self.quote))
+        # A doubled quote counts as one that closes and one that opens. Before the first byte comes `data[-1]`.
+        outside = quotes + 1
+        outside[::2] -= 2
+        is_border = np.zeros(256, bool)
+        is_border[list(f"{self.separator}{self.quote}\r\n".encode())] = True
+        strays = quotes[~is_border[data[outside]]]
+        end = text.rfind(line_end, 0, strays[0] if len(strays) else stop) + 1
+        while (count := quotes.searchsorted(end)) % 2:
+            end = text.rfind(line_end, 0, quotes[count - 1]) + 1
+        return end
 
     def starts_with_stray_quote(self, text: bytes) -> bool:
         return self._stray_quote.match(text) is not None
