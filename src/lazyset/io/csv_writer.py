@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -15,20 +16,11 @@ from lazyset.features import Features
 from lazyset.features.arrays import Integers, from_numbers, single_array, struct_parts
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
-from lazyset.io.json_writer import (
-    Spelling,
-    content,
-    each_value,
-    filled,
-    joined,
-    literal,
-    places_in,
-    prefixed,
-    require_choice,
-    row_numbers,
-    spelled_columns,
-    with_defaults,
-)
+from lazyset.io.formats.csv.nulls import NULL_WORDS
+from lazyset.io.formats.csv.separator import SEPARATORS
+from lazyset.io.spelling import Spelling, each_value, row_numbers, spelled_columns
+from lazyset.io.text_arrays import content, filled, from_words, joined, literal, places_in, prefixed
+from lazyset.io.writer_options import require_choice, with_defaults
 
 _DEFAULTS: Mapping[str, Any] = {
     **dict.fromkeys(["columns", "index_label", "float_format", "date_format", "escapechar", "quoting"]),
@@ -44,8 +36,7 @@ _DEFAULTS: Mapping[str, Any] = {
     "binary_format": "text",
     "mode": "w",
 }
-_READ_AS_NULL = r"^(\s*|-?(nan|NaN)|null|NULL|None|n/a|#?N/?A|<NA>|#N/A N/A|-?1\.#(IND|QNAN))$"
-_GUESSED_SEPARATORS = ",;\t|"
+_READ_AS_NULL = rf"^(\s*|{'|'.join(map(re.escape, NULL_WORDS))})$"
 
 
 class CsvWriter:
@@ -79,9 +70,7 @@ class CsvWriter:
         if not features:
             return
         if names := self._header(list(features)):
-            yield self._lines(
-                [self._guarded(pa.repeat(literal(name), 1), bool(self._quoting), len(names)) for name in names]
-            )
+            yield self._lines([self._guarded(from_words([name]), bool(self._quoting), len(names)) for name in names])
         count = 0
         for table in tables:
             for place, feature in enumerate(features.values()):
@@ -113,7 +102,7 @@ class CsvWriter:
         cells = spelled_columns(table, lambda array: self._cells(array, table.num_columns))
         na_rep = str(self._options["na_rep"])
         if na_rep:
-            na_rep = self._guarded(pa.repeat(literal(na_rep), 1), self._quoting == csv.QUOTE_ALL, 0)[0].as_py()
+            na_rep = self._guarded(from_words([na_rep]), self._quoting == csv.QUOTE_ALL, 0)[0].as_py()
         elif self._quote and all(cell.null_count for cell in cells):
             # Readers skip a line of nothing but nulls. Where it cannot be an empty string, "" is a null too.
             types = enumerate(table.schema.types)
@@ -123,15 +112,15 @@ class CsvWriter:
         return self._lines([filled(cell, na_rep) for cell in cells])
 
     def _lines(self, cells: Sequence[pa.Array]) -> memoryview:
-        return content(
-            pc.binary_join_element_wise(*cells[:-1], joined(cells[-1], self._end), literal(self._options["sep"]))
-        ).data
+        last, separator = joined(cells[-1], self._end), literal(self._options["sep"])
+        return content(pc.binary_join_element_wise(*cells[:-1], last, separator)).data
 
     def _cells(self, array: pa.Array, width: int) -> pa.Array:
         own, text = array.type, self._text(array)
         numeric = is_number(own) or pa.types.is_boolean(own) or pa.types.is_decimal(own)
         quoted = self._quoting == csv.QUOTE_ALL or (self._quoting == csv.QUOTE_NONNUMERIC and not numeric)
-        if is_text(own) or is_bytes(own) or (pa.types.is_floating(own) and (content(text) == ord("a")).any()):
+        has_nan = pa.types.is_floating(own) and (content(text) == ord("a")).any()
+        if is_text(own) or is_bytes(own) or has_nan:
             unsafe = pc.match_substring_regex(text, _READ_AS_NULL)
             if na_rep := str(self._options["na_rep"]):
                 unsafe = pc.or_(unsafe, pc.equal(text, literal(na_rep)))
@@ -164,7 +153,7 @@ class CsvWriter:
         if quoted:
             return joined(quote, text, quote)
         # With one column, no separator shows a reader which it is.
-        places = _places_of(text, self._breaks + quote + _GUESSED_SEPARATORS * (width == 1))
+        places = _places_of(text, self._breaks + quote + (SEPARATORS if width == 1 else ""))
         needed = from_numbers(np.diff(places_in(text, places))).cast(pa.bool_())
         needed = needed if unsafe is None else pc.or_(needed, unsafe)
         if not pc.any(needed).as_py():

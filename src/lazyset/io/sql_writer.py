@@ -15,7 +15,7 @@ from lazyset.extras import require
 from lazyset.features import Features
 from lazyset.features.dtypes import is_bytes, is_text
 from lazyset.features.schema import empty_table
-from lazyset.io.json_writer import Spelling, spelled_columns
+from lazyset.io.spelling import Spelling, spelled_columns
 
 
 def write_sql(name: str, con: Any, tables: Iterable[pa.Table], features: Features, options: Mapping[str, Any]) -> int:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lazyset.execution.minhash.hashing import GOLDEN, Hashes, mix
-from lazyset.features.arrays import Integers, from_numbers, offsets_of, single_array
+from lazyset.features.arrays import Integers, offsets_of, single_array
+from lazyset.io.text_arrays import bounds_of, content, from_bounds
 
 # A block's shingles are passed over once per permutation, so they should fit the processor's cache.
 _BLOCK_BYTES = 1 << 19
@@ -73,28 +74,21 @@ def shingles(block: pa.Array, ngram: int) -> Iterator[Runs]:
 
 def _passages(text: pa.Array) -> Iterator[pa.Array]:
     """One text, cut between words into arrays of about a block."""
-    data, start = _utf8(text)[0].data, 0
+    data, start = content(text), 0
     while start < len(data):
-        cut = _WORD_BREAK.search(data, start + _BLOCK_BYTES)
+        cut = _WORD_BREAK.search(data.data, start + _BLOCK_BYTES)
         stop = cut.start() if cut else len(data)
-        offsets = from_numbers(offsets_of([stop - start])).buffers()[1]
-        yield pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data[start:stop])])
+        yield from_bounds(data[start:stop], offsets_of([stop - start]))
         start = stop
 
 
-def _utf8(texts: pa.Array) -> tuple[NDArray[np.uint8], Integers]:
-    _, offset_buffer, data = texts.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, 8 * texts.offset)
-    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
-
-
 def _words(texts: pa.Array) -> Runs:
-    is_ascii = _utf8(texts)[0].max(initial=0) < 0x80
+    is_ascii = content(texts).max(initial=0) < 0x80
     # Arrow lowers a capital sigma to the form that does not end a word, wherever it stands.
     lower = pc.ascii_lower(texts) if is_ascii else pc.replace_substring(pc.utf8_lower(texts), "\u03c2", "\u03c3")
-    data, offsets = _utf8(lower)
     # Spaces before and after: every byte has neighbours, and eight bytes can be read from anywhere.
-    data, offsets = np.concatenate([np.full(1, 32, np.uint8), data, np.full(8, 32, np.uint8)]), offsets + 1
+    data = np.concatenate([np.full(1, ord(" "), np.uint8), content(lower), np.full(8, ord(" "), np.uint8)])
+    offsets = bounds_of(lower) + 1
     is_space = (data - 9 < 5) | (data - 28 < 5)  # As for `str.split`: tab to return, and file separator to space.
     breaks_before = np.zeros(len(data), bool)
     breaks_before[offsets] = True

@@ -7,7 +7,7 @@ from lazyset.features import Value
 from lazyset.features.dtypes import is_text
 from lazyset.io.text import TextReader
 
-_NULL_WORDS = (
+NULL_WORDS = (
     "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
     "NaN", "None", "n/a", "nan", "null",
 )  # fmt: skip
@@ -24,7 +24,7 @@ def null_words(reader: TextReader, name: str) -> tuple[str, ...]:
         return own
     declared = reader.declared.get(name)
     is_words = (isinstance(declared, Value) and is_text(declared.pa_type)) or hasattr(declared, "names")
-    words = [word for word in _NULL_WORDS if not is_words or word not in getattr(declared, "names", _NULL_WORDS)]
+    words = [word for word in NULL_WORDS if not is_words or word not in getattr(declared, "names", NULL_WORDS)]
     return ("", *own, *words)
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect, QuoteError, Record
 from lazyset.io.text import TextReader
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _SAMPLED_RECORDS = 30
 _MOST_TITLE_LINES = 3
 _ESCAPE = re.compile(r"\\([\Wt])")
@@ -31,8 +31,8 @@ def given_separator(given: str, head: bytes) -> str:
 
 def guess_separator(reader: TextReader, head: bytes, dialect: Dialect, *, may_have_title: bool) -> str:
     """The one that cuts the header and most lines alike. The dialect's own is preferred."""
-    cuts = [_Cut.of(head, replace(dialect, separator=separator)) for separator in _SEPARATORS]
-    preferred = cuts[_SEPARATORS.index(dialect.separator)]
+    cuts = [_Cut.of(head, replace(dialect, separator=separator)) for separator in SEPARATORS]
+    preferred = cuts[SEPARATORS.index(dialect.separator)]
     even = [cut for cut in cuts if cut.is_even and (cut is preferred or not cut.is_prose)]
     # Text is full of commas, but seldom has tabs.
     if len(even) > 1 and not (preferred in even and preferred.separator == "\t"):
