@@ -1,6 +1,8 @@
 import csv
 import io
 import random
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -253,6 +255,21 @@ def test_a_value_beyond_the_survey_is_an_error_not_a_change(write, monkeypatch):
     assert next(iter(stream.skip(20_000))) == {"n": 2, "late": "x"}
     with pytest.raises(SchemaError, match=r"a.csv.*'n', row 220000.*features="):
         list(stream)
+
+
+def test_true_and_false_values_may_be_numbers(write, streaming):
+    ds = load("csv", write("a.csv", "a,b\n1,true\n0,false\n"), streaming, true_values=[1], false_values=[0])
+    assert_identical(list(ds), [{"a": True, "b": True}, {"a": False, "b": False}])
+
+
+def test_the_first_row_does_not_wait_for_pandas(write):
+    program = (
+        "import sys, lazyset;"
+        "next(iter(lazyset.load_dataset('csv', data_files=sys.argv[1], split='train', streaming=True)));"
+        "assert 'pandas' not in sys.modules"
+    )
+    path = write("a.csv", 'n,x,flag,text\n1,0.5,true,"a, b"\n,,,c\n')
+    subprocess.run([sys.executable, "-c", program, path], check=True)
 
 
 def test_an_unknown_option_lists_the_known(write):

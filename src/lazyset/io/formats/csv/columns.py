@@ -1,13 +1,16 @@
 """Columns of text as typed columns."""
 
 import json
+import math
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lazyset.errors import CastError, SchemaError
 from lazyset.features import ClassLabel, Feature, Features, List, Map, Value
+from lazyset.features.arrays import from_numbers
 from lazyset.features.cast import MISFITS, cast_array, misfit_error
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.from_python import encode_array
@@ -17,6 +20,7 @@ from lazyset.features.types import NULL
 from lazyset.io.formats.csv.layout import Layout
 from lazyset.io.formats.csv.nulls import null_numbers
 from lazyset.io.text import TextReader
+from lazyset.io.text_arrays import TEXT, from_words, literal
 
 _BOOL, _INTEGER, _FLOAT, _STRING = map(Value, ("bool", "int64", "float64", "string"))
 _WIDER = {
@@ -32,7 +36,9 @@ _PATTERNS = {
     "float64": r"^(-?(((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))|\+\d)$",
 }
 _DECIMAL_COMMA = r"^-?\d[\d.]*(,\d+)?$"
-_EXACT_FLOAT_LIMIT = 2**53
+# Given a Python value, a kernel would import pandas, and the first row would wait for that.
+_EMPTY, _NO_TEXT = literal(""), pa.nulls(1, TEXT)[0]
+_EXACT_FLOAT_LIMIT = from_numbers(np.array([2.0**53]))[0]
 
 
 class Typing:
@@ -41,8 +47,8 @@ class Typing:
     def __init__(self, reader: TextReader, layout: Layout, expected: Features) -> None:
         self._reader, self._layout, self._expected, self._options = reader, layout, expected, reader.options
         self._found: dict[str, Value] = {}
-        self._true = ["True", "TRUE", "true", *(self._options["true_values"] or ())]
-        self._false = ["False", "FALSE", "false", *(self._options["false_values"] or ())]
+        self._true = ["True", "TRUE", "true", *map(str, self._options["true_values"] or ())]
+        self._false = ["False", "FALSE", "false", *map(str, self._options["false_values"] or ())]
 
     def typed(self, name: str, text: pa.Array, first_row: int) -> Typed:
         array, feature = self._typed(name, text, first_row)
@@ -64,8 +70,11 @@ class Typing:
         except MISFITS as error:
             rows = range(first_row, first_row + len(text))
             misfit = misfit_error(text, lambda part: self._parsed(part, expected, strict), expected, name, rows, error)
-            advice = " The type comes from the rows that the stream surveyed: pass features=." * strict
-            raise (SchemaError if strict else CastError)(f"{str(self._reader.file)!r}: {misfit}{advice}") from None
+            problem = f"{str(self._reader.file)!r}: {misfit}"
+            if not strict:
+                raise CastError(problem) from None
+            advice = "The type comes from the rows that the stream surveyed: pass features=."
+            raise SchemaError(f"{problem} {advice}") from None
 
     def _inferred(self, name: str, text: pa.Array, first_row: int) -> Typed:
         found = self._found.get(name, NULL)
@@ -89,7 +98,7 @@ class Typing:
         if isinstance(feature, Value) and (is_text(feature.pa_type) or is_bytes(feature.pa_type)):
             return cast_array(text, feature)
         text = pc.ascii_trim_whitespace(text)
-        text = pc.if_else(pc.equal(pc.binary_length(text), 0), None, text)
+        text = pc.if_else(pc.equal(text, _EMPTY), _NO_TEXT, text)
         if isinstance(feature, dict | List | Map):
             return encode_array([cell and json.loads(cell) for cell in text.to_pylist()], feature)
         if feature == _BOOL:
@@ -99,11 +108,11 @@ class Typing:
         return cast_array(text, feature, parse_json=not isinstance(feature, ClassLabel | Media))
 
     def _booleans(self, text: pa.Array, strict: bool) -> pa.Array:
-        true, false = self._true + ["1"] * (not strict), self._false + ["0"] * (not strict)
-        places = pc.index_in(text, pa.array(true + false, pa.large_string()))
+        true, false = (self._true, self._false) if strict else ([*self._true, "1"], [*self._false, "0"])
+        places = pc.index_in(text, from_words(true + false))
         if places.null_count > text.null_count:
             raise ValueError("it is neither true nor false")
-        return pc.less(places, len(true))
+        return pc.less(places, from_numbers(np.array([len(true)]))[0])
 
     def _numbers(self, text: pa.Array, feature: Value, strict: bool) -> pa.Array:
         if thousands := self._options["thousands"]:
@@ -116,7 +125,7 @@ class Typing:
             plain = strict and not pc.any(pc.starts_with(text, "+")).as_py()
             return cast_array(text if plain else pc.replace_substring_regex(text, r"^\+|\.0*$", ""), feature)
         numbers = text.cast(pa.float64())
-        large = text.filter(pc.greater_equal(pc.abs(numbers), float(_EXACT_FLOAT_LIMIT)))
+        large = text.filter(pc.greater_equal(pc.abs(numbers), _EXACT_FLOAT_LIMIT))
         if strict and any(map(_is_rounded, large.to_pylist())):
             raise ValueError("a float cannot hold it exactly")
         return cast_array(numbers, feature)
@@ -138,6 +147,5 @@ def _all_match(text: pa.Array, pattern: str) -> bool:
 
 def _is_rounded(number: str) -> bool:
     """For a huge number: whether it was written as an integer, or overflowed."""
-    return re.fullmatch(r"-?\d+", number) is not None or (
-        abs(float(number)) == float("inf") and "n" not in number.lower()
-    )
+    overflowed = math.isinf(float(number)) and "inf" not in number.lower()
+    return overflowed or re.fullmatch(r"-?\d+", number) is not None
