@@ -153,9 +153,10 @@ def collect(content, found, seeks):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(tar, "_FIRST_BYTES", 40_000)
-    monkeypatch.setattr(tar, "_MOST_MEMBERS", 150)
-    monkeypatch.setattr(tar, "PIECE_BYTES", 100_000)
+    for module in (tar.archive, tar.window):
+        monkeypatch.setattr(module, "FIRST_BYTES", 40_000)
+        monkeypatch.setattr(module, "PIECE_BYTES", 100_000)
+    monkeypatch.setattr(tar.archive, "_MOST_MEMBERS", 150)
     monkeypatch.setattr(samples, "PIECE_BYTES", 30_000)
 
 
@@ -201,9 +202,24 @@ def test_common_layouts_are_read_in_runs(monkeypatch, format, mtime):
     infos = [tarfile.TarInfo(f"{n}.txt") for n in range(3000)]
     for info in infos:
         info.mtime = mtime
-    monkeypatch.setattr(tar, "_checked_size", singly := Mock(wraps=tar._checked_size))
+    monkeypatch.setattr(tar.walk, "checked_size", singly := Mock(wraps=tar.walk.checked_size))
     assert len(collect(b"".join(info.tobuf(format) for info in infos) + bytes(1024), [], True)) == 3000
     assert singly.call_count < 20
+
+
+@pytest.mark.parametrize("before", [0, 100])
+def test_a_sparse_file_in_pax_form_is_refused(before):
+    infos = [tarfile.TarInfo(f"{n}.bin") for n in range(before + 3)]
+    infos[before].pax_headers = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0", "GNU.sparse.name": "holes.bin"}
+    with pytest.raises(tar.TarError, match=r"'holes\.bin' is a link or a sparse file"):
+        collect(b"".join(info.tobuf(tarfile.PAX_FORMAT) for info in infos) + bytes(1024), found := [], True)
+    assert len(found) == before
+
+
+def test_a_long_name_without_its_member_is_damage():
+    orphan = tarfile.TarInfo("x" * 200 + ".txt").tobuf(tarfile.GNU_FORMAT)[:-512]
+    with pytest.raises(tar.TarError, match="damaged"):
+        collect(orphan + bytes(1024) + WHOLE, [], True)
 
 
 def test_large_content_is_skipped():
