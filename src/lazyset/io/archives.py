@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from lazyset.errors import DatasetGenerationError, LazysetError
 from lazyset.io import tar
@@ -15,25 +15,38 @@ from lazyset.io.files import DataFile
 from lazyset.plan.fingerprint import digest
 
 
-class ZipMember(DataFile):
-    def __init__(self, archive: DataFile, member: zipfile.ZipInfo) -> None:
-        super().__init__(f"{archive.path}/{member.filename}", archive.fs)
-        self.archive, self.member = archive, member
+class _Member(DataFile):
+    protocol: ClassVar[str]
+
+    def __init__(self, archive: DataFile, inner_path: str) -> None:
+        super().__init__(f"{archive.path}/{inner_path}", archive.fs)
+        self.archive, self._inner_path = archive, inner_path
 
     def __str__(self) -> str:
-        return f"zip://{self.member.filename}::{self.archive}"
+        return f"{self.protocol}://{self._inner_path}::{self.archive}"
 
     @property
     def name(self) -> str:
-        return self.member.filename.rpartition("/")[2]
-
-    @cached_property
-    def stamp(self) -> tuple[int | None, object]:
-        return self.member.file_size, self.member.CRC
+        return self._inner_path.rpartition("/")[2]
 
     @property
     def on_disk(self) -> bool:
         return False
+
+    def verify(self, *, remote: bool = False) -> None:
+        self.archive.verify(remote=remote)
+
+
+class ZipMember(_Member):
+    protocol = "zip"
+
+    def __init__(self, archive: DataFile, member: zipfile.ZipInfo) -> None:
+        super().__init__(archive, member.filename)
+        self.member = member
+
+    @cached_property
+    def stamp(self) -> tuple[int | None, object]:
+        return self.member.file_size, self.member.CRC
 
     @property
     def seekable(self) -> bool:
@@ -48,31 +61,19 @@ class ZipMember(DataFile):
         with opened_zip(self.archive) as archive, archive.open(self.member) as stream:
             yield stream
 
-    def verify(self, *, remote: bool = False) -> None:
-        self.archive.verify(remote=remote)
 
-
-class TarMember(DataFile):
+class TarMember(_Member):
     """`content` is the archive in a form that can seek, and `offset` the place of the member's header in it."""
 
+    protocol = "tar"
+
     def __init__(self, archive: DataFile, content: DataFile, member: str, offset: int) -> None:
-        super().__init__(f"{archive.path}/{member}", archive.fs)
-        self.archive, self.member, self._content, self._offset = archive, member, content, offset
-
-    def __str__(self) -> str:
-        return f"tar://{self.member}::{self.archive}"
-
-    @property
-    def name(self) -> str:
-        return self.member.rpartition("/")[2]
+        super().__init__(archive, member)
+        self.member, self._content, self._offset = member, content, offset
 
     @cached_property
     def stamp(self) -> tuple[int | None, object]:
         return None, self.archive.stamp[1] and (self.archive.stamp, self._offset)
-
-    @property
-    def on_disk(self) -> bool:
-        return False
 
     @cached_property
     def signature(self) -> str:
@@ -84,9 +85,6 @@ class TarMember(DataFile):
             stream.seek(self._offset)
             with tarfile.TarFile(fileobj=_buffered(stream)) as archive:
                 yield archive.extractfile(next(iter(archive)))
-
-    def verify(self, *, remote: bool = False) -> None:
-        self.archive.verify(remote=remote)
 
 
 def tar_members_of(archive: DataFile) -> list[TarMember]:

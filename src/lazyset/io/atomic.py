@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lazyset.io.file_systems import names_in
 from lazyset.io.files import keep_readable
 
 
@@ -41,11 +42,7 @@ class Staging:
         self._staged += [posixpath.join(self._folder, name) for name in names]
 
     def existing_names(self) -> list[str]:
-        try:
-            paths = self._fs.ls(self._folder, detail=False, refresh=True) if self._fs else os.listdir(self._folder)
-        except FileNotFoundError:  # An object store has no empty folders.
-            return []
-        return [posixpath.basename(path) for path in paths]
+        return names_in(self._folder, self._fs)
 
     def publish(self, names: list[str], superseded: list[str]) -> None:
         """Give the files their names, in the order of creation, and remove the `superseded` ones."""

@@ -2,7 +2,6 @@
 
 import copy
 import posixpath
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,8 +10,8 @@ from typing import Any
 from lazyset.errors import SchemaError
 from lazyset.features import Features
 from lazyset.io.card import Card, Config
+from lazyset.io.splits import SHARD_NAME
 
-_SHARD = re.compile(r"(\w+(?:\.\w+)*)-\d{5,}-of-\d{5,}\b[^/]*")
 _NOT_FOR_READERS = ("config_name", "default", "description", "version")
 
 
@@ -45,7 +44,7 @@ class CardUpdate:
     def superseded(self) -> set[str]:
         """All that the new patterns would match, and earlier shards elsewhere that nothing else reads."""
         dropped = {split: own for split, own in self._before.items() if split not in self._kept}
-        shards = {path for path in _matching(self._files, dropped) if _SHARD.fullmatch(posixpath.basename(path))}
+        shards = {path for path in _matching(self._files, dropped) if SHARD_NAME.fullmatch(posixpath.basename(path))}
         unread = shards.difference(*(_matching(self._files, own) for own in (self._kept, *self._patterns.values())))
         return unread | _matching(self._files, self._pushed)
 
@@ -132,7 +131,7 @@ def _patterns(config: Config, files: Mapping[str, int]) -> dict[str, list[str]]:
 
 
 def _by_shard_names(files: Mapping[str, int], folder: str) -> dict[str, list[str]]:
-    shards = (_SHARD.fullmatch(path.removeprefix(f"{folder}/")) for path in files if path.startswith(f"{folder}/"))
+    shards = (SHARD_NAME.fullmatch(path.removeprefix(f"{folder}/")) for path in files if path.startswith(f"{folder}/"))
     return {shard[1]: [f"{folder}/{shard[1]}-*"] for shard in shards if shard}
 
 

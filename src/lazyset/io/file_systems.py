@@ -1,6 +1,7 @@
 """From a path or URL to the file system that holds it."""
 
 import os
+import posixpath
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,3 +39,11 @@ def in_this_process(fs: Any) -> Any:
     if getattr(fs, "_pid", os.getpid()) == os.getpid():
         return fs
     return type(fs)(*fs.storage_args, **fs.storage_options)
+
+
+def names_in(folder: str, fs: Any) -> list[str]:
+    try:
+        paths = fs.ls(folder, detail=False, refresh=True) if fs else os.listdir(folder)
+    except FileNotFoundError:  # An object store has no empty folders.
+        return []
+    return [posixpath.basename(path) for path in paths]

@@ -13,13 +13,7 @@ from lazyset.io.left_out import warn_left_out
 from lazyset.io.locate import untarred
 from lazyset.io.media_folder import MEDIA_FOLDERS
 from lazyset.io.media_metadata import is_metadata
-
-_SPLIT_WORDS = {
-    "train": "train|training",
-    "validation": "validation|valid|dev|val",
-    "test": "test|testing|eval|evaluation",
-}
-_SHARD_NAME = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5,}-of-\d{5,}\b[^/]*")
+from lazyset.io.splits import SHARD_NAME, SPLIT_WORDS
 
 
 def format_names() -> list[str]:
@@ -36,9 +30,8 @@ def belongs(file: DataFile, format: str) -> bool:
 
 def infer_format(files: Sequence[DataFile], where: str) -> str:
     """That of most files. Metadata beside media does not count."""
-    extensions = Counter(file.extension for file in files if not is_metadata(file)) or Counter(
-        f.extension for f in files
-    )
+    counted = [file for file in files if not is_metadata(file)] or files
+    extensions = Counter(file.extension for file in counted)
     counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in format_names()}
     if not any(counts.values()):
         raise DataFilesNotFoundError(f"{where!r} has no file in any of the formats {format_names()}. Name the format.")
@@ -94,13 +87,15 @@ def _assigned(files: Mapping[str, DataFile], media: bool) -> tuple[dict[str, lis
         unassigned = [file for file in unassigned if file not in shared]
         # Among many pictures, one may well be called `test.png`.
         if splits and not (media and unassigned and tier is _split_of_file):
-            order = sorted(map(str, splits), key=lambda split: ([*_SPLIT_WORDS, split].index(split), split))
+            usual = [split for split in SPLIT_WORDS if split in splits]
+            order = usual + sorted(set(map(str, splits)) - set(usual))
             return {split: splits[split] + shared for split in order}, unassigned
     return {"train": list(files.values())}, []
 
 
 def _split_of_shard(name: str) -> str | None:
-    return match[1] if (match := _SHARD_NAME.fullmatch(name)) else None
+    folder, _, file = name.partition("/")
+    return match[1] if folder == "data" and (match := SHARD_NAME.fullmatch(file)) else None
 
 
 def _split_of_folder(name: str) -> str | None:
@@ -113,7 +108,7 @@ def _split_of_file(name: str) -> str | None:
 
 
 def _split_named_in(text: str) -> str | None:
-    for split, words in _SPLIT_WORDS.items():
-        if re.search(rf"(^|[-._ /\d])({words})($|[-._ /\d])", text, re.IGNORECASE):
+    for split, words in SPLIT_WORDS.items():
+        if re.search(rf"(^|[-._ /\d])({'|'.join(words)})($|[-._ /\d])", text, re.IGNORECASE):
             return split
     return None

@@ -13,6 +13,7 @@ from lazyset.features.from_python import encode_array
 from lazyset.features.media.base import Media
 from lazyset.io.files import DataFile
 from lazyset.io.media_metadata import Metadata, is_metadata, path_of
+from lazyset.io.splits import SPLIT_WORDS
 from lazyset.io.urls import url_of
 
 MEDIA_FOLDERS: dict[str, tuple[str, type[Media]]] = {
@@ -23,7 +24,7 @@ MEDIA_FOLDERS: dict[str, tuple[str, type[Media]]] = {
 }
 OPTIONS = ("drop_labels", "drop_metadata")
 
-_SPLIT_FOLDERS = {"train", "training", "validation", "valid", "val", "dev", "test", "testing", "eval", "evaluation"}
+_SPLIT_FOLDERS = {word for words in SPLIT_WORDS.values() for word in words}
 
 
 def read_media_folder(

@@ -4,13 +4,13 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 from lazyset.errors import DatasetGenerationError, DatasetNotFoundError
 from lazyset.io.draft import Draft, Published
-from lazyset.io.file_systems import file_system
+from lazyset.io.file_systems import file_system, names_in
 from lazyset.io.files import DataFile
 from lazyset.io.locate import Folder, require_inside
 
@@ -82,7 +82,7 @@ class FolderWriter:
 
     def _superseded(self) -> list[str]:
         """First the files that make a folder look finished, so that `datasets` never opens half of each save."""
-        present = {place: self._names(place) for place in self._places}
+        present = {place: names_in(posixpath.join(self.draft.folder, place), self.draft.fs) for place in self._places}
         if self._splits is not None and not {_STATE, _INFO} <= set(present[""]):
             present[""] = [name for name in present[""] if name == _SPLITS]  # No dataset is saved here.
         return [
@@ -91,14 +91,6 @@ class FolderWriter:
             for place, names in present.items()
             for name in filter(wanted, names)
         ]
-
-    def _names(self, place: str) -> Collection[str]:
-        fs, folder = self.draft.fs, posixpath.join(self.draft.folder, place)
-        try:
-            paths = fs.ls(folder, detail=False, refresh=True) if fs else os.listdir(folder)
-        except FileNotFoundError:
-            return []
-        return [posixpath.basename(path) for path in paths]
 
 
 class FolderReader:
@@ -127,7 +119,7 @@ class FolderReader:
         )
 
     def splits(self) -> list[str]:
-        return self._names_in(_SPLITS, self._read(_SPLITS).get("splits"))
+        return self._checked_names(_SPLITS, self._read(_SPLITS).get("splits"))
 
     def dataset(self, place: str) -> tuple[list[DataFile], dict[str, Any], State]:
         """Its shards, its info and its state."""
@@ -135,11 +127,11 @@ class FolderReader:
         listed = state.get("_data_files")
         if isinstance(listed, list):
             listed = [entry.get("filename") if isinstance(entry, dict) else None for entry in listed]
-        files = [self._file(posixpath.join(place, shard)) for shard in self._names_in(name, listed)]
+        files = [self._file(posixpath.join(place, shard)) for shard in self._checked_names(name, listed)]
         known = {each.name: state.get(f"_{each.name}") for each in fields(State)}
         return files, self._read(posixpath.join(place, _INFO)), State(**known)
 
-    def _names_in(self, name: str, listed: object) -> list[str]:
+    def _checked_names(self, name: str, listed: object) -> list[str]:
         if not isinstance(listed, list) or not all(each and isinstance(each, str) for each in listed):
             raise self._damaged(name, "it lacks its list of names")
         for each in listed:

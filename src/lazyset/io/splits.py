@@ -1,8 +1,16 @@
-"""Split expressions, such as `train[:10%]+test`."""
+"""The names of splits: in paths, and in expressions such as `train[:10%]+test`."""
 
 import re
 from collections.abc import Collection
 from typing import NamedTuple
+
+SPLIT_WORDS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "dev", "val"),
+    "test": ("test", "testing", "eval", "evaluation"),
+}
+SHARD_NAME = re.compile(r"(\w+(?:\.\w+)*)-\d{5,}-of-\d{5,}\b[^/]*")
+"""Such as `train-00000-of-00002.parquet`. Its group is the split."""
 
 _PART = re.compile(r"(?P<name>\w+(?:[.-]\w+)*)(?:\[(?P<start>[^:]*):(?P<stop>[^:]*)\])?(?:\((?P<rounding>\w+)\))?")
 _BOUND = re.compile(r"(-?\d[\d_]*%?)?")

@@ -1,10 +1,10 @@
 """A plan as text: the last step first, each with who runs it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from lazyset.plan import nodes, relational, stream_nodes
 from lazyset.plan.nodes import Node
-from lazyset.plan.steps import Call
+from lazyset.plan.steps import Call, Expression
 
 _WIDTH = 90
 
@@ -50,8 +50,7 @@ def describe_node(node: Node) -> tuple[str, str]:
         case nodes.Filter():
             return f"Filter {node.predicate.text}", node.predicate.engine
         case nodes.WithColumns():
-            engines = " and ".join(dict.fromkeys(expression.engine for expression in node.expressions))
-            return f"WithColumns {', '.join(expression.text for expression in node.expressions)}", engines
+            return _computing("WithColumns", node.expressions)
         case nodes.PythonFilter() | nodes.PythonMap():
             return _call(node.call), "Python"
         case stream_nodes.EditColumns():
@@ -79,14 +78,13 @@ def describe_node(node: Node) -> tuple[str, str]:
         case relational.NearDistinct():
             return f"NearDistinct {node.column} above {node.threshold}", "numpy"
         case relational.Aggregate():
-            engines = " and ".join(dict.fromkeys(expression.engine for expression in node.expressions))
-            return f"GroupBy {', '.join(node.keys)}: {', '.join(each.text for each in node.expressions)}", engines
+            return _computing(f"GroupBy {', '.join(node.keys)}:", node.expressions)
         case relational.Explode():
             return f"Explode {', '.join(node.names)}", "pyarrow"
         case relational.Join():
             return f"Join {node.how} on {', '.join(node.left_keys)}", "Polars"
         case nodes.Foreign():
-            return f"Query of the user's {_names({name: name for name in node.outputs})}", node.engine
+            return f"Query of the user's ({', '.join(node.outputs)})", node.engine
         case nodes.Sql():
             return f"Sql {node.query}", "DuckDB"
     return type(node).__name__, "pyarrow"
@@ -94,6 +92,11 @@ def describe_node(node: Node) -> tuple[str, str]:
 
 def _names(names: Mapping[str, str]) -> str:
     return f"({', '.join(new if new == old else f'{old} as {new}' for new, old in names.items())})"
+
+
+def _computing(step: str, expressions: Sequence[Expression]) -> tuple[str, str]:
+    engines = dict.fromkeys(expression.engine for expression in expressions)
+    return f"{step} {', '.join(expression.text for expression in expressions)}", " and ".join(engines)
 
 
 def _call(call: Call) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from lazyset.extras import require
 from lazyset.features.media.base import Media, Stored, as_tensor
+from lazyset.features.media.video import open_container
 
 
 class Sound(dict[str, Any]):
@@ -85,7 +86,7 @@ class Audio(Media):
                 if find_spec("av") is None:
                     raise ValueError(f"{error.error_string} AAC and M4A need: pip install 'lazyset[video]'") from None
         av = require("av", "video")
-        with av.open(io.BytesIO(content), container_options={"protocol_whitelist": "none"}) as container:
+        with open_container(content) as container:
             stream = container.streams[self.stream_index] if self.stream_index else container.streams.audio[0]
             planar = av.AudioResampler("fltp")
             parts = [part.to_ndarray() for frame in container.decode(stream) for part in planar.resample(frame)]

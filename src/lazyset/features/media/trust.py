@@ -9,14 +9,7 @@ from lazyset.features.types import STORED_MEDIA, Leaf, replace_leaves
 
 def untrusted(features: Features, *, remote: bool) -> Features:
     """A local file's media may be other local files. A remote one's must be inside it."""
-
-    def restricted(leaf: Leaf) -> Leaf:
-        if isinstance(leaf, Media):
-            leaf = copy.copy(leaf)
-            leaf.follows = "nothing" if remote else "paths"
-        return leaf
-
-    return Features(replace_leaves(features, restricted))
+    return _with_setting(features, "follows", "nothing" if remote else "paths")
 
 
 def without_decoding(features: Features) -> Features:
@@ -25,10 +18,14 @@ def without_decoding(features: Features) -> Features:
 
 
 def with_decode(features: Features, decode: bool) -> Features:
-    def switched(leaf: Leaf) -> Leaf:
+    return _with_setting(features, "decode", decode)
+
+
+def _with_setting(features: Features, name: str, value: object) -> Features:
+    def changed(leaf: Leaf) -> Leaf:
         if isinstance(leaf, Media):
             leaf = copy.copy(leaf)
-            vars(leaf)["decode"] = decode
+            setattr(leaf, name, value)
         return leaf
 
-    return Features(replace_leaves(features, switched))
+    return Features(replace_leaves(features, changed))

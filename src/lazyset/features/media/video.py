@@ -45,7 +45,7 @@ class Clip:
 
     def __init__(self, content: bytes, stored: Stored, feature: Video) -> None:
         self.stored, self._content, self._feature = stored, content, feature
-        with self._open() as container:
+        with open_container(self._content) as container:
             stream = self._stream(container)
             packets = [
                 (packet.pts, packet.is_keyframe)
@@ -94,7 +94,7 @@ class Clip:
         )
 
     def _frames(self, ascending: Iterable[int]) -> Iterator[np.ndarray]:
-        with self._open() as container:
+        with open_container(self._content) as container:
             stream = self._stream(container)
             stream.codec_context.thread_count = self._feature.num_ffmpeg_threads
             frames, reached = container.decode(stream), self._times[0] if self._times else 0
@@ -111,10 +111,11 @@ class Clip:
                     else pixels
                 )
 
-    def _open(self) -> Any:
-        # A playlist could otherwise make FFmpeg open other files and hosts.
-        return require("av", "video").open(io.BytesIO(self._content), container_options={"protocol_whitelist": "none"})
-
     def _stream(self, container: Any) -> Any:
         index = self._feature.stream_index
         return container.streams.video[0] if index is None else container.streams[index]
+
+
+def open_container(content: bytes) -> Any:
+    # A playlist could otherwise make FFmpeg open other files and hosts.
+    return require("av", "video").open(io.BytesIO(content), container_options={"protocol_whitelist": "none"})
