@@ -67,10 +67,10 @@ class FaissIndex:
         if self.faiss_index is not None and self.faiss_index.ntotal:
             raise ValueError("The custom_index has vectors already, so its numbers would not be the rows'. Reset it.")
         if sample is not None:
-            self._for(sample, verbose).train(sample)
+            self._index_for(sample, verbose).train(sample)
         with progress("Indexing", total) as advance:
             for vectors in batches:
-                if not (index := self._for(vectors, verbose)).is_trained:
+                if not (index := self._index_for(vectors, verbose)).is_trained:
                     raise RuntimeError("This kind of index must be trained. Pass train_size, or -1 for all rows.")
                 index.add(vectors)
                 advance(len(vectors))
@@ -98,7 +98,7 @@ class FaissIndex:
         """So a function that searches runs at the call, and is not cached."""
         raise TypeError("An index can be retuned at any time, and is too large to copy.")
 
-    def _for(self, vectors: np.ndarray, verbose: bool) -> Any:
+    def _index_for(self, vectors: np.ndarray, verbose: bool) -> Any:
         faiss, width = _faiss(), vectors.shape[1]
         if self.faiss_index is None:
             metric = faiss.METRIC_L2 if self.metric_type is None else self.metric_type

@@ -55,11 +55,8 @@ class Card:
 
     def _config(self, entry: dict[str, Any]) -> Config:
         options = dict(entry)
-        name, files, folder = (
-            str(options.pop("config_name", "default")),
-            options.pop("data_files", None),
-            options.pop("data_dir", None),
-        )
+        name = str(options.pop("config_name", "default"))
+        files, folder = options.pop("data_files", None), options.pop("data_dir", None)
         if isinstance(files, list) and files and all(isinstance(each, dict) for each in files):
             files = {each["split"]: each["path"] for each in files}
         elif files is not None and not isinstance(files, dict):

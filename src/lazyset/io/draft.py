@@ -126,7 +126,9 @@ class Published:
     def file(self, name: str) -> DataFile | None:
         if self._listing is None:
             return self._file(name)
-        return self._file(self._listing[name]) or self._file(name) if name in self._listing else None
+        if name not in self._listing:
+            return None
+        return self._file(self._listing[name]) or self._file(name)  # It may have moved to its name already.
 
     def _file(self, name: str) -> DataFile | None:
         try:

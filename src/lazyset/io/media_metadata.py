@@ -82,8 +82,10 @@ class Metadata:
             if path not in everywhere:
                 raise DataFilesNotFoundError(f"{str(file)!r}, row {row}, names {name!r}, which is not among the files.")
             used.add(path)
-            elsewhere.update([row] * (path not in media))
-            return url_of(media[path]) if path in media else None
+            if path in media:
+                return url_of(media[path])
+            elsewhere.add(row)
+            return None
 
         columns, features = {}, Features()
         for key, values in columns_of(table).items():

@@ -48,4 +48,4 @@ def _open_archive(url: str, process: int, thread: int) -> tuple[zipfile.ZipFile,
     return stack.enter_context(opened_zip(_file_at(url))), stack
 
 
-Urls.read = read_url
+Urls.read = read_url  # The features lie beneath this layer, and cannot import it.

@@ -109,12 +109,11 @@ def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal
     """
     if count == 1:
         return node
-    by_rows = isinstance(node, Scan) and (
-        _is_even(node) or (equal and count_shards(node) < count * _SHARDS_THAT_EVEN_OUT)
-    )
-    if isinstance(node, Scan) and by_rows and (total := node.num_rows) is not None:
-        rows = shard_range(total, count, index)
-        return with_parts(node, Parts.of(node.source).sliced(rows.start, rows.stop) or [])
+    if isinstance(node, Scan):
+        by_rows = _is_even(node) or (equal and count_shards(node) < count * _SHARDS_THAT_EVEN_OUT)
+        if by_rows and (total := node.num_rows) is not None:
+            rows = shard_range(total, count, index)
+            return with_parts(node, Parts.of(node.source).sliced(rows.start, rows.stop) or [])
     shards = count_shards(node) if deals_shards(node) and not _is_even(node) else 0
     # In an endless stream, the rows of a small share would come round more often than the others.
     if shards >= count * (_SHARDS_THAT_EVEN_OUT if equal or is_endless(node) else 1):
@@ -123,19 +122,16 @@ def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal
         # Two runs of a generator may differ, so one shard is never read twice.
         return _dealt(node, index, count, contiguous) if index < len(node.shards) else replace(node, shards=())
     if isinstance(node, Scan):
-        return (
-            _dealt(node, index, count, contiguous)
-            if shards >= count
-            else _share_of_scan(node, index, count, contiguous)
-        )
+        if shards >= count:
+            return _dealt(node, index, count, contiguous)
+        return _share_of_scan(node, index, count, contiguous)
     if isinstance(node, Interleave) and divides(node) and (most := _most_readers(node)) < count:
         # A reader that lacked one of the inputs would skew the mixture.
         return share(node, index, most, contiguous=contiguous) if index < most else Slice(node, 0, 0)
     if divides(node):
         equal = equal or (isinstance(node, streams.Repeat) and node.times is None)
-        return _over(
-            node, [share(own, index, count, contiguous=contiguous, equal=equal) for own in node.children], index
-        )
+        children = [share(child, index, count, contiguous=contiguous, equal=equal) for child in node.children]
+        return _over(node, children, index)
     if (narrow := narrowed(node)) is not None:
         return share(narrow, index, count, contiguous=contiguous, equal=equal)
     return strided(node, index, count)
@@ -177,6 +173,7 @@ def without_splits(node: Node) -> Node:
 
 
 def _over(node: Node, children: Sequence[Node], salt: int) -> Node:
+    """The step over shares of its inputs. The `salt` gives each reader random numbers of its own."""
     node = node.with_children(children)
     if isinstance(node, Interleave):  # A share of an endless source may be empty, and must not end the others.
         node = replace(node, stopping="all_exhausted_without_replacement")
@@ -199,6 +196,7 @@ def _most_readers(node: Node) -> int:
 
 
 def _is_even(node: Node) -> bool:
+    """Whether a split beneath gave each rank the same number of rows."""
     return any(isinstance(source, Parts) and source.even for source in nodes.sources(node))
 
 

@@ -52,7 +52,8 @@ def interleaving(
         return np.empty(0, np.int64)
     if weights is None:
         rounds = np.arange(sizes.min() if stopping == "first_exhausted" else sizes.max())[:, None]
-        present = rounds < sizes if stopping == "all_exhausted_without_replacement" else (rounds >= 0) & (sizes > 0)
+        once_only = stopping == "all_exhausted_without_replacement"
+        present = rounds < sizes if once_only else np.tile(sizes > 0, (len(rounds), 1))
         return (starts + rounds % np.maximum(sizes, 1))[present]
     random, used, parts, block = np.random.default_rng(seed), np.zeros_like(sizes), [], _FIRST_DRAWS
     while True:

@@ -61,18 +61,15 @@ class _Spreader:
         if isinstance(node, Scan) and places and 0 < node.source.num_shards <= shards:
             return self._within_shards(node, places)
         if not node.children:
-            return (
-                self._by_shards(node, shards)
-                if places
-                else with_shards(node, self._shuffled(range(count_shards(node))))
-            )
+            if places:
+                return self._by_shards(node, shards)
+            return with_shards(node, self._shuffled(range(count_shards(node))))
         if forms_groups(node):
             # Rows that were neighbours stay so, for a function that joins them. Each place has a short last group.
             is_function = isinstance(node, nodes.PythonMap | nodes.PythonFilter) and not node.call.drop_last_batch
-            several = is_function and deals_shards(node) and not is_endless(node)
-            return (
-                self._by_shards(node, shards) if several else node.with_children([self.spread(node.children[0], 1, 0)])
-            )
+            if is_function and deals_shards(node) and not is_endless(node):
+                return self._by_shards(node, shards)
+            return node.with_children([self.spread(node.children[0], shards=1, places=0)])
         count = len(node.children)
         children = [self.spread(child, max(1, shards // count), -(-places // count)) for child in node.children]
         if isinstance(node, Rotate) and not is_endless(node):

@@ -38,9 +38,8 @@ class Sound(dict[str, Any]):
         self, start_seconds: float = 0.0, stop_seconds: float | None = None
     ) -> SimpleNamespace:
         rate = self["sampling_rate"]
-        data = self.channels[
-            :, round(start_seconds * rate) : None if stop_seconds is None else round(stop_seconds * rate)
-        ]
+        stop = None if stop_seconds is None else round(stop_seconds * rate)
+        data = self.channels[:, round(start_seconds * rate) : stop]
         return SimpleNamespace(
             data=as_tensor(data.copy()),
             sample_rate=rate,

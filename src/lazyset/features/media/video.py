@@ -105,11 +105,8 @@ class Clip:
                     frames = container.decode(stream)
                 frame, reached = next(frame for frame in frames if frame.pts >= time), time
                 pixels = frame.to_ndarray(format="rgb24")
-                yield (
-                    np.ascontiguousarray(pixels.transpose(2, 0, 1))
-                    if self._feature.dimension_order == "NCHW"
-                    else pixels
-                )
+                channels_first = self._feature.dimension_order == "NCHW"
+                yield np.ascontiguousarray(pixels.transpose(2, 0, 1)) if channels_first else pixels
 
     def _stream(self, container: Any) -> Any:
         index = self._feature.stream_index

@@ -76,11 +76,7 @@ class Http:
 
     @contextmanager
     def _get(self, url: str, headers: Mapping[str, str]) -> Iterator[httpx2.Response]:
-        if os.getpid() not in _clients:
-            _clients[os.getpid()] = httpx2.Client(follow_redirects=True, timeout=_TIMEOUT_SECONDS)
-        with _clients[os.getpid()].stream(
-            "GET", url, headers={**self._headers, **headers}, auth=self._auth
-        ) as response:
+        with _client().stream("GET", url, headers={**self._headers, **headers}, auth=self._auth) as response:
             status, name = response.status_code, self.unstrip_protocol(url)
             if status in (404, 410):
                 raise FileNotFoundError(f"There is no file at {name!r}. Check the URL.")
@@ -91,6 +87,13 @@ class Http:
             if status >= 400 and status != 416:  # An empty file has no first byte.
                 raise _StatusError(response)
             yield response
+
+
+def _client() -> httpx2.Client:
+    """One for each process, since a forked child must not share its parent's connections."""
+    if os.getpid() not in _clients:
+        _clients[os.getpid()] = httpx2.Client(follow_redirects=True, timeout=_TIMEOUT_SECONDS)
+    return _clients[os.getpid()]
 
 
 def _info(response: httpx2.Response) -> dict[str, Any]:

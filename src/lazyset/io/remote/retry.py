@@ -30,9 +30,8 @@ def retried(action: Callable[[], T], what: object, describe: Callable[[Exception
                     f"Reading {str(what)!r} failed {attempt + 1} times, last with {type(error).__name__}: "
                     f"{describe(error).rstrip('.')}. Check the connection, or raise lazyset.settings.retries."
                 ) from None
-            time.sleep(
-                max(_asked_wait(error), min(settings.retry_wait * 2**attempt, _LONGEST_WAIT) * _jitter.uniform(0.5, 1))
-            )
+            backoff = min(settings.retry_wait * 2**attempt, _LONGEST_WAIT) * _jitter.uniform(0.5, 1)
+            time.sleep(max(_asked_wait(error), backoff))
         attempt += 1
 
 

@@ -93,7 +93,8 @@ class SequentialStream(_Stream):
         while lacking and retried(self._reach_position, self._name):
             offset = self._position - self._start
             parts.append(self._chunk[offset : offset + lacking if lacking > 0 else None])
-            self._position, lacking = self._position + len(parts[-1]), lacking - len(parts[-1])
+            self._position += len(parts[-1])
+            lacking -= len(parts[-1])  # A negative size, which asks for everything, never comes to zero.
         return b"".join(parts)
 
     def close(self) -> None:

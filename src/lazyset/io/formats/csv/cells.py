@@ -39,12 +39,14 @@ class Cells:
         return not dialect.starts_with_stray_quote(text)
 
     def _parse(self, text: bytes, dialect: Dialect, names: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
-        if not text.lstrip(b"\r\n") and (not text or dialect is not _TIDY):
+        is_tidied = dialect is _TIDY  # There an empty line is a row of one null.
+        if not (text if is_tidied else text.lstrip(b"\r\n")):
             return dict.fromkeys(names, pa.nulls(0, pa.large_string())), 0
         by_nulls: dict[tuple[str, ...], list[str]] = {}
         for name in names:
             by_nulls.setdefault(null_words(self._reader, name), []).append(name)
         columns: dict[str, pa.Array] = {}
+        # pyarrow takes one list of nulls for all columns. With no column wanted, it still counts the rows.
         for words, own in by_nulls.items() or [((), [])]:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
@@ -57,7 +59,7 @@ class Cells:
                     double_quote=dialect.doubles_quotes,
                     escape_char=dialect.escape or False,
                     newlines_in_values=True,
-                    ignore_empty_lines=dialect is not _TIDY,
+                    ignore_empty_lines=not is_tidied,
                 ),
                 pyarrow.csv.ConvertOptions(
                     default_column_type=pa.large_string(),

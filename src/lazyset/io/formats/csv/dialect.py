@@ -115,6 +115,7 @@ class Dialect:
 
     @cached_property
     def _parts(self) -> dict[bytes, bytes]:
+        """The grammar's pieces. `inner` lies between quotes, `short` does so within a line, and `bare` has none."""
         quote, escape, comment = (re.escape((mark or "").encode()) for mark in (self.quote, self.escape, self.comment))
         spaced = self.separator == WHITE_SPACE
         separator = rb"[ \t]+" if spaced else re.escape(self.separator.encode())
@@ -145,20 +146,21 @@ class Dialect:
         )
 
     @cached_property
-    def _cells(self) -> bytes:
+    def _any_cell(self) -> bytes:
+        """Like `_cell`, without its groups and its ending."""
         return b"%(lead)s(?:(?!%(quote)s)%(bare)s|%(quote)s%(short)s%(quote)s%(bare)s|%(quote)s%(inner)s%(quote)s)"
 
     @cached_property
     def _records(self) -> re.Pattern[bytes]:
         return self._compiled(
-            b"(?:(?>" + self._cells + b"(?:%(separator)s" + self._cells + b")*+%(comment)s(?:%(end)s)))*+"
+            b"(?:(?>" + self._any_cell + b"(?:%(separator)s" + self._any_cell + b")*+%(comment)s(?:%(end)s)))*+"
         )
 
     @cached_property
     def _stray_quote(self) -> re.Pattern[bytes]:
         return self._compiled(
             b"(?:"
-            + self._cells
+            + self._any_cell
             + b"%(separator)s)*+%(lead)s(?!%(quote)s%(short)s%(quote)s)"
             + b"%(quote)s%(inner)s%(quote)s(?!%(separator)s|%(comment)s(?:%(end)s|$))"
         )

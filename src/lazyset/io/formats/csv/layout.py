@@ -1,5 +1,6 @@
 """Finding a file's separator and header. Where they are in doubt, the error says which option settles it."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -9,12 +10,10 @@ from typing import Any
 
 from lazyset.errors import require_columns
 from lazyset.io.formats.csv.dialect import Dialect, QuoteError, Record
-from lazyset.io.formats.csv.separator import given_separator, guess_separator
+from lazyset.io.formats.csv.separator import SAMPLED_RECORDS, given_separator, guess_separator
 from lazyset.io.limits import check_column_count
 from lazyset.io.text import TextReader
 
-_SAMPLED_RECORDS = 30
-_QUOTE_NONE = 3
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"])"?\r?\n', re.IGNORECASE)
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)[\s>]", re.IGNORECASE)
 
@@ -44,14 +43,7 @@ def find_layout(reader: TextReader) -> Layout:
     header = _header_row(options["header"], names)
     given, hint = options["delimiter"] or options["sep"], _EXCEL_HINT.match(head)
     skipped = _rows_to_skip(options["skiprows"], bool(hint))
-    dialect = Dialect(
-        "\t" if reader.file.extension == ".tsv" else ",",
-        None if options["quoting"] == _QUOTE_NONE else options["quotechar"],
-        options["escapechar"],
-        options["doublequote"],
-        options["comment"],
-        options["skipinitialspace"],
-    )
+    dialect = _dialect_of_options(reader)
     if given or hint:
         dialect = replace(dialect, separator=given_separator(given or (hint[1].decode() if hint else ""), head))
     elif names is None or len(names) > 1 or options["usecols"] is not None:
@@ -60,7 +52,7 @@ def find_layout(reader: TextReader) -> Layout:
             top = next(_table(reader, replace(dialect, quote=None), skipped, header), None)
             head = reader.head(top.start, top.line) if top else b""
         dialect = replace(dialect, separator=guess_separator(reader, head, dialect, may_have_title=unaided))
-    most = min(_SAMPLED_RECORDS, 1 + (options["nrows"] or _SAMPLED_RECORDS))
+    most = min(SAMPLED_RECORDS, 1 + (options["nrows"] or SAMPLED_RECORDS))
     if not (sample := list(islice(_table(reader, dialect, skipped, header), most))):
         return Layout(dialect, False, len(names or ()), {name: n for n, name in enumerate(names or ())}, None, 0)
     first = sample[0]
@@ -75,6 +67,19 @@ def find_layout(reader: TextReader) -> Layout:
     width, columns = _columns(first, header is not None, names, options)
     guessed = not given and dialect.separator != ","
     return Layout(dialect, guessed, width, columns, offset, line, _skipped_lines(reader, dialect, skipped, line))
+
+
+def _dialect_of_options(reader: TextReader) -> Dialect:
+    """With the separator that the file's name suggests."""
+    options = reader.options
+    return Dialect(
+        "\t" if reader.file.extension == ".tsv" else ",",
+        None if options["quoting"] == csv.QUOTE_NONE else options["quotechar"],
+        options["escapechar"],
+        options["doublequote"],
+        options["comment"],
+        options["skipinitialspace"],
+    )
 
 
 def _table(reader: TextReader, dialect: Dialect, skipped: Collection[int], header: int | None) -> Iterator[Record]:
@@ -109,23 +114,17 @@ def _refuse_a_title(reader: TextReader, sample: list[Record], dialect: Dialect, 
     widest = max(record.filled for record in sample)
     header = next(record for record in sample if record.filled == widest or record.filled > max(2, widest // 2))
     first = sample[0]
-    if (
-        header is not first
-        and first.cells[0].strip()
-        and first.filled <= max(1, widest // 3)
-        and not _has_numbers(header)
-    ):
-        above = (
-            sum(1 for record in islice(_records(reader, dialect), header.line) if record.start < header.start) - hinted
-        )
+    is_sparse = first.filled <= max(1, widest // 3)
+    if header is not first and first.cells[0].strip() and is_sparse and not _is_all_numbers(header):
+        above = sum(record.start < header.start for record in islice(_records(reader, dialect), header.line))
         raise reader.unreadable(
             f"line {first.line + 1}",
             f"this looks like a title, with the header in line {header.line + 1}",
-            f"Pass skiprows={above} to start there, or header=0 if the first line is the header.",
+            f"Pass skiprows={above - hinted} to start there, or header=0 if the first line is the header.",
         )
 
 
-def _has_numbers(record: Record) -> bool:
+def _is_all_numbers(record: Record) -> bool:
     return all(re.fullmatch(rb"[-\d.]*", cell) for cell in record.cells)
 
 

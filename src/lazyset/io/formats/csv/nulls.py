@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from lazyset.features import Value
+from lazyset.features import ClassLabel, Value
 from lazyset.features.dtypes import is_text
 from lazyset.io.text import TextReader
 
@@ -23,14 +23,17 @@ def null_words(reader: TextReader, name: str) -> tuple[str, ...]:
     if not reader.options["keep_default_na"]:
         return own
     declared = reader.declared.get(name)
-    is_words = (isinstance(declared, Value) and is_text(declared.pa_type)) or hasattr(declared, "names")
-    words = [word for word in NULL_WORDS if not is_words or word not in getattr(declared, "names", NULL_WORDS)]
-    return ("", *own, *words)
+    if isinstance(declared, Value) and is_text(declared.pa_type):
+        return ("", *own)
+    classes = declared.names if isinstance(declared, ClassLabel) else ()
+    return ("", *own, *(word for word in NULL_WORDS if word not in classes))
 
 
 def null_numbers(reader: TextReader, name: str) -> list[float]:
     """In a column of floats these are None however they are written."""
-    return [float(word) for word in _given(reader, name) if _NUMBER.fullmatch(word)] * _has_nulls(reader, name)
+    if not _has_nulls(reader, name):
+        return []
+    return [float(word) for word in _given(reader, name) if _NUMBER.fullmatch(word)]
 
 
 def _has_nulls(reader: TextReader, name: str) -> bool:

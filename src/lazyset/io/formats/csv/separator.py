@@ -9,7 +9,7 @@ from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect, QuoteError, Rec
 from lazyset.io.text import TextReader
 
 SEPARATORS = ",;\t|"
-_SAMPLED_RECORDS = 30
+SAMPLED_RECORDS = 30
 _MOST_TITLE_LINES = 3
 _ESCAPE = re.compile(r"\\([\Wt])")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
@@ -53,14 +53,16 @@ class _Cut:
     separator: str
     records: list[Record]
     widths: list[int]
+    """Of the records, and then 0 if a quote that is not closed came next."""
     splits_quotes: bool
 
     @classmethod
     def of(cls, head: bytes, dialect: Dialect) -> "_Cut":
         records, broken = [], False
         try:
-            for record in islice(dialect.records(head), _SAMPLED_RECORDS):
-                records += [record] * bool(record.filled)
+            for record in islice(dialect.records(head), SAMPLED_RECORDS):
+                if record.filled:
+                    records.append(record)
         except QuoteError:
             broken = True
         cells = (cell for record in records for cell in zip(record.cells, record.quoted, strict=True))
@@ -68,7 +70,8 @@ class _Cut:
         splits_quotes = bool(quote) and any(
             cell.endswith(quote) and cell.count(quote) % 2 for cell, quoted in cells if not quoted
         )
-        return cls(dialect.separator, records, [len(record.cells) for record in records] + [0] * broken, splits_quotes)
+        widths = [len(record.cells) for record in records]
+        return cls(dialect.separator, records, [*widths, 0] if broken else widths, splits_quotes)
 
     @property
     def width(self) -> int:
@@ -91,7 +94,9 @@ class _Cut:
         """Of the lines that are as wide as the header."""
         if may_have_title and self._is_below_a_title:
             return 1 - self.widths.count(1) / len(self.widths)
-        return self.widths.count(self.width) / len(self.widths) if self.widths[:1] == [self.width] != [1] else 0
+        if self.width == 1 or self.widths[0] != self.width:
+            return 0
+        return self.widths.count(self.width) / len(self.widths)
 
     @property
     def _is_below_a_title(self) -> bool:
