@@ -1,5 +1,8 @@
 import csv
 import io
+import random
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -10,6 +13,7 @@ from hypothesis import strategies as st
 from lazyset import ClassLabel, Features, List, SchemaError, Value
 from lazyset.errors import DatasetGenerationError, DataWarning
 from lazyset.io import schema_rule, text
+from lazyset.io.formats.csv.dialect import Dialect
 
 CLEAN = 'name,n,note\nZoë,1,"a, ""b"""\nAl,2,"two\nlines"\nBo,3,\n'
 ROWS = [
@@ -253,9 +257,34 @@ def test_a_value_beyond_the_survey_is_an_error_not_a_change(write, monkeypatch):
         list(stream)
 
 
+def test_true_and_false_values_may_be_numbers(write, streaming):
+    ds = load("csv", write("a.csv", "a,b\n1,true\n0,false\n"), streaming, true_values=[1], false_values=[0])
+    assert_identical(list(ds), [{"a": True, "b": True}, {"a": False, "b": False}])
+
+
+def test_the_first_row_does_not_wait_for_pandas(write):
+    program = (
+        "import sys, lazyset;"
+        "next(iter(lazyset.load_dataset('csv', data_files=sys.argv[1], split='train', streaming=True)));"
+        "assert 'pandas' not in sys.modules"
+    )
+    path = write("a.csv", 'n,x,flag,text\n1,0.5,true,"a, b"\n,,,c\n')
+    subprocess.run([sys.executable, "-c", program, path], check=True)
+
+
 def test_an_unknown_option_lists_the_known(write):
     with pytest.raises(ValueError, match=r"no option 'seperator'.*'sep'"):
         load("csv", write("a.csv", CLEAN), seperator=";")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_counting_quotes_ends_a_block_where_the_grammar_does(monkeypatch, ending):
+    rng, dialect = random.Random(0), Dialect()
+    marks = ["a", ",", ending, '"', '""', ',"a",', f',"{ending}"{ending}', f'{ending}"a""b",']
+    texts = ["".join(rng.choices(marks, k=rng.randrange(16))).encode() for _ in range(3000)]
+    counted = list(map(dialect.whole_records, texts))
+    monkeypatch.setattr(Dialect, "_well_quoted", lambda *_: 0)
+    assert counted == list(map(dialect.whole_records, texts))
 
 
 CELLS = st.sampled_from(["", "NA", "1", "-2", "0.5", "007", "true", "x", "a,b", 'say "hi"', "two\nlines", "é;|", " "])

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from lazyset.features import Value
+from lazyset.features import ClassLabel, Value
 from lazyset.features.dtypes import is_text
 from lazyset.io.text import TextReader
 
-_NULL_WORDS = (
+NULL_WORDS = (
     "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
     "NaN", "None", "n/a", "nan", "null",
 )  # fmt: skip
@@ -23,14 +23,17 @@ def null_words(reader: TextReader, name: str) -> tuple[str, ...]:
     if not reader.options["keep_default_na"]:
         return own
     declared = reader.declared.get(name)
-    is_words = (isinstance(declared, Value) and is_text(declared.pa_type)) or hasattr(declared, "names")
-    words = [word for word in _NULL_WORDS if not is_words or word not in getattr(declared, "names", _NULL_WORDS)]
-    return ("", *own, *words)
+    if isinstance(declared, Value) and is_text(declared.pa_type):
+        return ("", *own)
+    classes = declared.names if isinstance(declared, ClassLabel) else ()
+    return ("", *own, *(word for word in NULL_WORDS if word not in classes))
 
 
 def null_numbers(reader: TextReader, name: str) -> list[float]:
     """In a column of floats these are None however they are written."""
-    return [float(word) for word in _given(reader, name) if _NUMBER.fullmatch(word)] * _has_nulls(reader, name)
+    if not _has_nulls(reader, name):
+        return []
+    return [float(word) for word in _given(reader, name) if _NUMBER.fullmatch(word)]
 
 
 def _has_nulls(reader: TextReader, name: str) -> bool:
