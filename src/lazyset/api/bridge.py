@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lazyset.api.in_memory import arrow_plan
 from lazyset.api.info import DatasetInfo
-from lazyset.api.view import View
+from lazyset.api.view import dataset_class
 from lazyset.config import PIECE_BYTES
 from lazyset.errors import SchemaError
 from lazyset.execution.access import single_pass, verify_sources
@@ -66,7 +66,7 @@ def from_hf(source: Any) -> Any:
     from lazyset.api.dicts import DatasetDict, IterableDatasetDict
     from lazyset.api.stream import IterableDataset
 
-    for cls in (View._dataset_class, IterableDataset, DatasetDict, IterableDatasetDict):
+    for cls in (dataset_class(), IterableDataset, DatasetDict, IterableDatasetDict):
         if isinstance(source, their_class(cls.__name__) or cls):
             return cls.from_hf(source)
     raise TypeError(f"from_hf takes a dataset, a stream or a dict of `datasets`, not a {type(source).__name__}.")

@@ -11,10 +11,10 @@ import numpy as np
 from lazyset.api import recipes
 from lazyset.api.disguise import AsSplits
 from lazyset.api.display import SplitsDisplay
+from lazyset.api.from_files import from_files
 from lazyset.api.pushing import PushingSplits
 from lazyset.api.queries import run_sql
 from lazyset.api.saving_splits import SavingSplits
-from lazyset.api.view import View
 from lazyset.features import Feature
 
 Names = str | list[str]
@@ -114,15 +114,7 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         **kwargs: Any,
     ) -> Any:
         """From the paths of each split."""
-        return View._from_files(
-            "csv",
-            path_or_paths,
-            kwargs.pop("split", None),
-            features=features,
-            cache_dir=cache_dir,
-            keep_in_memory=keep_in_memory,
-            **kwargs,
-        )
+        return _from_files("csv", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
 
     @staticmethod
     def from_json(
@@ -133,15 +125,7 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         **kwargs: Any,
     ) -> Any:
         """From the paths of each split."""
-        return View._from_files(
-            "json",
-            path_or_paths,
-            kwargs.pop("split", None),
-            features=features,
-            cache_dir=cache_dir,
-            keep_in_memory=keep_in_memory,
-            **kwargs,
-        )
+        return _from_files("json", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
 
     @staticmethod
     def from_parquet(
@@ -153,16 +137,7 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         **kwargs: Any,
     ) -> Any:
         """From the paths of each split."""
-        return View._from_files(
-            "parquet",
-            path_or_paths,
-            kwargs.pop("split", None),
-            features=features,
-            cache_dir=cache_dir,
-            keep_in_memory=keep_in_memory,
-            columns=columns,
-            **kwargs,
-        )
+        return _from_files("parquet", path_or_paths, features, cache_dir, keep_in_memory, columns=columns, **kwargs)
 
     @staticmethod
     def from_text(
@@ -173,15 +148,7 @@ class DatasetDict(SplitsDisplay, AsSplits, _Splits, SavingSplits, PushingSplits)
         **kwargs: Any,
     ) -> Any:
         """From the paths of each split."""
-        return View._from_files(
-            "text",
-            path_or_paths,
-            kwargs.pop("split", None),
-            features=features,
-            cache_dir=cache_dir,
-            keep_in_memory=keep_in_memory,
-            **kwargs,
-        )
+        return _from_files("text", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
 
     @property
     def cache_files(self) -> dict[str, Any]:
@@ -404,3 +371,9 @@ def _passed_on(arguments: Mapping[str, Any], *handled: str) -> dict[str, Any]:
 
 def _with_split(function: Callable[..., Any], split: str, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, split, **kwargs)
+
+
+def _from_files(
+    format: str, paths: Any, features: Any, cache_dir: str | None, in_memory: bool, /, split: Any = None, **options: Any
+) -> Any:
+    return from_files(format, paths, split, options, features=features, cache_dir=cache_dir, keep_in_memory=in_memory)

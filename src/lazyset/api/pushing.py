@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lazyset.api.destinations import Sharding, reported, sharding_by_split, sharding_of
 from lazyset.api.exports import Exports
-from lazyset.api.view import View
+from lazyset.api.view import dataset_class
 from lazyset.errors import SchemaError
 from lazyset.features import Features
 from lazyset.features.cast import conform
@@ -154,7 +154,7 @@ def _parts(rows: Any, count: int | None) -> tuple[Features, Iterable[Iterator[pa
         features, tables = rows._all_tables()
         return features, [tables]
     # Equal shards need the number of rows, which a stream knows only at its end.
-    rows = rows if issubclass(type(rows), View._dataset_class) else rows.cache()
+    rows = rows if issubclass(type(rows), dataset_class()) else rows.cache()
     return rows.features, (rows.select(shard_range(len(rows), count, n))._all_tables()[1] for n in range(count))
 
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from lazyset.api.arguments import workers_for
 from lazyset.api.destinations import sharding_by_split
-from lazyset.api.view import View
+from lazyset.api.view import dataset_class
 from lazyset.io.saved import FolderReader, FolderWriter, SavedPath
 
 
@@ -21,7 +21,7 @@ class SavingSplits(dict[str, Any]):
         sharding, workers = sharding_by_split(self, max_shard_size, num_shards), workers_for(num_proc, None)
         folder = FolderWriter(dataset_dict_path, storage_options, list(map(str, self)))
         for name, dataset in self.items():
-            if not issubclass(kind := type(dataset), View._dataset_class):
+            if not issubclass(kind := type(dataset), dataset_class()):
                 raise TypeError(f"The split {name!r} must be a lazyset Dataset to be saved, not a {kind.__name__}.")
             dataset._require_savable(folder)
         with folder.draft:
@@ -40,6 +40,4 @@ class SavingSplits(dict[str, Any]):
         folder = FolderReader(dataset_dict_path, storage_options)
         if not folder.holds_dict:
             raise folder.not_found()
-        return cls(
-            {name: View._dataset_class._saved_in(folder, name, bool(keep_in_memory)) for name in folder.splits()}
-        )
+        return cls({name: dataset_class()._saved_in(folder, name, bool(keep_in_memory)) for name in folder.splits()})

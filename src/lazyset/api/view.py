@@ -4,7 +4,7 @@ import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
@@ -23,29 +23,27 @@ if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
 
 
+def dataset_class() -> "type[Dataset]":
+    """`Dataset`, for the modules that it is built from, which cannot import it as they load."""
+    from lazyset.api.dataset import Dataset
+
+    return Dataset
+
+
 class View(ABC):
+    """The base of `Dataset` and `IterableDataset`."""
+
     _plan: Node
     _format: Format
     _info: DatasetInfo
     _split: Any
     _features_in_info: Features | None = None
-    _load_dataset: ClassVar[Callable[..., Any]]
-    """Set by the layer above, which finds and opens files."""
-    _dataset_class: ClassVar["type[Dataset]"]
-    """What a query returns, whatever it was asked of."""
 
     @classmethod
     def _of(cls, plan: Node, info: DatasetInfo | None = None, split: Any = None, format: Format | None = None) -> Self:
         view = object.__new__(cls)
         view._start(plan, info, split, format)
         return view
-
-    @staticmethod
-    def _from_files(format: str, paths: Any, split: Any, **options: Any) -> Any:
-        name = str(split or "train")
-        if isinstance(paths, Mapping):
-            return View._load_dataset(format, data_files=paths, split=split, **options)
-        return View._load_dataset(format, data_files={name: paths}, split=name, **options)
 
     def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
         self._plan, self._split, self._format = plan, split, format or Format()

@@ -157,6 +157,3 @@ def _origin(path: Path, revision: str | None, config: DownloadConfig | None, set
         config or DownloadConfig(), **{key: value for key, value in settings.items() if value is not None}
     )
     return Origin.find(path, revision, download.token, download.storage_options)
-
-
-View._load_dataset = load_dataset

@@ -40,6 +40,3 @@ class Dataset(
     >>> Dataset.from_dict({"n": [3, 1, 2]}).filter("n > 1").sort("n")[:]
     {'n': [2, 3]}
     """
-
-
-View._dataset_class = Dataset

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
+from lazyset.api.from_files import from_files
 from lazyset.api.in_memory import DeclaredFeatures, arrow_plan, columns_plan, declared_in
 from lazyset.api.info import DatasetInfo
 from lazyset.api.stream import IterableDataset
@@ -45,7 +46,7 @@ class Importing(Indexed):
     ) -> Any:
         """As `load_dataset("csv")` reads them. A dict of paths gives a `DatasetDict`."""
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
-        return cls._from_files("csv", path_or_paths, split, **shared, **kwargs)
+        return from_files("csv", path_or_paths, split, kwargs, **shared)
 
     @classmethod
     def from_json(
@@ -61,7 +62,7 @@ class Importing(Indexed):
     ) -> Any:
         """As `load_dataset("json")` reads them. A dict of paths gives a `DatasetDict`."""
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
-        return cls._from_files("json", path_or_paths, split, **shared, field=field, **kwargs)
+        return from_files("json", path_or_paths, split, kwargs, **shared, field=field)
 
     @classmethod
     def from_parquet(
@@ -80,16 +81,8 @@ class Importing(Indexed):
     ) -> Any:
         """As `load_dataset("parquet")` reads them. A dict of paths gives a `DatasetDict`."""
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
-        return cls._from_files(
-            "parquet",
-            path_or_paths,
-            split,
-            **shared,
-            columns=columns,
-            filters=filters,
-            on_bad_files=on_bad_files,
-            **kwargs,
-        )
+        options = {"columns": columns, "filters": filters, "on_bad_files": on_bad_files, **kwargs}
+        return from_files("parquet", path_or_paths, split, options, **shared)
 
     @classmethod
     def from_text(
@@ -106,9 +99,8 @@ class Importing(Indexed):
     ) -> Any:
         """As `load_dataset("text")` reads them. A dict of paths gives a `DatasetDict`."""
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
-        return cls._from_files(
-            "text", path_or_paths, split, **shared, keep_linebreaks=keep_linebreaks, sample_by=sample_by, **kwargs
-        )
+        options = {"keep_linebreaks": keep_linebreaks, "sample_by": sample_by, **kwargs}
+        return from_files("text", path_or_paths, split, options, **shared)
 
     @classmethod
     def from_file(

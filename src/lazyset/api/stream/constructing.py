@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from lazyset.api.arguments import at_least, call_site
+from lazyset.api.from_files import from_files
 from lazyset.api.in_memory import DeclaredFeatures, arrow_plan, columns_plan, declared_in, pandas_plan, records_plan
 from lazyset.api.info import DatasetInfo
 from lazyset.api.stream.base import Streamed
@@ -90,7 +91,7 @@ class Constructing(Streamed):
     @classmethod
     def from_file(cls, filename: str) -> Any:
         """From an Arrow file."""
-        return cls._from_files("arrow", filename, None, streaming=True)
+        return from_files("arrow", filename, None, {}, streaming=True)
 
     @classmethod
     def from_csv(
@@ -102,7 +103,7 @@ class Constructing(Streamed):
         **kwargs: Any,
     ) -> Any:
         """As `load_dataset` reads them. Here and for the other formats, `keep_in_memory` is needless."""
-        return cls._from_files("csv", path_or_paths, split, streaming=True, features=features, **kwargs)
+        return from_files("csv", path_or_paths, split, kwargs, streaming=True, features=features)
 
     @classmethod
     def from_json(
@@ -114,7 +115,7 @@ class Constructing(Streamed):
         field: str | None = None,
         **kwargs: Any,
     ) -> Any:
-        return cls._from_files("json", path_or_paths, split, streaming=True, features=features, field=field, **kwargs)
+        return from_files("json", path_or_paths, split, kwargs, streaming=True, features=features, field=field)
 
     @classmethod
     def from_parquet(
@@ -130,7 +131,7 @@ class Constructing(Streamed):
         **kwargs: Any,
     ) -> Any:
         options = {"columns": columns, "filters": filters, "on_bad_files": on_bad_files, **kwargs}
-        return cls._from_files("parquet", path_or_paths, split, streaming=True, features=features, **options)
+        return from_files("parquet", path_or_paths, split, options, streaming=True, features=features)
 
     @classmethod
     def from_text(
@@ -144,7 +145,7 @@ class Constructing(Streamed):
         **kwargs: Any,
     ) -> Any:
         options = {"keep_linebreaks": keep_linebreaks, "sample_by": sample_by, **kwargs}
-        return cls._from_files("text", path_or_paths, split, streaming=True, features=features, **options)
+        return from_files("text", path_or_paths, split, options, streaming=True, features=features)
 
     @classmethod
     def _over(cls, plan: Node, info: DatasetInfo | None, split: Any, num_shards: int | None) -> Self:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from lazyset.api.destinations import Destination, export_parquet
 from lazyset.api.exports import Exports
 from lazyset.api.stream.base import Streamed
+from lazyset.api.view import dataset_class
 from lazyset.execution.storage.stored import StoredRows
 from lazyset.execution.streams.chunk import Chunk
 from lazyset.execution.streams.collect import uniform_tables
@@ -71,7 +72,7 @@ class Exporting(Streamed, Exports):
     def cache(self) -> "Dataset":
         """Read the stream to its end, into a `Dataset`. Beyond `settings.memory`, the rows spill to disk."""
         features, tables = self._all_tables()
-        return self._dataset_class._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
+        return dataset_class()._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
 
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
         return uniform_tables(self._plan, self._own_pass())
