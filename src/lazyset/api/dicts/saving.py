@@ -4,11 +4,12 @@ from typing import Any, Self
 
 from lazyset.api.arguments import workers_for
 from lazyset.api.destinations import sharding_by_split
+from lazyset.api.dicts.base import Splits
 from lazyset.api.view import dataset_class
 from lazyset.io.saved import FolderReader, FolderWriter, SavedPath
 
 
-class SavingSplits(dict[str, Any]):
+class Saving(Splits):
     def save_to_disk(
         self,
         dataset_dict_path: SavedPath,

@@ -1,0 +1,61 @@
+"""A `DatasetDict` from the files of each split."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lazyset.api.dicts.base import Splits
+from lazyset.api.from_files import from_files
+from lazyset.features import Feature
+
+
+class Importing(Splits):
+    @staticmethod
+    def from_csv(
+        path_or_paths: Mapping[str, Any],
+        features: Mapping[str, Feature] | None = None,
+        cache_dir: str | None = None,
+        keep_in_memory: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """From the paths of each split."""
+        return _from_files("csv", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
+
+    @staticmethod
+    def from_json(
+        path_or_paths: Mapping[str, Any],
+        features: Mapping[str, Feature] | None = None,
+        cache_dir: str | None = None,
+        keep_in_memory: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """From the paths of each split."""
+        return _from_files("json", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
+
+    @staticmethod
+    def from_parquet(
+        path_or_paths: Mapping[str, Any],
+        features: Mapping[str, Feature] | None = None,
+        cache_dir: str | None = None,
+        keep_in_memory: bool = False,
+        columns: list[str] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """From the paths of each split."""
+        return _from_files("parquet", path_or_paths, features, cache_dir, keep_in_memory, columns=columns, **kwargs)
+
+    @staticmethod
+    def from_text(
+        path_or_paths: Mapping[str, Any],
+        features: Mapping[str, Feature] | None = None,
+        cache_dir: str | None = None,
+        keep_in_memory: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """From the paths of each split."""
+        return _from_files("text", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
+
+
+def _from_files(
+    format: str, paths: Any, features: Any, cache_dir: str | None, in_memory: bool, /, split: Any = None, **options: Any
+) -> Any:
+    return from_files(format, paths, split, options, features=features, cache_dir=cache_dir, keep_in_memory=in_memory)

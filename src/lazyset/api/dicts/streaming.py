@@ -1,0 +1,58 @@
+"""The verbs of a stream, on every split."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from lazyset.api.dicts.base import Names, Splits, given_split
+
+
+class Streaming(Splits):
+    def map(
+        self,
+        function: Callable[..., Any] | None = None,
+        with_indices: bool = False,
+        with_split: bool = False,
+        input_columns: Names | None = None,
+        batched: bool = False,
+        batch_size: int | None = 1000,
+        drop_last_batch: bool = False,
+        remove_columns: Names | None = None,
+        fn_kwargs: Mapping[str, Any] | None = None,
+    ) -> Self:
+        return self._map_splits(
+            lambda name, stream: stream.map(
+                given_split(function, name) if with_split else function,
+                with_indices=with_indices,
+                input_columns=input_columns,
+                batched=batched,
+                batch_size=batch_size,
+                drop_last_batch=drop_last_batch,
+                remove_columns=remove_columns,
+                fn_kwargs=fn_kwargs,
+            )
+        )
+
+    def filter(
+        self,
+        function: Any = None,
+        with_indices: bool = False,
+        input_columns: Names | None = None,
+        batched: bool = False,
+        batch_size: int | None = 1000,
+        fn_kwargs: Mapping[str, Any] | None = None,
+    ) -> Self:
+        return self._each("filter", function, with_indices, input_columns, batched, batch_size, fn_kwargs)
+
+    def shuffle(
+        self,
+        seed: int | None = None,
+        generator: np.random.Generator | None = None,
+        buffer_size: int = 1000,
+        max_buffer_input_shards: int = 10,
+    ) -> Self:
+        return self._each("shuffle", seed, generator, buffer_size, max_buffer_input_shards)
+
+    def with_format(self, type: str | None = None) -> Self:
+        return self._each("with_format", type)
