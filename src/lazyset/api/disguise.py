@@ -20,6 +20,10 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex, cast
 
 from lazyset.api import bridge
+from lazyset.api.bridge.classes import hf, require_theirs, their_class
+from lazyset.api.bridge.indexed import dataset_from_hf, dataset_to_hf
+from lazyset.api.bridge.parts import features_to_hf, info_to_hf
+from lazyset.api.bridge.streams import stream_from_hf, stream_to_hf
 from lazyset.config import cache_folder, settings
 from lazyset.execution.streams.workers import register_with_torch
 from lazyset.io.cache import use
@@ -83,7 +87,7 @@ class _Disguised:
         if issubclass(own := type(self), AsStream):
             # `isinstance` reads this first, which is the one chance to tell a torch that was imported after lazyset.
             register_with_torch(AsStream)
-        theirs = bridge.their_class(own._their_name())
+        theirs = their_class(own._their_name())
         return own if theirs is None else _stand_in(own, theirs)  # type: ignore[arg-type]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
@@ -119,8 +123,8 @@ class _ByReader:
 
 class AsDataset(_Disguised):
     if not TYPE_CHECKING:
-        features = _ByReader(bridge.features_to_hf)
-        info = _ByReader(lambda info: bridge.info_to_hf(info, info.features))
+        features = _ByReader(features_to_hf)
+        info = _ByReader(lambda info: info_to_hf(info, info.features))
 
     @classmethod
     def _their_name(cls) -> str:
@@ -131,15 +135,15 @@ class AsDataset(_Disguised):
 
         Deferred work is finished, and all rows are then held as Arrow data. What is that already is shared.
         """
-        return bridge.dataset_to_hf(cast("Dataset", self))
+        return dataset_to_hf(cast("Dataset", self))
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
         """From a `datasets.Dataset`, with its features, format, split and info. Its files are read in place."""
         if issubclass(type(dataset), cls):
             return dataset
-        bridge.require_theirs(dataset, "Dataset")
-        return cast(Self, bridge.dataset_from_hf(cast("type[Dataset]", cls), dataset))
+        require_theirs(dataset, "Dataset")
+        return cast(Self, dataset_from_hf(cast("type[Dataset]", cls), dataset))
 
     @property
     def _format_kwargs(self) -> dict[str, Any]:
@@ -173,7 +177,7 @@ class AsStream(_Disguised):
 
         It has one shard, unless every step here takes one row at a time.
         """
-        return bridge.stream_to_hf(cast("IterableDataset", self))
+        return stream_to_hf(cast("IterableDataset", self))
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
@@ -183,8 +187,8 @@ class AsStream(_Disguised):
         """
         if issubclass(type(dataset), cls):
             return dataset
-        bridge.require_theirs(dataset, "IterableDataset")
-        return cast(Self, bridge.stream_from_hf(cast("type[IterableDataset]", cls), dataset))
+        require_theirs(dataset, "IterableDataset")
+        return cast(Self, stream_from_hf(cast("type[IterableDataset]", cls), dataset))
 
     @property
     def _formatting(self) -> Any:
@@ -212,12 +216,12 @@ class AsSplits(_Disguised):
         """The dict of `datasets`, with each split converted by its own `to_hf`."""
         splits = cast(dict[str, Any], self).items()
         converted = {name: own.to_hf() if isinstance(own, AsDataset | AsStream) else own for name, own in splits}
-        return getattr(bridge.hf(), self._their_name())(converted)
+        return getattr(hf(), self._their_name())(converted)
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
         """From the dict of `datasets`, with each split converted by `from_hf`."""
         if issubclass(type(dataset), cls):
             return dataset
-        bridge.require_theirs(dataset, cls._their_name())
+        require_theirs(dataset, cls._their_name())
         return cast(Any, cls)({str(name): bridge.from_hf(split) for name, split in dataset.items()})

@@ -1,0 +1,33 @@
+"""The classes of `datasets`, which is imported only when one of its objects is asked for."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+HOMES = {
+    "Dataset": "datasets.arrow_dataset",
+    "IterableDataset": "datasets.iterable_dataset",
+    "DatasetDict": "datasets.dataset_dict",
+    "IterableDatasetDict": "datasets.dataset_dict",
+}
+
+
+def hf() -> Any:
+    try:
+        return import_module("datasets")
+    except ModuleNotFoundError as error:
+        if error.name != "datasets":
+            raise
+        raise ImportError("This needs Hugging Face datasets. Install it with: pip install datasets") from None
+
+
+def their_class(name: str) -> type | None:
+    """None until `datasets` is imported. The submodule tells it from a project's own package of that name."""
+    return getattr(sys.modules.get(HOMES[name]), name, None)
+
+
+def require_theirs(source: object, name: str) -> None:
+    if not issubclass(type(source), their_class(name) or ()):
+        raise TypeError(
+            f"{name}.from_hf takes a datasets.{name}, not a {type(source).__name__}. lazyset.from_hf takes any kind."
+        )
