@@ -9,10 +9,9 @@ from dataclasses import asdict, dataclass, fields, is_dataclass
 from functools import total_ordering
 from typing import Any
 
-from lazyset.api.splits import SplitDict, SplitInfo, brief_repr, known_fields
+from lazyset.api.records import brief_repr, known_fields
+from lazyset.api.splits import SplitDict, SplitInfo
 from lazyset.features import Features
-
-__all__ = ["DatasetInfo", "InfoField", "SplitInfo", "SupervisedKeysData", "Version"]
 
 INFO_FILE = "dataset_info.json"
 _TEXTS = ("description", "citation", "homepage", "license")

@@ -9,7 +9,8 @@ from typing import Any
 
 from lazyset.api.dataset import Dataset
 from lazyset.api.dicts import DatasetDict, IterableDatasetDict
-from lazyset.api.info import DatasetInfo, SplitInfo
+from lazyset.api.info import DatasetInfo
+from lazyset.api.splits import SplitInfo
 from lazyset.api.stream import IterableDataset
 from lazyset.combine import concatenate_datasets
 from lazyset.engines import pyarrow as arrow_engine
