@@ -3,6 +3,7 @@
 from lazyset.api.absent import AbsentMethods
 from lazyset.api.dataset.constructing import Constructing
 from lazyset.api.dataset.exporting import Exporting
+from lazyset.api.dataset.generating import Generating
 from lazyset.api.dataset.importing import Importing
 from lazyset.api.dataset.querying import Querying
 from lazyset.api.dataset.reading import Reading
@@ -23,6 +24,7 @@ class Dataset(
     AsDataset,
     Constructing,
     Importing,
+    Generating,
     Reading,
     Selecting,
     Transforming,
