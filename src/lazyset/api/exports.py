@@ -9,14 +9,16 @@ from typing import Any
 import pyarrow as pa
 
 from lazyset.api.arguments import at_least, names_of
-from lazyset.api.destinations import Destination, compression_of, reported, write_pieces
+from lazyset.api.destinations import Destination, write_pieces
 from lazyset.api.view import View
 from lazyset.engines import engine_for
+from lazyset.execution.parallel_export import reported
 from lazyset.features import Features
 from lazyset.features.arrays import concat_tables, slice_table
 from lazyset.features.cast import conform
 from lazyset.features.media.trust import without_decoding
 from lazyset.formatting import Format
+from lazyset.io.compressing import compression_of
 from lazyset.io.csv_writer import CsvWriter
 from lazyset.io.json_writer import JsonWriter
 from lazyset.io.sql_writer import write_sql
@@ -40,6 +42,11 @@ class Exports(View):
     def _one_table(self) -> tuple[pa.Table, Features]:
         features, tables = self._all_tables()
         return concat_tables(list(tables) or [conform(pa.table({}), features)]), features
+
+    @property
+    def _split_name(self) -> str:
+        """What shards are named after."""
+        return str(self._split or "train")
 
     def _rows_to_export(self) -> int | None:
         """For the progress bar."""

@@ -4,14 +4,15 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
-from lazyset.api.destinations import Sharding, reported, sharding_by_split, sharding_of
+from lazyset.api.destinations import Sharding, sharding_by_split, sharding_of
 from lazyset.api.exports import Exports
 from lazyset.api.view import dataset_class
 from lazyset.errors import SchemaError
+from lazyset.execution.parallel_export import reported
 from lazyset.features import Features
 from lazyset.features.cast import conform
 from lazyset.io.card_update import Push
@@ -56,8 +57,11 @@ class Pushing(Exports):
 
         >>> ds.push_to_hub("me/reviews", "en", split="test", private=True)
         """
-        name = str(split or self._split or "train")
-        return _push({name: self}, {name: sharding_of(max_shard_size, num_shards)}, whole=False, **_common(locals()))
+        name = str(split or self._split_name)
+        config = _Config(config_name, set_default, data_dir, replaces_all=False)
+        change = _Change(repo_id, commit_message, commit_description, private, revision, create_pr)
+        sharding = {name: sharding_of(max_shard_size, num_shards)}
+        return _push({name: self}, sharding, config, change, token, embed=embed_external_files)
 
 
 class PushingSplits(dict[str, Any]):
@@ -79,35 +83,42 @@ class PushingSplits(dict[str, Any]):
         num_proc: int | None = None,
     ) -> "CommitInfo":
         """As `Dataset.push_to_hub`, in one commit. These splits replace all that the config had."""
-        return _push(self, sharding_by_split(self, max_shard_size, num_shards), whole=True, **_common(locals()))
+        config = _Config(config_name, set_default, data_dir, replaces_all=True)
+        change = _Change(repo_id, commit_message, commit_description, private, revision, create_pr)
+        sharding = sharding_by_split(self, max_shard_size, num_shards)
+        return _push(self, sharding, config, change, token, embed=embed_external_files)
 
 
-def _common(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    handled = ("self", "name", "split", "max_shard_size", "num_shards", "num_proc")
-    return {name: value for name, value in arguments.items() if name not in handled}
+class _Config(NamedTuple):
+    name: str
+    is_default: bool | None
+    data_dir: str | None
+    replaces_all: bool
+    """Whether the splits that it had before, and that are not pushed now, are removed."""
+
+
+class _Change(NamedTuple):
+    repo_id: str
+    message: str | None
+    description: str | None
+    private: bool | None
+    revision: str | None
+    create_pr: bool | None
 
 
 def _push(
     splits: Mapping[str, Any],
     sharding: Mapping[str, Sharding],
-    *,
-    whole: bool,
-    repo_id: str,
-    config_name: str,
-    set_default: bool | None,
-    data_dir: str | None,
-    commit_message: str | None,
-    commit_description: str | None,
-    private: bool | None,
+    config: _Config,
+    change: _Change,
     token: str | None,
-    revision: str | None,
-    create_pr: bool | None,
-    embed_external_files: bool,
+    *,
+    embed: bool,
 ) -> "CommitInfo":
-    from lazyset.io.remote.upload import Commit, upload
+    from lazyset.io.remote.upload import Commit, upload  # Only now, since the Hub's client is slow to import.
 
-    _check_names(repo_id, config_name, splits)
-    folder = _folder(data_dir or ("data" if config_name == "default" else config_name))
+    _check_names(change.repo_id, config.name, splits)
+    folder = _folder(config.data_dir or ("data" if config.name == "default" else config.name))
     features, shards = None, {}
     for name, rows in splits.items():
         own, parts = _parts(rows, sharding[name].num_shards)
@@ -117,14 +128,17 @@ def _push(
                 f"{name!r} has {own}. Cast them, or push each with its own config_name."
             )
         features = own if features is None else features
-        if embed_external_files:  # With its own features, which say how far its paths are trusted.
+        if embed:  # With its own features, which say how far its paths are trusted.
             parts = map(partial(embedded, features=own, links=True), parts)
         shards[str(name)] = _shards(name, rows._rows_to_export(), parts, features, sharding[name].most_bytes)
     if not features:
         raise ValueError("There is nothing to push: it needs a split with at least one column.")
-    message = commit_message or "Upload dataset"
-    commit = Commit(repo_id, message, commit_description, private, revision, bool(create_pr))
-    return upload(Push(config_name, folder, features, list(shards), whole, set_default), shards, commit, token)
+    message = change.message or "Upload dataset"
+    commit = Commit(
+        change.repo_id, message, change.description, change.private, change.revision, bool(change.create_pr)
+    )
+    push = Push(config.name, folder, features, list(shards), config.replaces_all, config.is_default)
+    return upload(push, shards, commit, token)
 
 
 def _check_names(repo_id: str, config_name: str, splits: Mapping[str, Any]) -> None:

@@ -11,11 +11,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.api.destinations import Compression, compression_of, write_pieces
+from lazyset.api.destinations import write_pieces
 from lazyset.cli.messages import UsageError
 from lazyset.cli.sources import builders, load
 from lazyset.features import Features
 from lazyset.io.atomic import Staging, atomic_file
+from lazyset.io.compressing import Compression, compression_of
 from lazyset.io.compression import without_compression
 from lazyset.io.csv_writer import CsvWriter
 from lazyset.io.embedding import embedded

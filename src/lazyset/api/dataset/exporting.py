@@ -1,6 +1,5 @@
 """Rows out: to files, to a database and to a stream."""
 
-import os
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -9,19 +8,18 @@ import pyarrow as pa
 
 from lazyset.api.arguments import at_least, workers_for
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.destinations import Destination, export_parquet
+from lazyset.api.destinations import Destination, export_parquet, export_parquet_in_workers
 from lazyset.api.exports import Exports
 from lazyset.api.stream import IterableDataset
 from lazyset.api.table_view import TableView
-from lazyset.config import BATCH_BYTES, bytes_in
+from lazyset.config import BATCH_BYTES
 from lazyset.execution.access import access, settle, single_pass
-from lazyset.execution.parallel_export import export_in_workers
+from lazyset.execution.parallel_export import spans_of
 from lazyset.features import Features
 from lazyset.features.arrays import slice_table
 from lazyset.formatting import Format
-from lazyset.io.file_systems import file_system
 from lazyset.plan.optimize import optimize
-from lazyset.plan.positions import select, shard_range
+from lazyset.plan.positions import select
 
 
 class Exporting(Indexed, Exports):
@@ -97,22 +95,19 @@ class Exporting(Indexed, Exports):
         """
         plan, shards = settle(self._plan), None
         if workers := workers_for(num_proc, executor):
-            if (max_shard_size is None) == (num_shards is None) or not isinstance(path_or_buf, str | os.PathLike):
-                raise ValueError("Workers write shards into a folder. Give its path, and max_shard_size or num_shards.")
-            fs, folder = file_system(os.fspath(path_or_buf), storage_options)
-            return export_in_workers(
+            return export_parquet_in_workers(
+                path_or_buf,
                 plan,
                 workers,
-                folder if fs else os.path.abspath(folder),
-                fs,
-                prefix=str(self._split or "train"),
-                num_shards=None if num_shards is None else at_least(1, "num_shards", num_shards),
-                most_bytes=None if max_shard_size is None else at_least(1, "max_shard_size", bytes_in(max_shard_size)),
-                group_rows=None if batch_size is None else at_least(1, "batch_size", batch_size),
+                prefix=self._split_name,
+                group_rows=batch_size,
+                max_shard_size=max_shard_size,
+                num_shards=num_shards,
+                storage_options=storage_options,
                 options=parquet_writer_kwargs,
             )
         if num_shards is not None:
-            spans = [shard_range(len(self), num_shards, n) for n in range(at_least(1, "num_shards", num_shards))]
+            spans = spans_of(plan, at_least(1, "num_shards", num_shards))
             shards = [single_pass.tables(optimize(select(plan, span))) for span in spans]
         return export_parquet(
             path_or_buf,
@@ -120,7 +115,7 @@ class Exporting(Indexed, Exports):
             shards,
             plan.features,
             total=len(self),
-            prefix=str(self._split or "train"),
+            prefix=self._split_name,
             group_rows=batch_size,
             max_shard_size=max_shard_size,
             storage_options=storage_options,

@@ -62,7 +62,7 @@ class Exporting(Streamed, Exports):
             None,
             features,
             total=None,
-            prefix=str(self._split or "train"),
+            prefix=self._split_name,
             group_rows=batch_size,
             max_shard_size=max_shard_size,
             storage_options=storage_options,
