@@ -76,9 +76,8 @@ def load_dataset_builder(
     origin = Origin.find(
         path, revision, download.token if token is None else token, storage_options or download.storage_options
     )
-    again = (
-        download.force_download or DownloadMode(download_mode or "reuse_dataset_if_exists") != "reuse_dataset_if_exists"
-    )
+    reuse = DownloadMode.REUSE_DATASET_IF_EXISTS
+    again = download.force_download or DownloadMode(download_mode or reuse) != reuse
     return DatasetBuilder(
         origin, name, data_dir, data_files, features, config_kwargs, cache_dir or download.cache_dir, again
     )

@@ -14,24 +14,22 @@ from lazyset.api.splits import SplitInfo
 from lazyset.api.stream import IterableDataset
 from lazyset.combine import concatenate_datasets
 from lazyset.engines import pyarrow as arrow_engine
-from lazyset.errors import DataFilesNotFoundError, DatasetNotFoundError, DataWarning
+from lazyset.errors import DataWarning
 from lazyset.execution.access import access
 from lazyset.execution.compaction import materialized
 from lazyset.execution.storage.stored import StoredRows
 from lazyset.execution.streams.plan_source import PlanSource
 from lazyset.features import Feature, Features
 from lazyset.io import media_folder
-from lazyset.io.archives import ZipMember
 from lazyset.io.card import Config
-from lazyset.io.files import DataFile
 from lazyset.io.formats import READERS
 from lazyset.io.formats.parquet import as_expression
-from lazyset.io.layout import belongs, find_splits, infer_format, of_format, with_tars_opened
-from lazyset.io.locate import DataFiles, unzipped
+from lazyset.io.locate import DataFiles
 from lazyset.io.open_files import Opened, Opening
 from lazyset.io.shared_types import sources_alike
 from lazyset.io.splits import SplitPart, parse_split
 from lazyset.load.origin import Origin
+from lazyset.load.split_files import SplitFiles
 from lazyset.plan.nodes import Filter, Node, Project, Scan, Slice
 
 _MOST_MEDIA_SHARDS = 1024
@@ -40,6 +38,8 @@ _SHARED_OPTIONS = ("union_by_name", "on_bad_files")
 
 class DatasetBuilder:
     """A split's files are looked for, and opened, only when that split is wanted."""
+
+    _files_class = SplitFiles
 
     def __init__(
         self,
@@ -55,34 +55,31 @@ class DatasetBuilder:
         self._origin, self.cache_dir, self._convert_again = origin, cache_dir, convert_again
         data_files = origin.file if data_files is None else data_files
         own_files = data_files is not None or data_dir is not None
-        config = (
-            _for_other_files(origin, config_name)
-            if own_files and config_name not in origin.card.configs
-            else _chosen(origin, config_name)
-        )
-        self._folder = origin.folder / (data_dir or config.data_dir)
-        if data_files is not None and not isinstance(data_files, Mapping):
-            data_files = {"train": data_files}
-        patterns = config.data_files if data_files is None else {str(key): value for key, value in data_files.items()}
-        self.config = replace(config, data_files=patterns)  # type: ignore[arg-type]
+        if own_files and config_name not in origin.card.configs:
+            config = _for_other_files(origin, config_name)
+        else:
+            config = _chosen(origin, config_name)
+        self.config = config if data_files is None else replace(config, data_files=_by_split(data_files))
+        self._files = self._files_class(origin, origin.folder / (data_dir or config.data_dir), self.config.data_files)
+
         self._trusted = features is not None
-        from_card = None if self._trusted or (own_files and config_name is None) else origin.card.features(config.name)
-        self._declared = from_card if features is None else Features(features).copy()
+        self._declared = None if features is None else Features(features).copy()
+        if features is None and not (own_files and config_name is None):  # The card describes only its own files.
+            self._declared = origin.card.features(config.name)
+
         self._card_options = {key: value for key, value in config.options.items() if key != "features"}
         self._options = {key: value for key, value in options.items() if key != "trust_remote_code"}
-        self._columns, self._filters = (
-            self._options.pop(key, self._card_options.pop(key, None)) for key in ("columns", "filters")
-        )
-        self._found: dict[str, tuple[str, list[DataFile]]] = {}
+        self._columns = self._options.pop("columns", self._card_options.pop("columns", None))
+        self._filters = self._options.pop("filters", self._card_options.pop("filters", None))
 
     @property
     def split_names(self) -> list[str]:
-        return list(self.config.data_files or self._inferred[1])
+        return self._files.names
 
     @property
     def name(self) -> str:
         """The format."""
-        return self._origin.format or self._files(self.split_names[0])[0]
+        return self._origin.format or self._files.of(self.split_names[0]).format
 
     @cached_property
     def info(self) -> DatasetInfo:
@@ -105,14 +102,15 @@ class DatasetBuilder:
         """`split` is an expression, a list or a dict of them, or None for a dict of every split."""
         names = self.split_names
         split = {name: name for name in names} if split is None else split
-        given = split.values() if isinstance(split, Mapping) else split if isinstance(split, list | tuple) else [split]
-        asked = [(text, [SplitPart(text)] if text in names else parse_split(text, names)) for text in map(str, given)]
-        plans = self._plans(list(dict.fromkeys(part.name for _, parts in asked for part in parts)), streaming, threads)
+        expressions = _expressions_in(split)
+        asked = [(text, [SplitPart(text)] if text in names else parse_split(text, names)) for text in expressions]
+        needed = dict.fromkeys(part.name for _, parts in asked for part in parts)
+        plans = self._plans(list(needed), streaming, threads)
         lengths = {} if streaming else {name: plan.num_rows for name, plan in plans.items()}
         kind: Any = IterableDataset if streaming else Dataset
         loaded = []
         for text, parts in asked:
-            info = self._info(self._files(parts[0].name)[0], lengths)
+            info = self._info(self._files.of(parts[0].name).format, lengths)
             views = [kind._of(_sliced(plans[part.name], part, not streaming), info, text) for part in parts]
             view = views[0] if len(views) == 1 else concatenate_datasets(views, info, text)
             loaded.append(view._derive(materialized(view._plan)) if in_memory else view)
@@ -122,7 +120,7 @@ class DatasetBuilder:
 
     def _plans(self, splits: Sequence[str], streaming: bool, threads: int | None) -> dict[str, Node]:
         """Splits that are loaded together get one type for each column that they share."""
-        formats = {split: self._files(split)[0] for split in splits}
+        formats = {split: self._files.of(split).format for split in splits}
         opened = {split: self._opened(split, streaming, threads) for split in splits if formats[split] in READERS}
         plans: dict[str, Node] = {split: Scan.of(source) for split, source in sources_alike(opened).items()}
         for format in set(formats.values()) - READERS.keys():
@@ -130,7 +128,7 @@ class DatasetBuilder:
         return {split: self._narrowed(plans[split]) for split in splits}
 
     def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
-        format, files = self._files(split)
+        format, files = self._files.of(split)
         opening = self._opening(format, threads)
         return opening.stream(files) if streaming else opening.indexed(files)
 
@@ -149,8 +147,8 @@ class DatasetBuilder:
 
     def _media_plans(self, format: str, splits: Sequence[str], streaming: bool) -> dict[str, Node]:
         options = self._options_for(format, media_folder.OPTIONS)
-        everywhere = [file for split in self.split_names for file in self._files(split)[1]]
-        own = {split: self._files(split)[1] for split in splits}
+        everywhere = [file for split in self.split_names for file in self._files.of(split).files]
+        own = {split: self._files.of(split).files for split in splits}
         read = media_folder.read_media_folder(format, own, everywhere, options, self._declared)
         plans: dict[str, Node] = {}
         for split, (table, features) in read.items():
@@ -171,51 +169,6 @@ class DatasetBuilder:
             plan = Filter(plan, arrow_engine.bind(as_expression(self._filters), plan.features))
         return plan if self._columns is None else Project.keeping(plan, list(self._columns))
 
-    def _files(self, split: str) -> tuple[str, list[DataFile]]:
-        """A split's format and files."""
-        if split not in self._found:
-            if self.config.data_files is None:
-                format, listed = self._inferred[0], self._inferred[1][split]
-                swept = set(listed)
-            else:
-                format, (listed, swept) = self._origin.format, self._folder.match(self.config.data_files[split])
-            files = unzipped(self._intact(listed))
-            swept.update(file for file in files if isinstance(file, ZipMember))
-            format = format or infer_format(files, self._origin.file or self._folder.url)
-            swept = set(files) if format in media_folder.MEDIA_FOLDERS else swept
-            files = of_format(files, format, swept, inferred=self._origin.format is None)
-            self._found[split] = format, with_tars_opened(self._intact(files, format), format)
-        return self._found[split]
-
-    def _intact(self, files: list[DataFile], format: str | None = None) -> list[DataFile]:
-        """Where a check sets damaged archives aside. A load stops at the first."""
-        return files
-
-    @cached_property
-    def _inferred(self) -> tuple[str | None, dict[str, list[DataFile]]]:
-        """The folder's format and splits, where nothing names its files."""
-        has = self._folder.file
-        if (has("state.json") and has("dataset_info.json")) or has("dataset_dict.json"):
-            raise ValueError(f"{self._folder.url!r} was written by save_to_disk. Open it with load_from_disk.")
-        named = self._folder.files()
-        if self._origin.format is None and (script := named.get(f"{self._origin.name}.py")):
-            raise DatasetNotFoundError(
-                f"{str(script)!r} is a loading script, which lazyset never runs. Pass data_files= to load the files "
-                "beside it, if they are the data."
-            )
-        archives = {name: file for name, file in named.items() if file.extension == ".zip"}
-        format = self._origin.format or infer_format(
-            unzipped(self._intact(list(archives.values()))[:2]) + list(named.values()), self._folder.url
-        )
-        loose = [file for file in named.values() if file.extension != ".zip"]
-        if not archives and not any(belongs(file, format) for file in loose):
-            raise DataFilesNotFoundError(f"{self._folder.url!r} has no {format} files. Pass data_files= or data_dir=.")
-        kept = set(of_format(loose, format, set(loose), inferred=self._origin.format is None))
-        wanted = {
-            name: file for name, file in named.items() if name in archives or (file in kept and belongs(file, format))
-        }
-        return format, find_splits(wanted, media=format in media_folder.MEDIA_FOLDERS)
-
     def _info(self, format: str, lengths: Mapping[str, int | None]) -> DatasetInfo:
         described = self._origin.card.info(self.config.name)
         counts = {each.get("name"): each for each in described.get("splits") or () if isinstance(each, dict)}
@@ -234,6 +187,18 @@ class DatasetBuilder:
             download_size=described.get("download_size"),
             dataset_size=described.get("dataset_size"),
         )
+
+
+def _by_split(data_files: DataFiles) -> dict[str, Any]:
+    if isinstance(data_files, Mapping):
+        return {str(split): patterns for split, patterns in data_files.items()}
+    return {"train": data_files}
+
+
+def _expressions_in(split: Any) -> list[str]:
+    if isinstance(split, Mapping):
+        return list(map(str, split.values()))
+    return list(map(str, split)) if isinstance(split, list | tuple) else [str(split)]
 
 
 def _for_other_files(origin: Origin, name: str | None) -> Config:

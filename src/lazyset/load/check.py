@@ -21,6 +21,7 @@ from lazyset.io.open_files import Opening
 from lazyset.io.schema_rule import Rule, conform_file, loses_labels
 from lazyset.io.splits import parse_split
 from lazyset.load.builder import DatasetBuilder
+from lazyset.load.split_files import SplitFiles
 from lazyset.plan.source import START
 from lazyset.progress import progress
 
@@ -37,8 +38,34 @@ class Problem(NamedTuple):
     message: str
 
 
+class _IntactFiles(SplitFiles):
+    """It sets damaged archives aside, and goes on."""
+
+    @cached_property
+    def damaged(self) -> dict[DataFile, Problem]:
+        return {}
+
+    def forget(self) -> None:
+        self._found.clear()
+        self.damaged.clear()
+
+    def _intact(self, files: list[DataFile], format: str | None = None) -> list[DataFile]:
+        for file in files:
+            try:
+                if format:
+                    with_tars_opened([file], format)
+                else:
+                    unzipped([file])
+            except (LazysetError, OSError, pa.ArrowException) as error:
+                self.damaged[file] = _bad(file, error)
+        return [file for file in files if file not in self.damaged]
+
+
 class Checker(DatasetBuilder):
     """It reads each file alone, and converts nothing."""
+
+    _files_class = _IntactFiles
+    _files: _IntactFiles
 
     num_files = num_rows = 0
     """What has been read so far."""
@@ -48,30 +75,29 @@ class Checker(DatasetBuilder):
         try:
             names = self.split_names
         except DataFilesNotFoundError:
-            if not self._damaged:
+            if not self._files.damaged:
                 raise
-            self.num_files += len(self._damaged)
-            return list(self._damaged.values())  # The folder has nothing else.
+            self.num_files += len(self._files.damaged)
+            return list(self._files.damaged.values())  # The folder has nothing else.
         if split is not None:
             names = [split] if split in names else [part.name for part in parse_split(split, names)]
-        # Anew, so that only the archives of these splits are set aside.
-        self._found.clear()
-        self._damaged.clear()
+        self._files.forget()  # So that only the archives of these splits are set aside.
         problems: list[Problem] = []
         found: Found = []
         with progress("Checking", None) as advance:
             for name in dict.fromkeys(names):
                 problems += self._of_split(name, found, advance)
-        self.num_files += len(self._damaged)
-        return list(dict.fromkeys([*self._damaged.values(), *problems, *_type_conflicts(found)]))
+        self.num_files += len(self._files.damaged)
+        return list(dict.fromkeys([*self._files.damaged.values(), *problems, *_type_conflicts(found)]))
 
     def _of_split(self, split: str, everywhere: Found, advance: Advance) -> Iterator[Problem]:
-        known = len(self._damaged)
+        known = len(self._files.damaged)
         try:
-            format, files = self._files(split)
+            format, files = self._files.of(split)
         except _FAULTS as error:
-            only_damaged = isinstance(error, DataFilesNotFoundError) and len(self._damaged) > known
-            yield from [] if only_damaged else [Problem("file", None, f"Split {split!r}: {error}")]
+            only_damaged = isinstance(error, DataFilesNotFoundError) and len(self._files.damaged) > known
+            if not only_damaged:
+                yield Problem("file", None, f"Split {split!r}: {error}")
             return
         self.num_files += len(files)
         if format not in READERS:
@@ -120,18 +146,6 @@ class Checker(DatasetBuilder):
                 yield Problem("media", value.get("path") if isinstance(value, dict) else None, str(fault))
             self.num_rows += batch.num_rows
             advance(batch.num_rows)
-
-    @cached_property
-    def _damaged(self) -> dict[DataFile, Problem]:
-        return {}
-
-    def _intact(self, files: list[DataFile], format: str | None = None) -> list[DataFile]:
-        for file in files:
-            try:
-                with_tars_opened([file], format) if format else unzipped([file])
-            except (LazysetError, OSError, pa.ArrowException) as error:
-                self._damaged[file] = _bad(file, error)
-        return [file for file in files if file not in self._damaged]
 
 
 def _bad(file: DataFile, error: Exception) -> Problem:
