@@ -58,11 +58,12 @@ def interleave_datasets(
         raise ValueError(f"stopping_strategy must be one of {get_args(Stopping)}, not {stopping_strategy!r}.")
     weights = None if probabilities is None else [float(weight) for weight in probabilities]
     if weights is not None and (
-        len(weights) != len(parts) or min(weights) < 0 or not np.isclose(sum(weights), 1, 0, 1e-8)
+        len(weights) != len(parts) or min(weights) < 0 or not np.isclose(sum(weights), 1, rtol=0, atol=1e-8)
     ):
         raise ValueError(f"Give a probability for each of the {len(parts)} datasets, summing to 1, not {weights}.")
     if isinstance(parts[0], IterableDataset):
-        chances, seed = (tuple(weights), seed) if weights else (None, 0)
+        chances = tuple(weights) if weights else None
+        seed = seed if weights else 0  # Taking turns draws nothing.
         mixed = Interleave(_alike(parts), chances, stopping_strategy, seed=seed_or_chance(seed), drawn=seed is None)
         return _stream_of(mixed, parts, info, split)
     plan = select(
@@ -81,7 +82,7 @@ def _checked(given: Iterable[Any], verb: str) -> list[Any]:
             raise ValueError(f"Item {place} has the splits {list(part)}. Choose one of them to {verb}.")
         if not isinstance(part, Dataset | IterableDataset):
             kind = f"{type(part).__module__.partition('.')[0]}.{type(part).__name__}"
-            hint = " Convert it with lazyset.from_hf." * kind.startswith("datasets.")
+            hint = " Convert it with lazyset.from_hf." if kind.startswith("datasets.") else ""
             raise ValueError(f"Item {place} is a {kind}, and only lazyset's datasets can be given to {verb}.{hint}")
         if isinstance(part, Dataset) != isinstance(parts[0], Dataset):
             raise ValueError(f"Of items 0 and {place}, only one is a stream. Call to_iterable_dataset on the other.")

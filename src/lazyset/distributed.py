@@ -37,6 +37,6 @@ def split_dataset_by_node(
         raise ValueError(f"strategy={strategy!r} is for streams. A Dataset is always cut into consecutive parts.")
     if not even or not (total := len(dataset)):
         return dataset.shard(count, rank)
-    size = total // count if even == "drop" else -(-total // count)
+    size = total // count if even == "drop" else (total + count - 1) // count
     rows = range(rank * size, (rank + 1) * size)
     return dataset.select(rows if rows.stop <= total else np.array(rows) % total)

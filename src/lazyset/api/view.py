@@ -1,6 +1,7 @@
 """What a dataset and a stream share: a plan, a format, and the verbs that mean the same on both."""
 
 import copy
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -10,7 +11,7 @@ from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
 from lazyset.api.info import DatasetInfo, InfoField
 from lazyset.api.splits import NamedSplit
-from lazyset.errors import require_columns
+from lazyset.errors import ColumnError, require_columns
 from lazyset.features import Feature, Features
 from lazyset.features.types import has_media, identical
 from lazyset.formatting import Format
@@ -133,13 +134,21 @@ class View(ABC):
 
         >>> ds.with_columns(words=pl.col("text").str.split(" ").list.len(), size="length(text)")
         """
-        listed = [each for item in expressions for each in (item if isinstance(item, list | tuple) else [item])]
-        bound = [self._bind(each, None) for each in listed] + [self._bind(each, name) for name, each in named.items()]
+        bound = [self._bind(each, name) for name, each in named_expressions(expressions, named)]
         return self._derive(WithColumns(self._plan, tuple(bound)) if bound else self._plan)
 
     def _edit_columns(self, edit: EditColumns, fingerprint: str | None) -> Self:
         require_columns(edit.mentioned, self._plan.columns)
         return self._derive(Project(self._plan, edit.names_among(self._plan.columns)), fingerprint, edit.rename)
+
+    def _require_new_column(self, name: str) -> None:
+        if name in self._plan.columns:
+            raise ColumnError(f"There is a column named {name!r} already. Remove it first, or choose another name.")
+
+    def _require_every_column(self, features: Mapping[str, Feature]) -> None:
+        require_columns(features, self._plan.columns)
+        if absent := [name for name in self._plan.columns if name not in features]:
+            raise ColumnError(f"cast needs a feature for every column, but got none for {absent}. Or use cast_column.")
 
     def _cast_node(self, features: Mapping[str, Feature]) -> Node:
         targets = Features(features).copy()
@@ -173,7 +182,8 @@ class View(ABC):
         **flags: Any,
     ) -> Call:
         if function is None:
-            function, input_columns = _unchanged if verb == "map" else _every_row, None
+            function = _unchanged if verb == "map" else _every_row
+            input_columns = None
             flags["batched"] = flags["batched"] and verb == "map"
         if not callable(function):
             hint = " For an expression, use with_columns." if engines.is_expression(function) else ""
@@ -182,6 +192,17 @@ class View(ABC):
         columns = None if input_columns is None else names_of(input_columns)
         presenter = self._format.presenter
         return Call(verb, function, presenter, call_site(), dict(fn_kwargs or {}), columns, batch_size=size, **flags)
+
+
+def named_expressions(positional: Iterable[Any], named: Mapping[str, Any]) -> list[tuple[str | None, Any]]:
+    """Each expression with its keyword, or with None. A list among the positional ones stands for its items."""
+    groups = [item if isinstance(item, list | tuple) else [item] for item in positional]
+    return [*((None, each) for group in groups for each in group), *named.items()]
+
+
+def repetitions(num_times: int) -> int:
+    """As in `datasets`, a negative number means none."""
+    return max(0, at_least(-sys.maxsize, "num_times", num_times))
 
 
 def _unchanged(row: Any, *args: Any, **kwargs: Any) -> Any:

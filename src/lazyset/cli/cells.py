@@ -10,15 +10,11 @@ import pyarrow as pa
 
 from lazyset.api.recipes import HISTOGRAM
 from lazyset.cli.terminal import can_encode, printable
-from lazyset.features import ClassLabel, Feature, Json, List, Map, Value
-from lazyset.features.dtypes import is_bytes, is_number, is_text
+from lazyset.features import ClassLabel, Feature, Json, List, Map
+from lazyset.features.dtypes import is_bytes, is_text
 from lazyset.features.media.base import Media
 
 _BLOCKS, _ASCII_BLOCKS = " ▁▂▃▄▅▆▇█", " .:-=+*%#"
-
-
-def is_numeric(feature: Feature) -> bool:
-    return isinstance(feature, Value) and (is_number(feature.pa_type) or pa.types.is_decimal(feature.pa_type))
 
 
 def is_histogram(feature: Feature) -> bool:
@@ -89,7 +85,8 @@ class Cells:
             return f"{value.value} {own.unit}"
         if pa.types.is_interval(own):
             months, days, nanoseconds = value.as_py()
-            return f"{months} months " * bool(months) + f"{days} days " * bool(days) + f"{nanoseconds / 1e9:.12g} s"
+            whole = [f"{count} {unit}" for count, unit in ((months, "months"), (days, "days")) if count]
+            return " ".join([*whole, f"{nanoseconds / 1e9:.12g} s"])
         if own == pa.uuid():
             return str(value.as_py())
         try:

@@ -14,6 +14,7 @@ from lazyset.cli.table import Style
 from lazyset.errors import LazysetError
 from lazyset.features import Feature, Features, Json, List, Map, Value
 from lazyset.load.check import Checker
+from lazyset.notebook.text import counted
 
 
 def head(arguments: Namespace) -> int:
@@ -57,10 +58,10 @@ def check(arguments: Namespace) -> int:
     elif found:
         here = os.path.join(os.getcwd(), "")
         columns["message"] = [str(message).replace(f"'{here}", "'") for message in columns["message"]]
-        shown = ["config"] * (len(configs) > 1) + ["kind", "message"]
+        shown = ["config", "kind", "message"] if len(configs) > 1 else ["kind", "message"]
         show(_texts(columns).select_columns(shown), "table", Style(uncut=True))
     files, rows = sum(each.num_files for each in checkers), sum(each.num_rows for each in checkers)
-    say(f"Read {_counted(rows, 'row')} of {_counted(files, 'file')}, and found {_counted(len(found), 'problem')}.")
+    say(f"Read {counted(rows, 'row')} of {counted(files, 'file')}, and found {counted(len(found), 'problem')}.")
     return 1 if found else 0
 
 
@@ -69,7 +70,8 @@ def _type_in_full(feature: Feature) -> str:
         case Value():
             return feature.dtype
         case List():
-            return f"list<{_type_in_full(feature.feature)}{f', {feature.length}' * (feature.length >= 0)}>"
+            length = f", {feature.length}" if feature.length >= 0 else ""
+            return f"list<{_type_in_full(feature.feature)}{length}>"
         case Map():
             return f"map<{_type_in_full(feature.key)}, {_type_in_full(feature.value)}>"
         case dict():
@@ -86,7 +88,3 @@ def _texts(columns: dict[str, list[str | None]]) -> Dataset:
         for name, texts in columns.items()
     }
     return Dataset.from_dict(encodable, Features(dict.fromkeys(columns, Value("string"))))
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

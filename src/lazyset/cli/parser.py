@@ -10,6 +10,7 @@ from lazyset.cli.messages import UsageError
 from lazyset.io.layout import format_names
 
 _SOURCE = "a file, a glob, a folder, a URL or a Hub id; several files are read as one split"
+_OPERANDS = {"sql": "QUERY SOURCE...", "convert": "SOURCE... DEST"}
 _EXAMPLES = """\
 examples:
   lazyset head reviews.csv -o sep=';'
@@ -42,7 +43,7 @@ def build_parser() -> ArgumentParser:
             name,
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
-            usage=f"%(prog)s [options] {'QUERY ' * (name == 'sql')}SOURCE...{' DEST' * (name == 'convert')}",
+            usage=f"%(prog)s [options] {_OPERANDS.get(name, 'SOURCE...')}",
             prog=f"lazyset {name}",
             allow_abbrev=False,
         )
@@ -51,9 +52,7 @@ def build_parser() -> ArgumentParser:
         if name != "sql":
             own.add_argument("sources", nargs="+", metavar="SOURCE", help=_SOURCE)
         if name != "convert":
-            own.add_argument(
-                "--format", choices=["table", "jsonl", "csv"], help="default: table on a terminal, else jsonl"
-            )
+            _add_format(own)
         own.add_argument("--traceback", action="store_true", help="show where an error came from")
         return own
 
@@ -73,7 +72,11 @@ def _add_cache(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("action", nargs="?", choices=["list", "clear"], default="list", help="clear leaves what a live dataset uses")
     add("names", nargs="*", metavar="NAME", help="only these entries")
-    add("--format", choices=["table", "jsonl", "csv"], help="default: table on a terminal, else jsonl")
+    _add_format(parser)
+
+
+def _add_format(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=["table", "jsonl", "csv"], help="default: table on a terminal, else jsonl")
 
 
 def _add_reading(parser: ArgumentParser, stream: bool | None) -> None:

@@ -6,9 +6,11 @@ from itertools import islice
 
 import pyarrow as pa
 
-from lazyset.cli.cells import Cells, is_histogram, is_numeric
+from lazyset.cli.cells import Cells, is_histogram
 from lazyset.cli.terminal import can_encode, cut, printable, width_of
 from lazyset.features import Features
+from lazyset.notebook.cells import is_numeric
+from lazyset.notebook.text import counted
 
 _GAP = 2
 _LEAST_WIDTH = 20
@@ -52,9 +54,11 @@ def table_lines(table: pa.Table, features: Features, style: Style, width: int, e
             for row in range(table.num_rows + 1)
         ]
         lines.insert(1, (" " * _GAP).join(rule * room for room in widths)[:width])
-        yield from [""] * bool(number) + [line.rstrip(" ") for line in lines]
+        if number:
+            yield ""
+        yield from (line.rstrip(" ") for line in lines)
     if hidden := len(features) - shown:
-        yield f"({hidden:,} more column{'s' * (hidden > 1)}. To see all, pass --format jsonl.)"
+        yield f"({counted(hidden, 'more column')}. To see all, pass --format jsonl.)"
 
 
 def _columns(table: pa.Table, features: Features, style: Style, width: int, encoding: str) -> Iterator[_Column]:

@@ -21,6 +21,7 @@ _MOST_OF_A_NAME = 40
 _BYTES_SHOWN = 8
 _MOST_BARS = 40
 _CHART = 96, 22
+_NULL = '<span class="lz-muted lz-null">null</span>'
 
 
 def cell(value: pa.Scalar, feature: Feature, embedder: Embedder) -> str:
@@ -35,12 +36,12 @@ def cell(value: pa.Scalar, feature: Feature, embedder: Embedder) -> str:
     return f'<td class="{"lz-long" if wraps else alignment(feature)}">{markup}</td>'
 
 
+def is_numeric(feature: Feature) -> bool:
+    return isinstance(feature, Value) and (is_number(feature.pa_type) or pa.types.is_decimal(feature.pa_type))
+
+
 def alignment(feature: Feature) -> str:
-    numeric = isinstance(feature, Value) and (is_number(feature.pa_type) or pa.types.is_decimal(feature.pa_type))
-    return "lz-number" if numeric else "lz-short"
-
-
-_NULL = '<span class="lz-muted lz-null">null</span>'
+    return "lz-number" if is_numeric(feature) else "lz-short"
 
 
 class _Writer:

@@ -9,6 +9,7 @@ import numpy as np
 from lazyset import engines
 from lazyset.api.arguments import at_least, names_of, seed_from_global_state
 from lazyset.api.dataset.base import Indexed
+from lazyset.api.view import named_expressions
 from lazyset.errors import ColumnError, SchemaError, require_columns
 from lazyset.execution.compaction import materialized
 from lazyset.features import ClassLabel, Feature, Features, List, Value
@@ -64,12 +65,13 @@ class Relating(Indexed):
         left, right = self._as_query_input(), other._as_query_input()
         types = [_common_key(a, left.features[a], b, right.features[b]) for a, b in zip(ours, theirs, strict=True)]
         shared = [a for a, b in zip(ours, theirs, strict=True) if a == b]
-        names = {name: name + suffix * (name in left.columns and name not in shared) for name in right.columns}
+        clashing = set(left.columns) - set(shared)
+        names = {name: name + suffix if name in clashing else name for name in right.columns}
         new = [name for old, name in names.items() if old not in shared]
         if taken := [name for name in new if name in left.columns or new.count(name) > 1]:
             raise ColumnError(f"Two columns would be named {taken[0]!r}. Pass another suffix=.")
         right = Project(_typed(right, theirs, types), {name: old for old, name in names.items()})
-        return self._derive(Join((_typed(left, ours, types), right), ours, tuple(map(names.__getitem__, theirs)), kind))
+        return self._derive(Join((_typed(left, ours, types), right), ours, tuple(names[key] for key in theirs), kind))
 
     def drop_duplicates(self, columns: Names | None = None, keep: Keep = "first") -> Self:
         """Of the rows that agree in these columns, or in all, only the first, the last or none. Order is kept."""
@@ -113,15 +115,16 @@ class Relating(Indexed):
         """`n` random rows, or a fraction of all, in their present order."""
         if (n is None) == (fraction is None):
             raise ValueError("Give either n or fraction=.")
+        if fraction is not None and fraction < 0:
+            raise ValueError(f"fraction must be at least 0, not {fraction}.")
         count = at_least(0, "n", n if fraction is None else round(fraction * len(self)))
         if count > len(self) and not (with_replacement and len(self)):
             raise ValueError(
                 f"{count} rows cannot be drawn from {len(self)}. Ask for fewer, or pass with_replacement=True."
             )
         random = np.random.default_rng(seed_from_global_state() if seed is None else seed)
-        return self._derive(
-            select(self._plan, np.sort(random.choice(len(self), count, with_replacement, shuffle=False)))
-        )
+        rows = random.choice(len(self), count, replace=with_replacement, shuffle=False)
+        return self._derive(select(self._plan, np.sort(rows)))
 
     def cache(self) -> Self:
         """Run the plan now, and keep its rows apart from their files. Beyond `settings.memory`, they spill to disk."""
@@ -144,8 +147,8 @@ class GroupBy(Generic[D]):
     def agg(self, *expressions: Any, **named: Any) -> D:
         """A row for each group, as the groups first appear: its keys, and Polars or SQL aggregates of its rows."""
         plan = self._dataset._as_query_input()
-        listed = [(None, each) for item in expressions for each in (item if isinstance(item, list | tuple) else [item])]
-        bound = tuple(engines.bind_aggregate(each, name, plan.features) for name, each in [*listed, *named.items()])
+        listed = named_expressions(expressions, named)
+        bound = tuple(engines.bind_aggregate(each, name, plan.features) for name, each in listed)
         if not bound:
             return self._dataset._of(Distinct((Project.keeping(plan, self._keys),), self._keys, "first"))
         return self._dataset._of(Aggregate((plan,), self._keys, bound))

@@ -11,9 +11,10 @@ from lazyset.api.dataset.base import Indexed
 from lazyset.api.in_memory import columns_plan
 from lazyset.api.stacking import stacked
 from lazyset.api.stream import IterableDataset
+from lazyset.api.view import repetitions
 from lazyset.config import BATCH_BYTES
 from lazyset.engines.pyarrow import struct_field
-from lazyset.errors import ColumnError, SchemaError, require_columns
+from lazyset.errors import SchemaError, require_columns
 from lazyset.execution.access import access
 from lazyset.execution.labels import distinct_values, renumbered
 from lazyset.features import ClassLabel, Feature, List, Value
@@ -33,8 +34,7 @@ class Reshaping(Indexed):
         self, name: str, column: Any, new_fingerprint: str | None = None, feature: Feature | None = None
     ) -> Self:
         """With one more column, from a list or an array that has a value for each row."""
-        if name in self._plan.columns:
-            raise ColumnError(f"There is a column named {name!r} already. Remove it first, or choose another name.")
+        self._require_new_column(name)
         added = columns_plan({name: column}, None if feature is None else {name: feature}, use_json=False)
         if self._plan.columns and added.num_rows != len(self):
             raise SchemaError(f"The dataset has {len(self)} rows, but the column {name!r} has {added.num_rows} values.")
@@ -44,13 +44,14 @@ class Reshaping(Indexed):
         """With one more row. A column that only it has, or only it lacks, is None elsewhere."""
         known = self._final_features()
         values = {name: [value] for name, value in (item or dict.fromkeys(known)).items()}
+        if not values:
+            raise ValueError("The item has no columns. Give a value, even None, for at least one.")
+        # A value takes its column's type where that is known, and is inferred elsewhere.
         typed = {name: known[name] for name in values if name in known and NULL not in leaves(known[name])}
         parts = (
             columns_plan({name: values[name] for name in typed}, typed, use_json=False),
             columns_plan({name: own for name, own in values.items() if name not in typed}, None, use_json=False),
         )
-        if not values:
-            raise ValueError("The item has no columns. Give a value, even None, for at least one.")
         row = Zip(tuple(part for part in parts if part.columns), 1)
         return self._derive(stacked([self._plan, row]) if known else row, new_fingerprint)
 
@@ -58,7 +59,7 @@ class Reshaping(Indexed):
         """All the rows, so many times over. Nothing is copied."""
         if num_times is None:
             raise ValueError("A Dataset has an end. To repeat for ever, call to_iterable_dataset().repeat(None).")
-        times = max(0, at_least(-(2**63), "num_times", num_times))
+        times = repetitions(num_times)
         if 0 < times <= _MOST_CONCATENATED:
             return self._derive(Concat((self._as_query_input(),) * times, (len(self),) * times))
         return self._derive(select(self._plan, np.tile(np.arange(len(self)), times)))
@@ -85,7 +86,8 @@ class Reshaping(Indexed):
         for name, feature in features.items():
             for path, own in _members(feature, at_least(1, "max_depth", max_depth) - 1):
                 origins.append((".".join((name, *path)), name))
-                fields += [struct_field(name, path, features, own)] if path else []
+                if path:
+                    fields.append(struct_field(name, path, features, own))
         names = [name for name, _ in origins]
         require_distinct([*names, *(name for name in features if name not in names)])
         plan = WithColumns(self._plan, tuple(fields)) if fields else self._plan

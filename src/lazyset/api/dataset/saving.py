@@ -76,9 +76,9 @@ class Saving(Indexed):
     def _save_into(self, folder: FolderWriter, place: str, sharding: Sharding, workers: Workers) -> None:
         plan, draft, own = settle(self._plan), folder.draft, self._format
         plan = access.resolve_all(plan) if workers else plan
-        count = sharding.num_shards or (
-            tasks_for(plan, workers, sharding.most_bytes or 1, one_each=True) if workers else 1
-        )
+        count = sharding.num_shards or 1
+        if workers and sharding.most_bytes:
+            count = tasks_for(plan, workers, sharding.most_bytes, one_each=True)
         encode = partial(write_arrow, metadata={})
         writer = ShardWriter(plan, draft.path, draft.fs, encode, spans_of(plan, count), sharding.most_bytes, "shard")
         shards = [name for name, _ in writer.run(workers, f"Saving {place}".strip())]

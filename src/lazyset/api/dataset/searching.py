@@ -158,6 +158,6 @@ class Searching(Indexed):
 
 def _fill(index: FaissIndex, vectors: Any, batch_size: int, train_size: int | None, verbose: bool) -> None:
     total, size = len(vectors), at_least(1, "batch_size", batch_size)
-    trained = 0 if train_size is None else total if train_size < 0 else min(train_size, total)
+    trained = total if train_size and train_size < 0 else min(train_size or 0, total)
     sample = next(matrices(vectors, trained, trained)) if trained else None
     index.fill(matrices(vectors, size, total), sample, total, verbose)

@@ -5,7 +5,7 @@ here: row numbers are kept in memory and never written.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Self
 
@@ -128,7 +128,7 @@ class Selecting(Indexed):
         column = access.fetch(self._plan, [name], range(len(self))).column(0)
         if not isinstance(self._plan.features[name], ClassLabel):
             raise ValueError(f"Only a ClassLabel column can stratify. Call class_encode_column({name!r}) first.")
-        return column.fill_null(-2).to_numpy()
+        return column.fill_null(-2).to_numpy()  # A class of its own, since -1 means unlabelled.
 
 
 def _generator(seed: int | None, generator: np.random.Generator | None) -> np.random.Generator:
@@ -146,12 +146,16 @@ def _split_sizes(total: int, train_size: float | None, test_size: float | None) 
         limit = total if isinstance(size, Integral) else 1
         if size is not None and not (isinstance(size, Real) and 0 < size < limit):
             raise ValueError(f"{name} is {size!r}. Give a fraction between 0 and 1, or a count from 1 to {total - 1}.")
-    train, test = (
-        None if size is None else int(size) if isinstance(size, Integral) else rounded(size * total)
-        for size, rounded in ((train_size, math.floor), (test_size, math.ceil))
-    )
+    train, test = _rows_in(train_size, total, math.floor), _rows_in(test_size, total, math.ceil)
     train = total - (test or 0) if train is None else train
     test = total - train if test is None else test
     if train + test > total or not train:
         raise ValueError(f"{total} rows cannot give {train} for training and {test} for testing. Change the sizes.")
     return train, test
+
+
+def _rows_in(size: float | None, total: int, rounded: Callable[[float], int]) -> int | None:
+    """An integer is a count, and any other number a fraction of the total."""
+    if size is None:
+        return None
+    return int(size) if isinstance(size, Integral) else rounded(size * total)

@@ -12,7 +12,7 @@ from lazyset import engines
 from lazyset.api.arguments import at_least, names_of, use_json, workers_for
 from lazyset.api.dataset.base import Indexed
 from lazyset.config import settings
-from lazyset.errors import ColumnError, require_columns
+from lazyset.errors import require_columns
 from lazyset.execution.access import access
 from lazyset.execution.compaction import materialized
 from lazyset.execution.functions.named_result import run_into_file
@@ -119,7 +119,7 @@ class Transforming(Indexed):
             }
             filtered = self._filter_by_expression(function, new_fingerprint, **flags, **others)
             if lazy is False:
-                len(filtered)
+                len(filtered)  # Counting runs the filter.
             return filtered
         call = self._call("filter", function, input_columns, fn_kwargs, batch_size, **flags)
         schedule = _schedule(
@@ -146,9 +146,7 @@ class Transforming(Indexed):
 
         The first rows are checked now and the others as they are read. A value that does not fit is a `CastError`.
         """
-        require_columns(features, self._plan.columns)
-        if absent := [name for name in self._plan.columns if name not in features]:
-            raise ColumnError(f"cast needs a feature for every column, but got none for {absent}. Or use cast_column.")
+        self._require_every_column(features)
         return self._derive(Project.keeping(self._checked_cast(features), list(features)))
 
     def cast_column(self, column: str, feature: Feature, new_fingerprint: str | None = None) -> Self:
@@ -214,8 +212,6 @@ class Transforming(Indexed):
 def _schedule(
     lazy: bool | None, workers: Workers, in_memory: bool, reuse: bool | None, chunk_rows: int | None, label: str
 ) -> Schedule:
-    rows, record = (
-        at_least(1, "writer_batch_size", chunk_rows or 1000),
-        (settings.caching or bool(reuse)) and not in_memory,
-    )
+    rows = at_least(1, "writer_batch_size", chunk_rows or 1000)
+    record = (settings.caching or bool(reuse)) and not in_memory
     return Schedule(settings.lazy if lazy is None else lazy, workers, rows, label, record, reuse is not False)

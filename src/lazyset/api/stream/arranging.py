@@ -8,6 +8,7 @@ import numpy as np
 
 from lazyset.api.arguments import at_least, shard_index
 from lazyset.api.stream.base import Streamed
+from lazyset.api.view import repetitions
 from lazyset.plan.dealing import count_shards, deals_shards, resharded, share, without_splits
 from lazyset.plan.nodes import Node, walk
 from lazyset.plan.stream_nodes import Even, Mix, NodeSplit, Prefetch, Repeat, Seeded, Strategy
@@ -36,7 +37,7 @@ class Arranging(Streamed):
 
     def repeat(self, num_times: int | None) -> Self:
         """The same rows in the same order, `num_times` over, or with None for ever."""
-        times = None if num_times is None else max(0, at_least(-(2**63), "num_times", num_times))
+        times = None if num_times is None else repetitions(num_times)
         return self._derive(Repeat(self._plan, times))
 
     def shard(self, num_shards: int, index: int, contiguous: bool = True) -> Self:

@@ -8,7 +8,7 @@ from lazyset import engines
 from lazyset.api.arguments import at_least, names_of
 from lazyset.api.in_memory import columns_plan
 from lazyset.api.stream.base import Streamed
-from lazyset.errors import ColumnError, QueryError, SchemaError
+from lazyset.errors import QueryError, SchemaError
 from lazyset.execution.functions.signature import signature_of
 from lazyset.execution.streams.plan_source import PlanSource
 from lazyset.features import Feature, Features, List
@@ -59,9 +59,7 @@ class Transforming(Streamed):
         """Every column as its feature in `features`, in that order."""
         if self._plan.provisional:
             return self.with_format().map(features=features)._formatted(self._format)
-        self._require(features)
-        if absent := [name for name in self._plan.columns if name not in features]:
-            raise ColumnError(f"cast needs a feature for every column, but got none for {absent}. Or use cast_column.")
+        self._require_every_column(features)
         return self._derive(Project.keeping(self._cast_node(features), list(features)))
 
     def cast_column(self, column: str, feature: Feature) -> Self:
@@ -70,8 +68,7 @@ class Transforming(Streamed):
 
     def add_column(self, name: str, column: Any) -> Self:
         """The values go to the rows in order. There must be at least one for each."""
-        if name in self._plan.columns:
-            raise ColumnError(f"There is a column named {name!r} already. Remove it first, or choose another name.")
+        self._require_new_column(name)
         values = Scan.of(PlanSource(columns_plan({name: column}, None, use_json=True), 1))
         return self._derive(Beside((self._plan, values)))
 
@@ -106,10 +103,12 @@ class Transforming(Streamed):
         if not (names := names_of(column)):
             raise ValueError("pack needs the name of a column of lists.")
         self._require(names)
-        for name in () if self._plan.provisional else names:
-            if not isinstance(feature := self._plan.features[name], List):
-                raise SchemaError(f"pack joins lists, but column {name!r} holds {feature}. Tokenize it first.")
-        plan = self._plan if self._plan.provisional else Project.keeping(self._plan, names)
+        plan = self._plan
+        if not plan.provisional:
+            for name in names:
+                if not isinstance(feature := plan.features[name], List):
+                    raise SchemaError(f"pack joins lists, but column {name!r} holds {feature}. Tokenize it first.")
+            plan = Project.keeping(plan, names)
         return self._derive(Pack(plan, names, at_least(1, "length", length), separately))
 
     def _signed(self, call: Call) -> Call:
