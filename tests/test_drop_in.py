@@ -427,3 +427,17 @@ def test_editing_the_infos_features_is_not_passed_over():
     ds.info.features["y"] = lazyset.ClassLabel(2)
     with pytest.warns(UserWarning, match="cast"):
         ds.shuffle()
+
+
+def test_one_new_fingerprint_does_not_make_the_cache_confuse_splits():
+    splits = lazyset.DatasetDict(a=Dataset.from_dict({"n": [1]}), b=Dataset.from_dict({"n": [2]}))
+
+    def looked_up(table):
+        return Dataset.from_dict({"row": [0]}).map(lambda row: table[row["row"]])[0]["n"]
+
+    assert list(map(looked_up, splits.flatten_indices(new_fingerprint="v1").values())) == [1, 2]
+
+
+def test_a_negative_fraction_is_refused_by_name():
+    with pytest.raises(ValueError, match="fraction must be"):
+        build(lazyset).sample(fraction=-0.01)

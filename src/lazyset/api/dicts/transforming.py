@@ -7,6 +7,7 @@ import numpy as np
 
 from lazyset.api.dicts.base import Names, Splits, given_split
 from lazyset.features import Feature
+from lazyset.plan.fingerprint import digest
 
 
 class Transforming(Splits):
@@ -158,8 +159,10 @@ class Transforming(Splits):
         new_fingerprint: str | None = None,
     ) -> Self:
         files = self._by_split("cache_file_name", cache_file_names)
-        return self._map_splits(
-            lambda name, dataset: dataset.flatten_indices(
-                cache_file_name=files[name], features=features, new_fingerprint=new_fingerprint
-            )
-        )
+
+        def flatten(name: str, dataset: Any) -> Any:
+            # Splits with one fingerprint would be taken for each other by the cache.
+            fingerprint = None if new_fingerprint is None else digest(new_fingerprint, str(name))
+            return dataset.flatten_indices(cache_file_name=files[name], features=features, new_fingerprint=fingerprint)
+
+        return self._map_splits(flatten)
