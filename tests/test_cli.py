@@ -392,3 +392,11 @@ def test_ctrl_c_ends_a_query_quietly(reviews, tmp_path):
         finally:
             process.kill()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize("destination", ["out.parquet", "out"])
+def test_media_converted_to_parquet_outlive_their_files(run, write, destination):
+    image = Path(write("pets/rex.png", png_bytes()))
+    assert run("convert", "pets", destination).code == 0
+    image.unlink()
+    assert load_dataset(f"./{destination}", split="train").to_list()[0]["image"]["bytes"] == png_bytes()

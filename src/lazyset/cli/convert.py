@@ -62,7 +62,7 @@ def convert(arguments: Namespace) -> int:
         else:
             [rows] = loaded.values()
             with atomic_file(path, fs) as sink, rows._writing(format, None) as (features, tables):
-                writer.write(sink, features, tables)
+                writer.write(sink, features, writer.with_media(tables, features))
     return 0
 
 
@@ -90,6 +90,10 @@ class _Writer:
     def extension(self) -> str:
         method = self._compression.method
         return f"{self.format}.{_SUFFIXES.get(method, method)}" if method else self.format
+
+    def with_media(self, tables: Iterable[pa.Table], features: Features) -> Iterable[pa.Table]:
+        """Parquet gets the content of media files, as in `to_parquet`. Text keeps their paths."""
+        return embedded(tables, features) if self.format == "parquet" else tables
 
     def write(self, sink: Any, features: Features, tables: Iterable[pa.Table]) -> None:
         if self._text is None:
@@ -143,9 +147,7 @@ def _write_folder(staging: Staging, splits: Mapping[str, Any], writer: _Writer, 
         names: list[str] = []
         for split, rows in splits.items():
             count = 0
-            for features, tables in _shards(
-                rows, split, arguments.max_shard_size, arguments.num_shards, writer.extension == "parquet"
-            ):
+            for features, tables in _shards(rows, split, arguments.max_shard_size, arguments.num_shards, writer):
                 with staging.create() as sink:
                     writer.write(sink, features, tables)
                 count += 1
@@ -157,11 +159,12 @@ def _write_folder(staging: Staging, splits: Mapping[str, Any], writer: _Writer, 
 
 
 def _shards(
-    rows: Any, split: str, most_bytes: int | None, count: int | None, embed: bool
+    rows: Any, split: str, most_bytes: int | None, count: int | None, writer: _Writer
 ) -> Iterator[tuple[Features, Iterable[pa.Table]]]:
     """Each must be read to its end before the next is taken."""
-    for part in [rows.select(shard_range(len(rows), count, index)) for index in range(count)] if count else [rows]:
+    parts = [rows.select(shard_range(len(rows), count, index)) for index in range(count)] if count else [rows]
+    for part in parts:
         with part._writing(split, None) as (features, tables):
-            tables = embedded(tables, features) if embed else tables
+            tables = writer.with_media(tables, features)
             for shard in split_by_size(tables, features, most_bytes) if most_bytes else [tables]:
                 yield features, shard
