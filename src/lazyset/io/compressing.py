@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from lazyset.execution.parallel_export import reported as reported
 
 _METHODS = {"gz": "gzip", "zst": "zstd"} | {name: name for name in ("gzip", "bz2", "xz", "zip", "zstd", "lz4")}
 _SETTINGS = {

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from lazyset.api.info import DatasetInfo
-from lazyset.api.view import View
 from lazyset.features import Feature
 from lazyset.io.locate import DataFiles
 from lazyset.io.remote.hub import Token

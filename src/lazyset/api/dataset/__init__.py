@@ -16,7 +16,6 @@ from lazyset.api.dataset.transforming import Transforming
 from lazyset.api.disguise import AsDataset
 from lazyset.api.display import DatasetDisplay
 from lazyset.api.pushing import Pushing
-from lazyset.api.view import View
 
 
 class Dataset(
