@@ -58,16 +58,20 @@ class Hasher:
 
     @staticmethod
     def hash(value: Any) -> str:
+        """The digest of one value."""
         return Snapshot(value).digest
 
     @staticmethod
     def hash_bytes(value: bytes | Iterable[bytes]) -> str:
+        """The digest of bytes, or of pieces of them joined."""
         return digest(value if isinstance(value, bytes) else b"".join(value))
 
     def update(self, value: Any) -> None:
+        """Add a value to those that `hexdigest` covers."""
         self._digests.append(self.hash(value))
 
     def hexdigest(self) -> str:
+        """The digest of the values added so far, in their order."""
         return digest(self._digests)
 
 
@@ -118,6 +122,7 @@ class _Config(ModuleType):
 
 
 def install(package: ModuleType) -> None:
+    """Make the submodules, and give `lazyset.config` its constants. It runs once, as the package is imported."""
     for path, names in _PUBLIC_NAMES.items():
         vars(_module(package, path)).update({name: getattr(package, name) for name in names.split()})
     vars(_module(package, "fingerprint")).update(Hasher=Hasher)

@@ -24,9 +24,13 @@ from lazyset.plan.stream_nodes import Beside, EditColumns, Interleave, Rotate
 def concatenate_datasets(
     dsets: Iterable[Any], info: DatasetInfo | None = None, split: Any = None, axis: int = 0
 ) -> Any:
-    """The rows of each dataset in turn, or with `axis=1` their columns side by side. Nothing is copied.
+    """The rows of each dataset or stream in turn, or with `axis=1` their columns side by side.
 
-    A column that only some have is None in the others.
+    A column that only some have is None in the others. No row is copied. Datasets are counted now, and with `axis=0`
+    their deferred functions finish.
+
+    >>> concatenate_datasets([ds.skip(2), ds.take(2)])["id"]
+    Column([2, 0, 1])
     """
     parts = _checked(dsets, "concatenate")
     if axis not in (0, 1):
@@ -48,10 +52,14 @@ def interleave_datasets(
     split: Any = None,
     stopping_strategy: Stopping = "first_exhausted",
 ) -> Any:
-    """A row from each dataset in turn, or from one drawn by `probabilities`. Nothing is copied.
+    """A row from each dataset or stream in turn, or from one drawn by `probabilities`. No row is copied.
 
-    It ends when the first dataset runs out, or when the last does, with the others starting again
-    (`"all_exhausted"`) or not (`"all_exhausted_without_replacement"`).
+    It ends when the first runs out, or when the last does, with the others starting again (`"all_exhausted"`) or not
+    (`"all_exhausted_without_replacement"`). For datasets, deferred functions finish and the order is drawn now. Streams
+    draw as they are read. Without `probabilities`, `seed` is needless.
+
+    >>> interleave_datasets([ds.take(2), ds.skip(1)])["id"]
+    Column([0, 1, 1, 2])
     """
     parts = _checked(datasets, "interleave")
     if stopping_strategy not in get_args(Stopping):

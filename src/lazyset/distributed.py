@@ -15,13 +15,15 @@ AnyDataset = TypeVar("AnyDataset", Dataset, IterableDataset)
 def split_dataset_by_node(
     dataset: AnyDataset, rank: int, world_size: int, strategy: Strategy = "auto", *, even: Even = None
 ) -> AnyDataset:
-    """One rank's rows. The ranks' rows are disjoint, and together they are the dataset.
+    """One rank's rows, in order. The ranks' rows are disjoint, and together they are the dataset. None is copied.
 
     A `Dataset` is cut into consecutive parts. A stream deals out whole shards if they divide evenly, and else single
-    rows; `strategy` can ask for `"shards"` or `"examples"`.
+    rows; `strategy` can ask for `"shards"` or `"examples"`. Collective training hangs when a rank runs out early, so
+    with `even="drop"` or `"repeat"` fewer than `world_size` rows are left out or given twice, and every rank gets the
+    same number. Split after the last filter for that.
 
-    Collective training hangs when a rank runs out early. With `even="drop"` or `"repeat"` every rank gets the same
-    number of rows, because fewer than `world_size` are left out or given twice. Split after the last filter for that.
+    >>> list(split_dataset_by_node(stream, rank=1, world_size=2)["id"])
+    [3, 4, 5]
     """
     count = at_least(1, "world_size", world_size)
     rank = shard_index(count, rank, "rank")

@@ -21,34 +21,54 @@ class Analytics(View):
     def sql(self, query: str, params: Any = None, **other_tables: Any) -> "Dataset":
         """The result of a DuckDB `SELECT` over these rows, which it knows as `self`, and any other tables.
 
-        The query is checked now, and runs once, when rows are read. Row order is what the query defines.
+        The query is checked now, which finishes a dataset's deferred functions. It runs once, when rows are read, and
+        its result is kept. Row order is what the query defines.
 
-        >>> ds.sql("select lang, count(*) as n from self where score > $least group by 1", {"least": 0.5})
+        >>> ds.sql("select lang, count(*) as n from self where id >= $least group by 1 order by 1", {"least": 1})[:]
+        {'lang': ['de', 'en'], 'n': [1, 1]}
         """
         return run_sql(query, params, {"self": self, **other_tables})
 
     def head(self, n: int = 5) -> Self:
-        """The first `n` rows."""
+        """The first `n` rows, as `take` gives them. Nothing is read now."""
         return self.take(n)
 
     def describe(self) -> "Dataset":
-        """A row for each column, computed now. `mean`, the quantiles and the histogram are of its `measure`."""
+        """A row for each column, in order. `mean`, the quantiles and the histogram are of its `measure`.
+
+        It is computed now, in a pass for each column.
+
+        >>> ds.describe()["distinct"]
+        Column([3, 2, 2])
+        """
         return recipes.describe(self)
 
     def label_balance(self, column: str) -> "Dataset":
-        """Each value with its `count` and `share`, the commonest first. Classes without rows are listed too."""
+        """Each value with its `count` and `share`, the commonest first. Classes without rows are listed too.
+
+        It runs as `sql` does, and reads only this column.
+        """
         return recipes.label_balance(self, column)
 
     def length_histogram(self, column: str, *, words: bool = False) -> "Dataset":
-        """How many values have each length, in buckets that double: of characters or words, items, or bytes."""
+        """How many values have each length, in characters or words, items, or bytes. Short ones come first.
+
+        Each bucket is twice as wide as the last. It runs as `sql` does, and reads only this column.
+        """
         return recipes.length_histogram(self, column, words)
 
     def duplicates(self, column: str) -> "Dataset":
-        """Each value that several rows have, with their `count` and their numbers as `rows`."""
+        """Each value that several rows have, the commonest first, with its `count` and the numbers of its `rows`.
+
+        Nulls are left out. It runs as `sql` does, and reads only this column.
+        """
         return recipes.duplicates(self, column)
 
     def contamination(self, benchmark: Any, column: str, benchmark_column: str | None = None, n: int = 13) -> "Dataset":
-        """The rows, by number, whose text shares a run of `n` words with a benchmark's."""
+        """The rows whose text shares a run of `n` words with a benchmark's, by number and in order.
+
+        The benchmark is read now, to warn of rows that are too short to match. The rest runs as `sql` does.
+        """
         if not isinstance(benchmark, View):
             raise TypeError(f"The benchmark is a dataset or a stream, not a {type(benchmark).__name__}.")
         return recipes.contamination(self, column, benchmark, benchmark_column or column, at_least(1, "n", n))

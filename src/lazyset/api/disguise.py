@@ -133,7 +133,8 @@ class AsDataset(_Disguised):
     def to_hf(self) -> Any:
         """A `datasets.Dataset` with the same rows, features, format, split and info.
 
-        Deferred work is finished, and all rows are then held as Arrow data. What is that already is shared.
+        Deferred work is finished, and all rows are then held as Arrow data. Values that are already stored so, and in
+        order, are shared.
         """
         return dataset_to_hf(cast("Dataset", self))
 

@@ -53,15 +53,22 @@ class Exports(View):
         return None
 
     def to_dict(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A list of Python values for each column, or with `batched` an iterator of such dicts."""
+        """A list of Python values for each column, in order. All rows are read now, and media stay undecoded.
+
+        With `batched`, an iterator of such dicts instead, which reads `batch_size` rows (1,000) at a time.
+        """
         return self._export(Format().batch, batch_size, batched)
 
     def to_list(self) -> list[dict[str, Any]]:
+        """A dict for each row, in order. All rows are read now, and media stay undecoded."""
         features, tables = self._all_tables()
         return [row for table in tables for row in Format().rows(table, without_decoding(features))]
 
     def to_pandas(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A DataFrame, or with `batched` an iterator of them."""
+        """A pandas DataFrame of the rows in order. All are read now, and media stay undecoded.
+
+        With `batched`, an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
+        """
         return self._export(Format.named("pandas", {}, None, False).batch, batch_size, batched)
 
     def to_polars(
@@ -71,7 +78,10 @@ class Exports(View):
         schema_overrides: Mapping[str, Any] | None = None,
         rechunk: bool = True,
     ) -> Any:
-        """A Polars DataFrame, or with `batched` an iterator of them. A `Json` column becomes its text."""
+        """A Polars DataFrame of the rows in order. All are read now, and a `Json` column becomes its text.
+
+        With `batched`, an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
+        """
         convert = partial(engine_for("Polars").to_user_frame, overrides=schema_overrides or {}, rechunk=rechunk)
         return self._export(lambda table, _: convert(table), batch_size, batched)
 

@@ -36,10 +36,12 @@ class Version:
 
     @classmethod
     def from_dict(cls, dic: Mapping[str, Any]) -> "Version":
+        """From the form in dataset_info.json."""
         return cls(**known_fields(cls, dic))
 
     @property
     def tuple(self) -> Any:
+        """`(major, minor, patch)`."""
         return self.major, self.minor, self.patch
 
     def __repr__(self) -> str:
@@ -60,6 +62,8 @@ class Version:
 
 @dataclass
 class SupervisedKeysData:
+    """The names of the input column and of the target column."""
+
     input: str = ""
     output: str = ""
 
@@ -150,6 +154,7 @@ class DatasetInfo:
                 setattr(self, name, copy.deepcopy(value))
 
     def copy(self) -> "DatasetInfo":
+        """A deep copy."""
         return copy.deepcopy(self)
 
 
@@ -158,6 +163,7 @@ class InfoField:
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
+        self.__doc__ = f"The `{name}` of `info`. Nothing is read or run."
 
     def __get__(self, view: Any, owner: type | None = None) -> Any:
         return self if view is None else getattr(view._info, self._name)

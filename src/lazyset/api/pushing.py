@@ -55,7 +55,9 @@ class Pushing(Exports):
         fails changes no file. Shards hold 500 MB unless `max_shard_size` or `num_shards` is given. `num_proc` is
         needless: they are written and uploaded one at a time.
 
-        >>> ds.push_to_hub("me/reviews", "en", split="test", private=True)
+        >>> commit = ds.push_to_hub("me/animals", "en", split="test")
+        >>> load_dataset("me/animals", "en").num_rows
+        {'test': 3}
         """
         name = str(split or self._split_name)
         config = _Config(config_name, set_default, data_dir, replaces_all=False)
@@ -82,7 +84,7 @@ class PushingSplits(dict[str, Any]):
         embed_external_files: bool = True,
         num_proc: int | None = None,
     ) -> "CommitInfo":
-        """As `Dataset.push_to_hub`, in one commit. These splits replace all that the config had."""
+        """As `Dataset.push_to_hub`, for every split in one commit. These splits replace all that the config had."""
         config = _Config(config_name, set_default, data_dir, replaces_all=True)
         change = _Change(repo_id, commit_message, commit_description, private, revision, create_pr)
         sharding = sharding_by_split(self, max_shard_size, num_shards)

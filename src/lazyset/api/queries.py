@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 def sql(query: str, params: Any = None, /, **tables: Any) -> "Dataset":
     """The result of a DuckDB `SELECT` over datasets and streams, which it knows by their keywords.
 
-    The query is checked now, and runs once, when rows are read. Row order is what the query defines.
+    The query is checked now, which finishes the deferred functions of the datasets that it names. It runs once, when
+    rows are read, and its result is kept. Row order is what the query defines.
 
-    >>> lazyset.sql("select * from train anti join test using (text)", train=train, test=test)
+    >>> sql("select id from train anti join test using (text)", train=ds, test=ds.take(1))[:]
+    {'id': [1]}
     """
     if params is None and not isinstance(tables.get("params"), View):
         params = tables.pop("params", None)
@@ -28,6 +30,7 @@ def sql(query: str, params: Any = None, /, **tables: Any) -> "Dataset":
 
 
 def run_sql(query: str, params: Any, tables: Mapping[str, Any]) -> "Dataset":
+    """The `Dataset` for a query. Only the tables that it names are made ready, and only the columns that it reads."""
     if not isinstance(query, str):
         raise TypeError(f"A query is SQL text, not a {type(query).__name__}.")
     for name, table in tables.items():

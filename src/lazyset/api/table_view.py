@@ -19,6 +19,7 @@ class TableView:
 
     @cached_property
     def table(self) -> pa.Table:
+        """All the rows, which are read now and then kept."""
         features = settle(self._plan).features
         rows = declared_table(access.fetch(self._plan, list(features), range(len(self))), features)
         return rows.replace_schema_metadata(self.schema.metadata)
@@ -30,25 +31,31 @@ class TableView:
 
     @property
     def schema(self) -> pa.Schema:
+        """The Arrow schema, in the declared types. It finishes deferred functions."""
         return settle(self._plan).features.arrow_schema
 
     @property
     def column_names(self) -> list[str]:
+        """The names of the columns, in order."""
         return list(self._plan.columns)
 
     @property
     def num_columns(self) -> int:
+        """The number of columns."""
         return len(self._plan.columns)
 
     @property
     def num_rows(self) -> int:
+        """The number of rows. Counting finishes a deferred filter."""
         return access.count(self._plan)
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return self.num_rows, self.num_columns
 
     def column(self, key: str | int) -> pa.ChunkedArray:
+        """One column, by name or by place. The others are not read."""
         name, features = key if isinstance(key, str) else self.column_names[key], settle(self._plan).features
         if name not in features:
             raise KeyError(name)

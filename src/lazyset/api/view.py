@@ -72,17 +72,19 @@ class View(ABC):
 
     @property
     @abstractmethod
-    def features(self) -> Features | None: ...
+    def features(self) -> Features | None:
+        """The columns and their types."""
 
     @property
     def info(self) -> DatasetInfo:
-        """Its `features` are a copy: to change them, use `cast`."""
+        """The description, with a copy of `features`, whose cost it shares. To change a type, use `cast`."""
         self._warn_of_edited_info()
         self._info.features, self._features_in_info = self.features, self.features
         return self._info
 
     @property
     def split(self) -> Any:
+        """The name of the split that the rows were loaded as, or None."""
         return NamedSplit(self._split) if type(self._split) is str else self._split
 
     builder_name = InfoField()
@@ -103,27 +105,37 @@ class View(ABC):
         return explain(self._plan)
 
     def take(self, n: int) -> Self:
-        """The first `n` rows, or all if there are fewer."""
+        """The first `n` rows, or all if there are fewer. Nothing is read now.
+
+        >>> ds.take(2)["id"]
+        Column([0, 1])
+        """
         return self._derive(Slice(self._plan, 0, at_least(0, "n", n)))
 
     def skip(self, n: int) -> Self:
-        """All rows but the first `n`."""
+        """All rows but the first `n`, in order. Nothing is read now."""
         return self._derive(Slice(self._plan, at_least(0, "n", n), None))
 
     def select_columns(self, column_names: str | Iterable[str], new_fingerprint: str | None = None) -> Self:
-        """Only these columns, in this order. The others are never read."""
+        """Only these columns, in this order. The others are not read, unless an earlier step needs them.
+
+        >>> ds.select_columns(["lang", "id"])[0]
+        {'lang': 'en', 'id': 0}
+        """
         return self._edit_columns(EditColumns(self._plan, keep=names_of(column_names)), new_fingerprint)
 
     def remove_columns(self, column_names: str | Iterable[str], new_fingerprint: str | None = None) -> Self:
+        """Without these columns. They are not read, unless an earlier step needs them."""
         return self._edit_columns(EditColumns(self._plan, remove=names_of(column_names)), new_fingerprint)
 
     def rename_column(
         self, original_column_name: str, new_column_name: str, new_fingerprint: str | None = None
     ) -> Self:
+        """With one column under a new name, in its place. Nothing is read or copied."""
         return self.rename_columns({original_column_name: new_column_name}, new_fingerprint)
 
     def rename_columns(self, column_mapping: Mapping[str, str], new_fingerprint: str | None = None) -> Self:
-        """All at once, so two columns may swap names."""
+        """With columns under new names, all at once, so two may swap. Nothing is read or copied."""
         for name in column_mapping.values():
             if not isinstance(name, str) or not name:
                 raise ValueError(f"A column's new name must be a string that is not empty, not {name!r}.")
@@ -132,7 +144,11 @@ class View(ABC):
     def with_columns(self, *expressions: Any, **named: Any) -> Self:
         """Add or replace columns, with Polars expressions or SQL text. Each sees the columns as they were.
 
-        >>> ds.with_columns(words=pl.col("text").str.split(" ").list.len(), size="length(text)")
+        They are checked now, which finishes a dataset's deferred functions, and computed when rows are read. On a
+        stream, an expression may look at only one row at a time.
+
+        >>> ds.with_columns(next=pl.col("id") + 1, lang="upper(lang)")[0]
+        {'id': 0, 'text': 'a fox', 'lang': 'EN', 'next': 1}
         """
         bound = [self._bind(each, name) for name, each in named_expressions(expressions, named)]
         return self._derive(WithColumns(self._plan, tuple(bound)) if bound else self._plan)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-
 _METHODS = {"gz": "gzip", "zst": "zstd"} | {name: name for name in ("gzip", "bz2", "xz", "zip", "zstd", "lz4")}
 _SETTINGS = {
     "gzip": {"compresslevel", "mtime"},

@@ -36,15 +36,16 @@ def load_dataset(
     storage_options: Mapping[str, Any] | None = None,
     **config_kwargs: Any,
 ) -> Any:
-    """Open a format's `data_files`, a folder at any path or URL, or a dataset on the Hub.
+    """Open a format's `data_files`, a file or a folder at any path or URL, or a dataset on the Hub.
 
-    It gives a dict of splits, or what `split` names, such as `"train[:10%]+test"`. Parquet and Arrow are read where
-    they are, as rows are wanted. Other formats are converted once, or with `streaming=True` not at all. Rows come
-    in the order of their files. Further arguments are the format's options.
+    It gives a dict of splits, or what `split` names, such as `"train[:10%]+test"`. Rows come in the order of their
+    files. Parquet and Arrow are read where they are, as rows are wanted. Other formats are converted into the cache
+    now, or with `streaming=True` not at all. Further arguments are the format's options. `verification_mode` and
+    `save_infos` are needless, and for a stream so are `keep_in_memory` and `num_proc`.
 
-    `verification_mode` and `save_infos` are needless here: a file is checked as it is read.
-
-    >>> load_dataset("csv", data_files="reviews/*.csv", split="train", sep=";")
+    >>> nbytes = ds.to_csv("animals.csv", sep=";")
+    >>> load_dataset("csv", data_files="*.csv", split="train[1:]", sep=";")["id"]
+    Column([1, 2])
     """
     builder = load_dataset_builder(
         path, name, data_dir, data_files, cache_dir, features, download_config, download_mode, revision, token,
@@ -70,7 +71,7 @@ def load_dataset_builder(
     storage_options: Mapping[str, Any] | None = None,
     **config_kwargs: Any,
 ) -> DatasetBuilder:
-    """A dataset that has been found but not opened. Its `info` has its features and splits."""
+    """A dataset that has been found but not opened: only its card is read. Its `info` has its features and splits."""
     download = download_config or DownloadConfig()
     origin = Origin.find(
         path, revision, download.token if token is None else token, storage_options or download.storage_options
@@ -90,6 +91,10 @@ def get_dataset_config_names(
     data_files: DataFiles | None = None,
     **download_kwargs: Any,
 ) -> list[str]:
+    """The configs in the dataset's card, in its order, or `["default"]`. Only the card is read.
+
+    Further arguments are fields of `DownloadConfig`, such as `token`. `download_mode` is needless.
+    """
     configs = _origin(path, revision, download_config, download_kwargs).card.configs
     return list(configs) if configs and data_files is None else ["default"]
 
@@ -102,6 +107,10 @@ def get_dataset_default_config_name(
     data_files: DataFiles | None = None,
     **download_kwargs: Any,
 ) -> str | None:
+    """The config that is loaded when none is named, or None if one must be. Only the card is read.
+
+    Further arguments are fields of `DownloadConfig`, such as `token`. `download_mode` is needless.
+    """
     card = _origin(path, revision, download_config, download_kwargs).card
     return card.default_config if data_files is None else "default"
 
@@ -116,6 +125,10 @@ def get_dataset_config_info(
     token: Token = None,
     **config_kwargs: Any,
 ) -> DatasetInfo:
+    """One config's features and splits. Sizes come from the card, and are 0 or None without one.
+
+    Unless they are declared, the features are those of a stream of the first split. `download_mode` is needless.
+    """
     options = {"download_config": download_config, "revision": revision, "token": token, **config_kwargs}
     return load_dataset_builder(path, config_name, data_files=data_files, **options).info
 
@@ -130,6 +143,7 @@ def get_dataset_split_names(
     token: Token = None,
     **config_kwargs: Any,
 ) -> list[str]:
+    """The names of one config's splits, from the card or the names of the files. `download_mode` is needless."""
     options = {"download_config": download_config, "revision": revision, "token": token, **config_kwargs}
     return load_dataset_builder(path, config_name, data_files=data_files, **options).split_names
 
@@ -143,6 +157,7 @@ def get_dataset_infos(
     token: Token = None,
     **config_kwargs: Any,
 ) -> dict[str, DatasetInfo]:
+    """`get_dataset_config_info` for each config, by name. `download_mode` is needless."""
     access = {"token": token, "storage_options": config_kwargs.get("storage_options")}
     return {
         name: get_dataset_config_info(path, name, data_files, download_config, None, revision, token, **config_kwargs)

@@ -37,7 +37,7 @@ _SHARED_OPTIONS = ("union_by_name", "on_bad_files")
 
 
 class DatasetBuilder:
-    """A split's files are looked for, and opened, only when that split is wanted."""
+    """One config of a dataset. A split's files are looked for, and opened, only when that split is wanted."""
 
     _files_class = SplitFiles
 
@@ -74,15 +74,17 @@ class DatasetBuilder:
 
     @property
     def split_names(self) -> list[str]:
+        """From the card, `data_files` or the names of the files."""
         return self._files.names
 
     @property
     def name(self) -> str:
-        """The format."""
+        """The name of the format, such as `parquet`."""
         return self._origin.format or self._files.of(self.split_names[0]).format
 
     @cached_property
     def info(self) -> DatasetInfo:
+        """The features and splits. Unless they are declared, the features are those of a stream of the first split."""
         return replace(
             self._info(self.name, {}),
             features=self._declared or self.as_streaming_dataset(self.split_names[0]).features,
@@ -93,9 +95,11 @@ class DatasetBuilder:
         self.as_dataset()
 
     def as_dataset(self, split: Any = None, in_memory: bool = False, *, num_proc: int | None = None) -> Any:
+        """What `load_dataset` returns. The splits that need it are converted now."""
         return self._load(split, streaming=False, in_memory=in_memory, threads=num_proc)
 
     def as_streaming_dataset(self, split: Any = None) -> Any:
+        """What `load_dataset(streaming=True)` returns."""
         return self._load(split, streaming=True)
 
     def _load(self, split: Any, *, streaming: bool, in_memory: bool = False, threads: int | None = None) -> Any:

@@ -33,6 +33,8 @@ Found = list[tuple[str, Features]]
 
 
 class Problem(NamedTuple):
+    """One finding. `file` is None if no single file is to blame."""
+
     kind: Literal["file", "columns", "type", "media"]
     file: str | None
     message: str
@@ -62,7 +64,7 @@ class _IntactFiles(SplitFiles):
 
 
 class Checker(DatasetBuilder):
-    """It reads each file alone, and converts nothing."""
+    """A builder that lists a dataset's problems. It reads each file alone, and converts nothing."""
 
     _files_class = _IntactFiles
     _files: _IntactFiles

@@ -14,6 +14,8 @@ from lazyset.io.remote.hub import Token, is_repository_name, repository_url
 
 @dataclass(frozen=True)
 class Origin:
+    """Where a dataset's files are, and what its card says."""
+
     name: str
     folder: Folder
     card: Card
@@ -26,6 +28,7 @@ class Origin:
     def find(
         cls, path: str | os.PathLike[str], revision: str | None, token: Token, options: Mapping[str, Any] | None
     ) -> "Origin":
+        """A format's name is tried first, then a folder, a file and a repository on the Hub."""
         url, here = os.fspath(path), Folder(os.curdir, options, token)
         if isinstance(path, str) and path in format_names():
             return cls(path, here, Card(None), format=path)

@@ -12,10 +12,12 @@ def load_from_disk(
 ) -> Any:
     """The `Dataset` or `DatasetDict` that lazyset or `datasets` saved in a folder, at any path or URL.
 
-    Local shards are memory-mapped, and remote ones are copied to the cache once. With `keep_in_memory` the rows are
-    copied, so that the dataset outlives its folder. Nothing in the folder is run.
+    Rows are in their saved order. Local shards are memory-mapped, and remote ones are copied to the cache once. With
+    `keep_in_memory` the rows are copied, so that the dataset outlives its folder. Nothing in the folder is run.
 
-    >>> load_from_disk("prepared")["train"]
+    >>> splits.save_to_disk("prepared")
+    >>> load_from_disk("prepared").num_rows
+    {'train': 2, 'test': 1}
     """
     kind: Any = Dataset if FolderReader(dataset_path, storage_options).holds_dataset else DatasetDict
     return kind.load_from_disk(dataset_path, keep_in_memory, storage_options)

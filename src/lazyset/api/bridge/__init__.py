@@ -6,7 +6,10 @@ from lazyset.api.bridge.classes import their_class
 
 
 def from_hf(source: Any) -> Any:
-    """A dataset, a stream or a dict of `datasets` as lazyset's, with its features, format, split and info."""
+    """A dataset, a stream or a dict of `datasets` as lazyset's, with its features, format, split and info.
+
+    Order is kept. A dataset's files are read in place, and a stream is read on every pass.
+    """
     # Only now, since these classes are built on this module.
     from lazyset.api.dataset import Dataset
     from lazyset.api.dicts import DatasetDict, IterableDatasetDict

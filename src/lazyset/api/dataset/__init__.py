@@ -38,6 +38,10 @@ class Dataset(
 ):
     """Numbered rows, described by a plan. A method returns a new dataset, and rows are computed when they are read.
 
-    >>> Dataset.from_dict({"n": [3, 1, 2]}).filter("n > 1").sort("n")[:]
-    {'n': [2, 3]}
+    Work that waits for its rows to be read is called deferred. A method that needs final types, or the number of rows,
+    finishes it first, and says so. The examples of the methods use this `ds`:
+
+    >>> ds = Dataset.from_dict({"id": [0, 1, 2], "text": ["a fox", "the jay", "a fox"], "lang": ["en", "en", "de"]})
+    >>> ds.filter("id > 0").sort("text")["id"]
+    Column([2, 1])
     """

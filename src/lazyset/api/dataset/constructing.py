@@ -52,9 +52,12 @@ class Constructing(Indexed):
         split: Any = None,
         on_mixed_types: str | None = None,
     ) -> Self:
-        """From a list or an array for each column.
+        """From a list or an array for each column. Python values are converted to Arrow now.
 
         Dicts with uneven keys are filled with None and mixed types are an error, unless `on_mixed_types="use_json"`.
+
+        >>> Dataset.from_dict({"n": [1, 2], "word": ["a", None]})[1]
+        {'n': 2, 'word': None}
         """
         return cls._of(columns_plan(mapping, declared_in(features, info), use_json(on_mixed_types)), info, split)
 
@@ -67,7 +70,11 @@ class Constructing(Indexed):
         split: Any = None,
         on_mixed_types: str | None = None,
     ) -> Self:
-        """From a dict for each row. A key that only some rows have is None in the others."""
+        """From a dict for each row, converted now. A key that only some rows have is None in the others.
+
+        >>> Dataset.from_list([{"n": 1}, {"n": 2, "word": "b"}])[0]
+        {'n': 1, 'word': None}
+        """
         return cls._of(records_plan(mapping, declared_in(features, info), use_json(on_mixed_types)), info, split)
 
     @classmethod
@@ -79,7 +86,7 @@ class Constructing(Indexed):
         split: Any = None,
         preserve_index: bool | None = None,
     ) -> Self:
-        """From a DataFrame, which is copied. An index other than a plain range becomes a column."""
+        """From a DataFrame, which is copied now. An index other than a plain range becomes a column."""
         return cls._of(pandas_plan(df, declared_in(features, info), preserve_index), info, split)
 
     @classmethod
@@ -96,7 +103,7 @@ class Constructing(Indexed):
     def from_duckdb(
         cls, relation: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
-        """From a relation, which runs when a row is first read. Its connection must be open until then."""
+        """From a relation, which runs to its end when a row is first read. Keep its connection open until then."""
         found = engine_for("DuckDB").relation_features(relation)
         return cls._of(_foreign("DuckDB", relation, found, declared_in(features, info)), info, split)
 

@@ -25,7 +25,7 @@ from lazyset.plan.positions import select
 class Exporting(Indexed, Exports):
     @cached_property
     def data(self) -> TableView:
-        """The rows as an Arrow table. `data.nbytes` is found without building it."""
+        """A view that acts as an Arrow table of the rows. Its shape, schema and `nbytes` do not build the table."""
         return TableView(self._plan)
 
     def to_json(
@@ -36,13 +36,14 @@ class Exporting(Indexed, Exports):
         storage_options: dict[str, Any] | None = None,
         **to_json_kwargs: Any,
     ) -> int:
-        """Write JSON Lines, or with `lines=False` one array, and return the bytes written before compression.
+        """Write the rows in order as JSON Lines, a batch at a time, and return the bytes before compression.
 
         The options are pandas' `orient`, `lines`, `index`, `indent`, `force_ascii`, `date_format`, `date_unit`,
-        `double_precision` and `compression`, and `binary_format="base64"` for bytes that are not UTF-8. Whatever
-        was at the path stays whole until the export has succeeded. `num_proc` is needless.
+        `double_precision` and `compression`, and `binary_format="base64"` for bytes that are not UTF-8. Whatever was at
+        the path stays whole until the export has succeeded. `num_proc` is needless.
 
-        >>> ds.to_json("rows.jsonl.gz", force_ascii=False)
+        >>> ds.select_columns("id").to_json("ids.jsonl.gz")
+        27
         """
         return self._write_json(path_or_buf, batch_size, storage_options, to_json_kwargs)
 
@@ -54,24 +55,26 @@ class Exporting(Indexed, Exports):
         storage_options: dict[str, Any] | None = None,
         **to_csv_kwargs: Any,
     ) -> int:
-        """Write CSV, and return the bytes written before compression. A nested value is written as JSON.
+        """Write the rows in order as CSV, a batch at a time, and return the bytes before compression.
 
-        The options are those of pandas' `to_csv`, and `binary_format` as for `to_json`. Whatever was at the path
-        stays whole until the export has succeeded. `num_proc` is needless.
+        A nested value is written as JSON. The options are those of pandas' `to_csv`, and `binary_format` as for
+        `to_json`. Whatever was at the path stays whole until the export has succeeded. `num_proc` is needless.
 
-        >>> ds.to_csv("rows.tsv", sep="\\t", columns=["id", "text"])
+        >>> ds.to_csv("rows.csv", sep=";", columns=["id", "lang"])
+        23
         """
         return self._write_csv(path_or_buf, batch_size, storage_options, to_csv_kwargs)
 
     def to_sql(
         self, name: str, con: Any, batch_size: int | None = None, num_proc: int | None = None, **sql_writer_kwargs: Any
     ) -> int:
-        """Write the table `name`, and return the number of rows. A nested value is written as JSON.
+        """Write the rows in order to the table `name`, a batch at a time, and return their number.
 
-        `con` is a sqlite3 connection, a SQLAlchemy engine or connection, or a URI. It needs pandas, whose `to_sql`
-        gets the options. `num_proc` is needless.
+        `con` is a sqlite3 connection, a SQLAlchemy engine or connection, or a URI. A nested value is written as JSON.
+        It needs pandas, whose `to_sql` gets the options. `num_proc` is needless.
 
-        >>> ds.to_sql("rows", sqlite3.connect("rows.db"), if_exists="replace")
+        >>> ds.to_sql("rows", "sqlite:///rows.db", if_exists="replace")
+        3
         """
         return self._write_sql(name, con, batch_size, sql_writer_kwargs)
 
@@ -89,9 +92,13 @@ class Exporting(Indexed, Exports):
     ) -> int:
         """Write the rows in order, a batch at a time, and return their size as Arrow data.
 
-        With `max_shard_size` (of Arrow data, such as `"300MB"`) or `num_shards`, the path is a folder, and gets
-        files such as `train-00000-of-00003.parquet`. `batch_size` is the most rows in a row group. Whatever was
-        at the path stays whole until the export has succeeded. With `num_proc` or an `executor`, workers write shards.
+        With `max_shard_size` (of Arrow data, such as `"300MB"`) or `num_shards`, the path is a folder, and gets files
+        such as `train-00000-of-00003.parquet`. Only then can `num_proc` or an `executor` share the work. `batch_size`
+        is the most rows in a row group. Whatever was at the path stays whole until the export has succeeded.
+
+        >>> nbytes = ds.to_parquet("shards", num_shards=2)
+        >>> load_dataset("./shards", split="train")[:] == ds[:]
+        True
         """
         plan, shards = settle(self._plan), None
         if workers := workers_for(num_proc, executor):
@@ -123,7 +130,13 @@ class Exporting(Indexed, Exports):
         )
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> IterableDataset:
-        """A stream of the same rows, in `num_shards` consecutive shards. Python functions finish first."""
+        """A stream of the same rows in the same order, in `num_shards` consecutive shards.
+
+        Deferred functions finish now, and no row is copied.
+
+        >>> next(iter(ds.to_iterable_dataset(num_shards=2)))
+        {'id': 0, 'text': 'a fox', 'lang': 'en'}
+        """
         if (format := self._format).type == "custom":
             raise NotImplementedError("A stream has no transform. Call with_format(None) first, and map the stream.")
         stream = IterableDataset._over(self._plan, self._info, self._split, num_shards)

@@ -39,11 +39,14 @@ class Generating(Indexed):
         fingerprint: str | None = None,
         **kwargs: Any,
     ) -> Self:
-        """The dicts that `generator(**gen_kwargs)` yields. It runs now, and every time that this is called.
+        """The dicts that `generator(**gen_kwargs)` yields, in order. It runs now, and its rows are never cached.
 
         Lists in `gen_kwargs` are shards: it is called for each, with lists of one item, and `num_proc` processes share
-        them. The rows spill to disk beyond `settings.memory`, so `cache_dir`, `keep_in_memory` and
-        `writer_batch_size` are needless.
+        them. The rows spill to disk beyond `settings.memory`. `cache_dir`, `keep_in_memory`, `writer_batch_size`,
+        `on_mixed_types`, `config_name` and `dataset_name` are needless.
+
+        >>> Dataset.from_generator(lambda: ({"square": n * n} for n in range(3)))[:]
+        {'square': [0, 1, 4]}
         """
         if unknown := [name for name in kwargs if name not in _NEEDLESS_FOR_GENERATORS]:
             raise TypeError(f"from_generator has no argument {unknown[0]!r}. Pass the generator's own in gen_kwargs.")
@@ -73,7 +76,8 @@ class Generating(Indexed):
     ) -> Self:
         """The rows of a query or a table, read now. `con` is a DB-API or SQLAlchemy connection, an engine or a URI.
 
-        It takes `params` and `columns`. `cache_dir`, `keep_in_memory` and `chunksize` are needless.
+        It takes `params` and `columns`. The rows spill to disk beyond `settings.memory`, so `cache_dir`,
+        `keep_in_memory` and `chunksize` are needless.
         """
         if unknown := [name for name in kwargs if name not in ("params", "columns", "chunksize")]:
             raise TypeError(f"from_sql has no argument {unknown[0]!r}. Say that in the query, or with features=.")

@@ -29,7 +29,10 @@ class Importing(Indexed):
         num_proc: int | None = None,
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("csv")` reads them. A dict of paths gives a `DatasetDict`."""
+        """As `load_dataset("csv")`: the files are converted into the cache now, unless they were before.
+
+        A dict of paths gives a `DatasetDict`. Further arguments are the format's options, such as `sep`.
+        """
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
         return from_files("csv", path_or_paths, split, kwargs, **shared)
 
@@ -45,7 +48,10 @@ class Importing(Indexed):
         num_proc: int | None = None,
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("json")` reads them. A dict of paths gives a `DatasetDict`."""
+        """As `load_dataset("json")`: the files are converted into the cache now, unless they were before.
+
+        A dict of paths gives a `DatasetDict`. `field` names the key that holds the rows, in a file that is one object.
+        """
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
         return from_files("json", path_or_paths, split, kwargs, **shared, field=field)
 
@@ -64,7 +70,10 @@ class Importing(Indexed):
         on_bad_files: str = "error",
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("parquet")` reads them. A dict of paths gives a `DatasetDict`."""
+        """As `load_dataset("parquet")`: footers are read now, and row groups when their rows are wanted.
+
+        A dict of paths gives a `DatasetDict`. `fragment_scan_options` is needless.
+        """
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
         options = {"columns": columns, "filters": filters, "on_bad_files": on_bad_files, **kwargs}
         return from_files("parquet", path_or_paths, split, options, **shared)
@@ -82,7 +91,10 @@ class Importing(Indexed):
         sample_by: str = "line",
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("text")` reads them. A dict of paths gives a `DatasetDict`."""
+        """As `load_dataset("text")`: the files are converted into the cache now, unless they were before.
+
+        A row is a line, or by `sample_by` a `"paragraph"` or a `"document"`. A dict of paths gives a `DatasetDict`.
+        """
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
         options = {"keep_linebreaks": keep_linebreaks, "sample_by": sample_by, **kwargs}
         return from_files("text", path_or_paths, split, options, **shared)
@@ -96,7 +108,10 @@ class Importing(Indexed):
         indices_filename: str | None = None,
         in_memory: bool = False,
     ) -> Self:
-        """From an Arrow file, which is memory-mapped unless `in_memory`."""
+        """From an Arrow file, which is memory-mapped, or with `in_memory` copied now.
+
+        The file `indices_filename` chooses and orders the rows, by the numbers in its first column.
+        """
         plan: Node = Scan.of(open_arrow(os.fspath(filename)))
         if indices_filename:
             plan = _rows_at(plan, Scan.of(open_arrow(os.fspath(indices_filename))))
@@ -111,7 +126,7 @@ class Importing(Indexed):
         split: Any = None,
         indices_buffer: pa.Buffer | None = None,
     ) -> Self:
-        """From an Arrow IPC stream in memory, which is not copied."""
+        """From an Arrow IPC stream in memory, which is not copied. `indices_buffer` chooses rows by number."""
         plan = arrow_plan(pa.ipc.open_stream(buffer).read_all(), declared_in(None, info))
         if indices_buffer is not None:
             plan = _rows_at(plan, arrow_plan(pa.ipc.open_stream(indices_buffer).read_all(), None))

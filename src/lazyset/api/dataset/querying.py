@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 class Querying(Indexed, Analytics):
     def to_lazyframe(self) -> "polars.LazyFrame":
-        """The plan as a Polars `LazyFrame` with the same rows in the same order. Python functions finish first."""
+        """A Polars `LazyFrame` with the same rows in the same order. Deferred functions finish now."""
         return engine_for("Polars").compile_plan(self._as_query_input(), single_pass)
 
     def to_duckdb(self) -> "duckdb.DuckDBPyRelation":
-        """The plan as a DuckDB relation with the same rows in the same order. Python functions finish first."""
+        """A DuckDB relation with the same rows in the same order. Deferred functions finish now."""
         return engine_for("DuckDB").to_relation(self._as_query_input(), single_pass)

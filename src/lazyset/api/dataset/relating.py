@@ -26,14 +26,21 @@ D = TypeVar("D", bound=Indexed)
 
 class Relating(Indexed):
     def group_by(self, *columns: Names) -> "GroupBy[Self]":
-        """Rows with equal values in these columns. Nulls are a group of their own.
+        """The groups of rows with equal values in these columns, for `agg`. Nulls form a group. Nothing runs yet.
 
-        >>> ds.group_by("lang").agg(rows=pl.len(), best="max(score)")
+        >>> ds.group_by("lang").agg(rows=pl.len(), last="max(id)")[:]
+        {'lang': ['en', 'de'], 'rows': [2, 1], 'last': [1, 2]}
         """
         return GroupBy(self, self._columns_in([name for each in columns for name in names_of(each)]))
 
     def value_counts(self, columns: Names, name: str = "count") -> Self:
-        """Each value with the number of its rows, the commonest first, and equals as they first appear."""
+        """Each value with the number of its rows, the commonest first. Ties are in order of first appearance.
+
+        Deferred functions finish now, and the rows are counted when the result is read.
+
+        >>> ds.value_counts("text")[:]
+        {'text': ['a fox', 'the jay'], 'count': [2, 1]}
+        """
         counted = self.group_by(columns).agg(**{name: "count(*)"})
         return counted._derive(Sort(counted._plan, (SortKey(name, descending=True),)))
 
@@ -50,7 +57,11 @@ class Relating(Indexed):
         """Rows side by side where their keys are equal. A null equals nothing.
 
         `how` is inner, left, right, full, semi or anti. Rows follow this dataset's order, and then the other's; in a
-        right join, the reverse. A full join ends with the other's unmatched rows.
+        right join, the reverse. A full join ends with the other's unmatched rows. Deferred functions finish now. The
+        keys are matched when the result is read, and other columns are not copied.
+
+        >>> ds.join(Dataset.from_dict({"lang": ["de"], "name": ["German"]}), on="lang")[0]
+        {'id': 2, 'text': 'a fox', 'lang': 'de', 'name': 'German'}
         """
         kind: Any = "full" if how == "outer" else how
         if kind not in get_args(How):
@@ -74,7 +85,13 @@ class Relating(Indexed):
         return self._derive(Join((_typed(left, ours, types), right), ours, tuple(names[key] for key in theirs), kind))
 
     def drop_duplicates(self, columns: Names | None = None, keep: Keep = "first") -> Self:
-        """Of the rows that agree in these columns, or in all, only the first, the last or none. Order is kept."""
+        """Of the rows that agree in these columns, or in all, only the first, the last or none. Order is kept.
+
+        Deferred functions finish now, and the columns are compared when the result is read.
+
+        >>> ds.drop_duplicates("text")["id"]
+        Column([0, 1])
+        """
         if keep not in get_args(Keep):
             raise ValueError(f"keep must be one of {get_args(Keep)}, not {keep!r}.")
         keys = self._columns_in(self._plan.columns if columns is None else columns)
@@ -85,7 +102,8 @@ class Relating(Indexed):
     ) -> Self:
         """The first of each group of similar texts, by MinHash and LSH. Order is kept.
 
-        Texts are similar if their sets of word `ngram`s have a Jaccard index of about `threshold` or more.
+        Texts are similar if their sets of word `ngram`s have a Jaccard index of about `threshold` or more. Deferred
+        functions finish now. The column is hashed when the result is read, into `2 * num_perm` bytes a row.
         """
         self._columns_in(column)
         if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
@@ -97,7 +115,10 @@ class Relating(Indexed):
         return self._derive(NearDistinct((plan,), column, float(threshold), *sizes))
 
     def explode(self, columns: Names) -> Self:
-        """A row for each item of a column's lists, in order. An empty or null list gives one row with None."""
+        """A row for each item of a column's lists, in order. An empty or null list gives one row with None.
+
+        Deferred functions finish now, and the lists are opened when the result is read.
+        """
         names, plan = self._columns_in(columns), self._as_query_input()
         for name in names:
             if not isinstance(plan.features[name], List):
@@ -112,7 +133,7 @@ class Relating(Indexed):
         seed: int | None = None,
         with_replacement: bool = False,
     ) -> Self:
-        """`n` random rows, or a fraction of all, in their present order."""
+        """`n` random rows, or a fraction of all, in their present order. The rows are counted and drawn now."""
         if (n is None) == (fraction is None):
             raise ValueError("Give either n or fraction=.")
         if fraction is not None and fraction < 0:
@@ -127,7 +148,7 @@ class Relating(Indexed):
         return self._derive(select(self._plan, np.sort(rows)))
 
     def cache(self) -> Self:
-        """Run the plan now, and keep its rows apart from their files. Beyond `settings.memory`, they spill to disk."""
+        """The same rows, computed now and kept apart from their files. They spill to disk beyond `settings.memory`."""
         return self._derive(materialized(self._plan))
 
     def _columns_in(self, columns: Names | None) -> tuple[str, ...]:
@@ -141,11 +162,16 @@ class Relating(Indexed):
 
 
 class GroupBy(Generic[D]):
+    """What `Dataset.group_by` returns: a dataset and its keys, waiting for `agg`."""
+
     def __init__(self, dataset: D, keys: tuple[str, ...]) -> None:
         self._dataset, self._keys = dataset, keys
 
     def agg(self, *expressions: Any, **named: Any) -> D:
-        """A row for each group, as the groups first appear: its keys, and Polars or SQL aggregates of its rows."""
+        """A row for each group, as the groups first appear: its keys, and Polars or SQL aggregates of its rows.
+
+        Deferred functions finish now. The aggregates are checked now, and computed when the result is read.
+        """
         plan = self._dataset._as_query_input()
         listed = named_expressions(expressions, named)
         bound = tuple(engines.bind_aggregate(each, name, plan.features) for name, each in listed)

@@ -33,7 +33,13 @@ class Reshaping(Indexed):
     def add_column(
         self, name: str, column: Any, new_fingerprint: str | None = None, feature: Feature | None = None
     ) -> Self:
-        """With one more column, from a list or an array that has a value for each row."""
+        """With one more column, from a list or an array that has a value for each row.
+
+        The rows are counted and the values converted now. The other columns are not copied.
+
+        >>> ds.add_column("stars", [5, 3, 4])[0]
+        {'id': 0, 'text': 'a fox', 'lang': 'en', 'stars': 5}
+        """
         self._require_new_column(name)
         added = columns_plan({name: column}, None if feature is None else {name: feature}, use_json=False)
         if self._plan.columns and added.num_rows != len(self):
@@ -41,7 +47,10 @@ class Reshaping(Indexed):
         return self._derive(Zip((self._plan, added), len(self)) if self._plan.columns else added, new_fingerprint)
 
     def add_item(self, item: Mapping[str, Any], new_fingerprint: str | None = None) -> Self:
-        """With one more row. A column that only it has, or only it lacks, is None elsewhere."""
+        """With one more row at the end. A column that only it has, or only it lacks, is None elsewhere.
+
+        Deferred functions finish now. For many rows, `concatenate_datasets` is one step where this is many.
+        """
         known = self._final_features()
         values = {name: [value] for name, value in (item or dict.fromkeys(known)).items()}
         if not values:
@@ -56,7 +65,7 @@ class Reshaping(Indexed):
         return self._derive(stacked([self._plan, row]) if known else row, new_fingerprint)
 
     def repeat(self, num_times: int) -> Self:
-        """All the rows, so many times over. Nothing is copied."""
+        """All the rows in order, `num_times` over. They are counted now, and no value is copied."""
         if num_times is None:
             raise ValueError("A Dataset has an end. To repeat for ever, call to_iterable_dataset().repeat(None).")
         times = repetitions(num_times)
@@ -72,15 +81,21 @@ class Reshaping(Indexed):
         num_proc: int | None = None,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """A row of lists for every `batch_size` rows, or for each run of equal values in `by_column`.
+        """A row of lists for every `batch_size` rows, or for each run of equal values in `by_column`, in order.
 
-        It copies the rows now, a column at a time, so `num_proc` is needless.
+        It copies the rows now, a column at a time, so `num_proc` is needless. With `by_column`, so is `batch_size`.
+
+        >>> ds.batch(2)["id"]
+        Column([[0, 1], [2]])
         """
         batches = IterableDataset._over(self._plan, None, None, 1).batch(batch_size, by_column, drop_last_batch)
         return self._derive(batches.cache()._plan, new_fingerprint)
 
     def flatten(self, new_fingerprint: str | None = None, max_depth: int = 16) -> Self:
-        """A column `a.b` for each field `b` of a struct `a`, in its place. A `max_depth` of 2 opens one level."""
+        """A column `a.b` for each field `b` of a struct `a`, in its place. A `max_depth` of 2 opens one level.
+
+        Deferred functions finish now, and the fields are taken out as rows are read.
+        """
         features = self._final_features()
         fields, origins = [], []
         for name, feature in features.items():
@@ -97,7 +112,10 @@ class Reshaping(Indexed):
         return flat
 
     def unique(self, column: str) -> list[Any]:
-        """The column's distinct values as they first appear, None included."""
+        """The column's distinct values as they first appear, None included.
+
+        Deferred functions finish now, and the column is read, a batch at a time.
+        """
         require_columns([column], self._plan.columns)
         features = without_decoding(self._final_features())
         if isinstance(features[column], Value | ClassLabel) and features[column] != NULL:
@@ -107,7 +125,10 @@ class Reshaping(Indexed):
         return [value for table in tables for value in to_python(table.column(0), features[column])]
 
     def align_labels_with_mapping(self, label2id: Mapping[str, int], label_column: str) -> Self:
-        """Number the classes as `label2id` does, such as a model's. Names are matched whatever their case."""
+        """With the classes numbered as in `label2id`, such as a model's. Names are matched whatever their case.
+
+        Deferred functions finish now, and the column is rewritten. The others are not copied.
+        """
         require_columns([label_column], self._plan.columns)
         feature = self._final_features()[label_column]
         label = feature.feature if isinstance(feature, List) else feature

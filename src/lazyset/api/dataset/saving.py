@@ -40,10 +40,12 @@ class Saving(Indexed):
     ) -> None:
         """Write the rows in order, with their media, info, split and format, to a folder at any path or URL.
 
-        Shards hold 500 MB unless `max_shard_size` or `num_shards` is given. An earlier save there stays whole until
-        this one has succeeded. `datasets` can open the result.
+        They go a batch at a time, into shards of 500 MB unless `max_shard_size` or `num_shards` is given. An earlier
+        save there stays whole until this one has succeeded. `datasets` can open the result.
 
-        >>> ds.save_to_disk("prepared", num_shards=4)
+        >>> ds.save_to_disk("prepared", num_shards=2)
+        >>> load_from_disk("prepared")[:] == ds[:]
+        True
         """
         sharding, workers = sharding_of(max_shard_size, num_shards), workers_for(num_proc, None)
         folder = FolderWriter(dataset_path, storage_options, None)
@@ -56,7 +58,7 @@ class Saving(Indexed):
     def load_from_disk(
         cls, dataset_path: SavedPath, keep_in_memory: bool | None = None, storage_options: dict[str, Any] | None = None
     ) -> Self:
-        """Open what either library's `Dataset.save_to_disk` wrote. See `lazyset.load_from_disk`."""
+        """As `lazyset.load_from_disk`, for a folder that holds one dataset."""
         folder = FolderReader(dataset_path, storage_options)
         if not folder.holds_dataset:
             raise folder.not_found()

@@ -1,7 +1,6 @@
 """Nearest neighbours, with FAISS.
 
-An index knows rows by their numbers, so a derived dataset has it only if no row can have moved. `dtype` is needless
-here: FAISS takes float32, whatever the vectors are stored as.
+An index knows rows by their numbers, so a derived dataset has it only if no row can have moved.
 """
 
 import os
@@ -53,9 +52,12 @@ class Searching(Indexed):
     ) -> Self:
         """Index a column of vectors, in place, and return this dataset. By default the search is exact, by L2 distance.
 
-        It reads `batch_size` rows at a time. An index that needs training gets the first `train_size`, or all for -1.
+        The column is read now, `batch_size` rows at a time, and the index is held in memory. One that needs training
+        gets the first `train_size` rows, or all for -1. `dtype` is needless, since FAISS takes float32.
 
-        >>> scores, rows = ds.add_faiss_index("embedding").get_nearest_examples("embedding", query, k=5)
+        >>> points = Dataset.from_dict({"at": [[0.0, 0.0], [1.0, 1.0]]}).add_faiss_index("at")
+        >>> points.get_nearest_examples("at", [0.9, 0.8], k=1).examples
+        {'at': [[1.0, 1.0]]}
         """
         require_columns([column], self._plan.columns)
         index = FaissIndex(custom_index, device, string_factory, metric_type)
@@ -76,7 +78,7 @@ class Searching(Indexed):
         faiss_verbose: bool = False,
         dtype: Any = np.float32,
     ) -> None:
-        """Like `add_faiss_index`, from a matrix that has a vector for each row."""
+        """As `add_faiss_index`, from a matrix that has a vector for each row."""
         self._require_length(len(external_arrays), "external_arrays")
         index = FaissIndex(custom_index, device, string_factory, metric_type)
         _fill(index, external_arrays, batch_size, train_size, faiss_verbose)
@@ -85,7 +87,7 @@ class Searching(Indexed):
     def save_faiss_index(
         self, index_name: str, file: str | os.PathLike[str], storage_options: dict[str, Any] | None = None
     ) -> None:
-        """To a path or a URL, in FAISS's own format."""
+        """Write an index to a path or a URL, in FAISS's own format."""
         index = self.get_index(index_name)
         with opened(file, storage_options) as sink:
             index.write(sink)
@@ -97,7 +99,7 @@ class Searching(Indexed):
         device: Device = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        """Attach a saved index. Only its length can be checked, so the rows must be in the order they had then."""
+        """Read a saved index now, and attach it. Only its length is checked, so the rows must be in their old order."""
         fs, path = file_system(os.fspath(file), storage_options)
         with fs.open(path, "rb") if fs else open(path, "rb") as source:
             index = FaissIndex.read(source, device)
@@ -105,13 +107,15 @@ class Searching(Indexed):
         self._attach(index_name, index, index_name if index_name in self._plan.columns else None)
 
     def list_indexes(self) -> list[str]:
+        """The names of the attached indexes. A step that may move rows leaves none."""
         return list(self._indexes)
 
     def is_index_initialized(self, index_name: str) -> bool:
+        """Whether an index of this name is attached."""
         return index_name in self._indexes
 
     def get_index(self, index_name: str) -> FaissIndex:
-        """Datasets derived from one another share it."""
+        """The index itself, which datasets derived from one another share."""
         if index_name not in self._indexes:
             raise MissingIndex(
                 f"There is no index named {index_name!r}. The indexes are {self.list_indexes()}. "
@@ -120,6 +124,7 @@ class Searching(Indexed):
         return self._indexes[index_name].index
 
     def drop_index(self, index_name: str) -> None:
+        """Detach an index, in place. Other datasets that share it keep it."""
         if index_name not in self._indexes:
             raise KeyError(f"There is no index named {index_name!r}. The indexes are {self.list_indexes()}.")
         self._indexes = {name: own for name, own in self._indexes.items() if name != index_name}

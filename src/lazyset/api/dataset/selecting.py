@@ -1,8 +1,4 @@
-"""Choosing and ordering rows. None of these copies a row.
-
-`keep_in_memory`, `load_from_cache_file`, `writer_batch_size` and the `*_cache_file_name` arguments are needless
-here: row numbers are kept in memory and never written.
-"""
+"""Choosing and ordering rows. Only row numbers are kept, in memory, so nothing here has a cache or a writer."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -35,7 +31,13 @@ class Selecting(Indexed):
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """The rows with these numbers, in this order. A `range` costs nothing, whatever its length."""
+        """The rows with these numbers, in this order. A `range` costs nothing, whatever its length.
+
+        The numbers are checked now, and no row is copied. The arguments about caches and writing are needless.
+
+        >>> ds.select([2, 0, 2])["id"]
+        Column([2, 0, 2])
+        """
         rows = checked_rows(self._plan, indices if isinstance(indices, range) else integers_of(indices))
         return self._derive(select(self._plan, rows), new_fingerprint)
 
@@ -48,7 +50,13 @@ class Selecting(Indexed):
         indices_cache_file_name: str | None = None,
         writer_batch_size: int | None = 1000,
     ) -> Self:
-        """One of `num_shards` consecutive parts, which concatenate to the whole, or else every `num_shards`-th row."""
+        """One of `num_shards` consecutive parts, or without `contiguous` every `num_shards`-th row. Order is kept.
+
+        Nothing is read or copied. The arguments about caches and writing are needless.
+
+        >>> ds.shard(2, 0)["id"]
+        Column([0, 1])
+        """
         count = at_least(1, "num_shards", num_shards)
         index = shard_index(count, index)
         return self._derive(Shard(self._plan, count, index) if contiguous else Slice(self._plan, index, None, count))
@@ -63,7 +71,14 @@ class Selecting(Indexed):
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """The rows in random order: for a given seed, the order that `datasets` gives."""
+        """The rows in random order: for a given seed, the order that `datasets` gives.
+
+        The order is drawn when rows are first read, or from a `generator` now. It takes 8 bytes a row, and no row is
+        copied. The arguments about caches and writing are needless.
+
+        >>> ds.shuffle(seed=0)["id"]
+        Column([2, 0, 1])
+        """
         if generator is None:
             seed = seed_from_global_state() if seed is None else at_least(0, "seed", seed)
             return self._derive(Shuffle(self._plan, seed), new_fingerprint)
@@ -80,7 +95,14 @@ class Selecting(Indexed):
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """A stable sort, which reads only its keys. Nulls, with NaN beside them, stay put when it is reversed."""
+        """The rows in the order of these columns, with ties in their present order.
+
+        It reads only its keys, when a row is first wanted. Nulls, with NaN beside them, go where `null_placement` says,
+        in either direction. The arguments about caches and writing are needless.
+
+        >>> ds.sort(["text", "id"], reverse=[False, True])["id"]
+        Column([2, 0, 1])
+        """
         names = names_of(column_names)
         directions = list(reverse) if isinstance(reverse, Iterable) else [reverse] * len(names)
         if not names or len(directions) != len(names):
@@ -106,7 +128,14 @@ class Selecting(Indexed):
         train_new_fingerprint: str | None = None,
         test_new_fingerprint: str | None = None,
     ) -> DatasetDict:
-        """Disjoint `train` and `test` rows. A size is a count or a fraction, and the test size defaults to 0.25."""
+        """Disjoint `train` and `test` rows, in random order unless `shuffle=False`.
+
+        A size is a count or a fraction, and the test size defaults to 0.25. The rows are counted and drawn now, as
+        `datasets` draws them for that seed, and none is copied. The arguments about caches and writing are needless.
+
+        >>> ds.train_test_split(test_size=1, seed=0).num_rows
+        {'train': 2, 'test': 1}
+        """
         train, test = _split_sizes(len(self), train_size, test_size) if self else (0, 0)
         sides: tuple[Positions, Positions]
         if not shuffle and stratify_by_column is not None:

@@ -1,8 +1,4 @@
-"""Changing values: functions, casts and labels.
-
-`disable_nullable` and `suffix_template` are needless here: every column may hold nulls, and no file is named after a
-worker. `keep_in_memory` keeps a result out of the cache.
-"""
+"""Changing values: functions, casts and labels."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -59,13 +55,13 @@ class Transforming(Indexed):
     ) -> Self:
         """Add or replace columns with what `function` returns for each row, or each batch. Order is kept.
 
-        The first `writer_batch_size` rows run now. The others run once, when they are read, on a frozen copy of
-        the function, unless that could be noticed or `lazy=False`. Columns that it leaves alone are not copied.
+        The first `writer_batch_size` rows run now. The others run once, when they are read, on a frozen copy of the
+        function. All run now if deferring could be noticed, or with `lazy=False`, `num_proc` or an `executor`. Only new
+        and changed columns are stored. They are cached unless `keep_in_memory`, so another run computes only what is
+        missing. `disable_nullable` and `suffix_template` are needless.
 
-        The result is cached, so another run, or the restart of a killed one, computes only what is missing. With
-        `num_proc`, or an `executor` such as a Dask `Client`, workers compute all rows now.
-
-        >>> ds.map(lambda row: {"size": len(row["text"])})
+        >>> ds.map(lambda row: {"size": len(row["text"])})["size"]
+        Column([5, 7, 5])
         """
         flags = {"with_indices": with_indices, "with_rank": with_rank, "drop_last_batch": drop_last_batch}
         call = self._call("map", function, input_columns, fn_kwargs, batch_size, batched=batched, **flags)
@@ -103,11 +99,14 @@ class Transforming(Indexed):
         lazy: bool | None = None,
         executor: Any = None,
     ) -> Self:
-        """The rows for which a function, a Polars expression or SQL text is true, in order.
+        """The rows for which a function, a Polars expression or SQL text is true, in order. No row is copied.
 
-        A function runs as in `map`. An expression runs on all cores when rows are read, and null counts as false.
+        A function runs, and is cached, as in `map`; `suffix_template` is needless. An expression finishes deferred
+        functions now, and runs on all cores when rows are read, or now with `lazy=False`. Null counts as false. With an
+        expression, the arguments that shape a function's call raise, and those that tune it are needless.
 
-        >>> ds.filter("score > 0.5")
+        >>> ds.filter(lambda row: "fox" in row["text"]).filter("lang = 'de'")["id"]
+        Column([2])
         """
         flags = {"with_indices": with_indices, "with_rank": with_rank, "batched": batched}
         if engines.is_expression(function):
@@ -142,20 +141,30 @@ class Transforming(Indexed):
         writer_batch_size: int | None = 1000,
         num_proc: int | None = None,
     ) -> Self:
-        """Every column as its feature in `features`, in that order. The other arguments are needless here.
+        """Every column as its feature in `features`, in that order. The other arguments are needless.
 
-        The first rows are checked now and the others as they are read. A value that does not fit is a `CastError`.
+        The first rows are checked now, and the others as they are read. A value that does not fit is a `CastError`.
         """
         self._require_every_column(features)
         return self._derive(Project.keeping(self._checked_cast(features), list(features)))
 
     def cast_column(self, column: str, feature: Feature, new_fingerprint: str | None = None) -> Self:
-        """Like `cast`, for one column."""
+        """With one column as `feature`. The first rows are checked now, and the others as they are read.
+
+        >>> ds.cast_column("id", Value("string"))["id"]
+        Column(['0', '1', '2'])
+        """
         require_columns([column], self._plan.columns)
         return self._derive(self._checked_cast({column: feature}), new_fingerprint)
 
     def class_encode_column(self, column: str, include_nulls: bool = False) -> Self:
-        """The column as a `ClassLabel`, whose names are its distinct values sorted as text. It reads the column."""
+        """With the column as a `ClassLabel`, whose names are its distinct values sorted as text.
+
+        Deferred functions finish now, and the column is rewritten. With `include_nulls`, None is a class too.
+
+        >>> ds.class_encode_column("lang").features["lang"].names
+        ['de', 'en']
+        """
         require_columns([column], self._plan.columns)
         if not isinstance(feature := self._final_features()[column], Value):
             raise ValueError(f"Only a column of plain values can become classes, and {column!r} is {feature}.")
@@ -171,7 +180,11 @@ class Transforming(Indexed):
         num_proc: int | None = None,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """A copy of the rows, stored in their present order. Reading does not need it to be fast."""
+        """A copy of the rows, made now and stored in their present order. Reading does not need it to be fast.
+
+        It goes to `cache_file_name`, or else spills to disk beyond `settings.memory`. `keep_in_memory`,
+        `writer_batch_size`, `disable_nullable` and `num_proc` are needless.
+        """
         if cache_file_name is not None:
             written = self.with_format().map(batched=True, features=features, cache_file_name=cache_file_name)
             return self._derive(written._plan, new_fingerprint)
@@ -180,7 +193,7 @@ class Transforming(Indexed):
 
     @property
     def cache_files(self) -> list[dict[str, str]]:
-        """The Arrow files that it reads in place, and those of its functions' cached results."""
+        """The Arrow files that it reads in place, and those of its functions' cached results so far. Nothing is run."""
         return [{"filename": name} for name in cached_files(self._plan)]
 
     def cleanup_cache_files(self) -> int:

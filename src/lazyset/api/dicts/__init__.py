@@ -13,7 +13,12 @@ from lazyset.api.pushing import PushingSplits
 
 
 class DatasetDict(SplitsDisplay, AsSplits, Importing, Transforming, Formats, Saving, PushingSplits):
-    """A `Dataset` for each split."""
+    """A `Dataset` for each split. A method applies the dataset's to each split in turn, at the same cost.
+
+    >>> splits = DatasetDict(train=ds.take(2), test=ds.skip(2))
+    >>> splits.filter("text = 'a fox'").num_rows
+    {'train': 1, 'test': 1}
+    """
 
     def __enter__(self) -> Self:
         return self
@@ -23,23 +28,28 @@ class DatasetDict(SplitsDisplay, AsSplits, Importing, Transforming, Formats, Sav
 
     @property
     def num_rows(self) -> dict[str, int]:
+        """The number of rows in each split. Counting finishes deferred filters."""
         return {name: dataset.num_rows for name, dataset in self._checked()}
 
     @property
     def shape(self) -> dict[str, tuple[int, int]]:
+        """The numbers of rows and of columns in each split. Counting finishes deferred filters."""
         return {name: dataset.shape for name, dataset in self._checked()}
 
     @property
     def data(self) -> dict[str, Any]:
+        """`Dataset.data` of each split. No table is built yet."""
         return {name: dataset.data for name, dataset in self._checked()}
 
     @property
     def cache_files(self) -> dict[str, Any]:
+        """`Dataset.cache_files` of each split."""
         return {name: dataset.cache_files for name, dataset in self._checked()}
 
     def cleanup_cache_files(self) -> dict[str, int]:
+        """`Dataset.cleanup_cache_files`, which cleans the whole cache, so the first split's count has them all."""
         return {name: dataset.cleanup_cache_files() for name, dataset in self.items()}
 
 
 class IterableDatasetDict(SplitsDisplay, AsSplits, Streaming, PushingSplits):
-    """An `IterableDataset` for each split."""
+    """An `IterableDataset` for each split. A method applies the stream's to each split in turn, at the same cost."""

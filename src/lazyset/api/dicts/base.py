@@ -13,6 +13,8 @@ Names = str | list[str]
 
 
 class Splits(dict[str, Any]):
+    """A dict whose values are datasets or streams."""
+
     def __missing__(self, key: object) -> Any:
         example = f", as in dataset[{next(iter(self))!r}][{key!r}]" if self else ""
         raise KeyError(f"There is no split {key!r}. Choose one of {list(self)} first{example}.")
@@ -43,41 +45,60 @@ class Splits(dict[str, Any]):
 
     @property
     def column_names(self) -> dict[str, Any]:
+        """The names of each split's columns."""
         return {name: dataset.column_names for name, dataset in self._checked()}
 
     @property
     def num_columns(self) -> dict[str, Any]:
+        """The number of columns in each split."""
         return {name: dataset.num_columns for name, dataset in self._checked()}
 
     def sql(self, query: str, params: Any = None, **other_tables: Any) -> Any:
-        """The result of a DuckDB `SELECT`, in which each split is a table."""
+        """The result of a DuckDB `SELECT`, in which each split is a table. It runs as `Dataset.sql` does.
+
+        >>> splits.sql("select test.id from train join test using (text)")[:]
+        {'id': [2]}
+        """
         if taken := [name for name in other_tables if name in self]:
             raise ValueError(f"{taken[0]!r} is the name of a split. Give the other table another.")
         return run_sql(query, params, {**self, **other_tables})
 
     def leakage(self, column: str) -> Any:
-        """A row for each value that is in more than one split, with those `splits` and its `counts` in them."""
+        """A row for each value that is in more than one split, with those `splits` and its `counts` in them.
+
+        Values come as they first appear. It runs as `sql` does, and reads only this column.
+
+        >>> splits.leakage("text")[0]
+        {'text': 'a fox', 'splits': ['train', 'test'], 'counts': [1, 1]}
+        """
         return recipes.leakage(self, column)
 
     def cast(self, features: Mapping[str, Feature]) -> Self:
+        """Each split with every column as its feature in `features`. Values are cast as they are read."""
         return self._each("cast", features)
 
     def cast_column(self, column: str, feature: Feature) -> Self:
+        """Each split with one column as `feature`. Values are cast as they are read."""
         return self._each("cast_column", column, feature)
 
     def remove_columns(self, column_names: Names) -> Self:
+        """Each split without these columns. Nothing is read."""
         return self._each("remove_columns", column_names)
 
     def select_columns(self, column_names: Names) -> Self:
+        """Each split with only these columns, in this order. Nothing is read."""
         return self._each("select_columns", column_names)
 
     def rename_column(self, original_column_name: str, new_column_name: str) -> Self:
+        """Each split with one column under a new name. Nothing is read."""
         return self._each("rename_column", original_column_name, new_column_name)
 
     def rename_columns(self, column_mapping: Mapping[str, str]) -> Self:
+        """Each split with columns under new names, all at once. Nothing is read."""
         return self._each("rename_columns", column_mapping)
 
     def with_columns(self, *expressions: Any, **named: Any) -> Self:
+        """Each split with columns added or replaced by expressions. An aggregate sees only its own split."""
         return self._each("with_columns", *expressions, **named)
 
 

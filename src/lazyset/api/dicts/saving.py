@@ -37,7 +37,7 @@ class Saving(Splits):
         keep_in_memory: bool | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> Self:
-        """Open what either library's `DatasetDict.save_to_disk` wrote. See `lazyset.load_from_disk`."""
+        """As `lazyset.load_from_disk`, for a folder that holds a dict of splits."""
         folder = FolderReader(dataset_dict_path, storage_options)
         if not folder.holds_dict:
             raise folder.not_found()

@@ -68,6 +68,8 @@ class Split:
 
 
 class RowRange(NamedTuple):
+    """The rows of a split from `from_` up to, but not including, `to`."""
+
     splitname: str
     from_: int
     to: int
@@ -108,6 +110,7 @@ class ReadInstruction:
         return instruction
 
     def to_spec(self) -> str:
+        """As a split expression, such as `train[:10%]+test`."""
         return "+".join(map(str, self._parts))
 
     def to_absolute(self, name2len: Mapping[str, int]) -> list[RowRange]:

@@ -49,9 +49,11 @@ class SplitDict(dict[str, SplitInfo]):
 
     @property
     def total_num_examples(self) -> int:
+        """The rows of all the splits together."""
         return sum(split.num_examples for split in self.values())
 
     def add(self, split_info: SplitInfo) -> None:
+        """Add a split under its name, which must be new."""
         if split_info.name in self:
             raise ValueError(f"There is already a split {split_info.name!r}. To replace it, assign to its name.")
         split_info.dataset_name = self.dataset_name or split_info.dataset_name
@@ -72,7 +74,9 @@ class SplitDict(dict[str, SplitInfo]):
         return splits
 
     def to_split_dict(self) -> list[SplitInfo]:
+        """A list with a copy of each split's `SplitInfo`."""
         return copy.deepcopy(list(self.values()))
 
     def copy(self) -> "SplitDict":
+        """A deep copy."""
         return self.from_split_dict(self.to_split_dict(), self.dataset_name)

@@ -12,6 +12,14 @@ from lazyset.api.stream.transforming import Transforming
 
 
 class IterableDataset(StreamDisplay, AsStream, Constructing, Transforming, Arranging, Exporting, Analytics, Pushing):
-    """Rows in order, read as they are wanted. Get one from `load_dataset(streaming=True)` or `to_iterable_dataset`."""
+    """Rows in order, read as they are wanted. Get one from `load_dataset(streaming=True)` or `to_iterable_dataset`.
+
+    A method returns a new stream. Its steps run on every pass, and no rows are kept between passes. The examples of the
+    methods use this `stream`:
+
+    >>> stream = IterableDataset.from_dict({"id": range(6)}, num_shards=2)
+    >>> list(stream.filter("id > 3"))
+    [{'id': 4}, {'id': 5}]
+    """
 
     from_spark = staticmethod(AbsentMethods.from_spark)

@@ -23,9 +23,14 @@ class Arranging(Streamed):
         buffer_size: int = 1000,
         max_buffer_input_shards: int = 10,
     ) -> Self:
-        """Permute windows of `buffer_size` rows, which are filled from several shards and from several places in each.
+        """The rows in random order, which depends on the seed and the epoch alone.
 
-        The order depends on the seed and the epoch alone. A `generator` gives the seed, and is left as it was.
+        A pass holds a window of `buffer_size` rows and permutes it. The window is filled from several shards, and from
+        several places in each. A `generator` gives the seed, and is left as it was.
+
+        >>> shuffled = stream.shuffle(seed=0, buffer_size=4)
+        >>> list(shuffled) == list(shuffled) != list(stream)
+        True
         """
         if generator is not None:
             if seed is not None or not isinstance(generator, np.random.Generator):
@@ -36,12 +41,15 @@ class Arranging(Streamed):
         return self._derive(Mix(self._plan, size, shards, seed=seed_or_chance(seed), drawn=seed is None))
 
     def repeat(self, num_times: int | None) -> Self:
-        """The same rows in the same order, `num_times` over, or with None for ever."""
+        """The same rows in the same order, `num_times` over, or with None for ever. Each round reads them again."""
         times = None if num_times is None else repetitions(num_times)
         return self._derive(Repeat(self._plan, times))
 
     def shard(self, num_shards: int, index: int, contiguous: bool = True) -> Self:
-        """One of `num_shards` shares: of whole shards if there are enough, else of their parts or of rows."""
+        """One of `num_shards` disjoint shares: of whole shards if there are enough, else of their parts or of rows.
+
+        Without `contiguous`, the shards are dealt out in turn. No row is read now.
+        """
         count = at_least(1, "num_shards", num_shards)
         return self._derive(share(self._plan, shard_index(count, index), count, contiguous=contiguous))
 
@@ -50,7 +58,7 @@ class Arranging(Streamed):
         return self._derive(resharded(self._plan))
 
     def prefetch(self, max_bytes: int | str = "64MiB") -> Self:
-        """Run the steps so far on a background thread, at most this far ahead of the reader."""
+        """The same rows, with the steps so far on a background thread that is at most `max_bytes` ahead."""
         return self._derive(Prefetch(self._plan, at_least(1, "max_bytes", convert_file_size_to_int(max_bytes))))
 
     def _for_rank(self, rank: int, world_size: int, strategy: Strategy, even: Even) -> Self:

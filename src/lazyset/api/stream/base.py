@@ -44,28 +44,37 @@ class Streamed(View):
 
     @property
     def features(self) -> Features | None:
-        """After a `map`, those of the first rows, found with copies of the functions, or else None."""
+        """A copy of the columns and their types, or None if they are not known.
+
+        After a `map` they are those of the first rows, which are read once, with copies of the functions. No generator
+        is started for this, and no function that has side effects.
+        """
         return None if self._peeked.features is None else self._peeked.features.copy()
 
     @property
     def column_names(self) -> list[str] | None:
+        """The names of the columns, or None if they are not known. They are found as `features` are."""
         return None if self._peeked.names is None else list(self._peeked.names)
 
     @property
     def num_columns(self) -> int | None:
+        """The number of columns, or None if they are not known. They are found as `features` are."""
         return None if self._peeked.names is None else len(self._peeked.names)
 
     @property
     def num_shards(self) -> int:
+        """How many parts, such as files, can be read apart from each other. A split by rank does not lower it."""
         return count_shards(without_splits(self._plan))
 
     n_shards = num_shards
 
     @property
     def epoch(self) -> int:
+        """What `set_epoch` was last given, at first 0."""
         return self._passes.epoch
 
     def explain(self) -> str:
+        """The optimised plan, last step first, with who runs each step. Nothing is run."""
         return explain(optimize_stream(self._plan))
 
     def __iter__(self) -> Iterator[Any]:
@@ -74,35 +83,53 @@ class Streamed(View):
         return delivery.rows(chunks, self._format.chunk_rows)
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
-        """Batches in order."""
+        """A pass in batches of `batch_size` rows, in order. Each is read when it is wanted.
+
+        >>> list(stream.iter(4))
+        [{'id': [0, 1, 2, 3]}, {'id': [4, 5]}]
+        """
         size = at_least(1, "batch_size", batch_size)
         delivery, chunks = self._passes.begin()
         groups = (group for group in grouped(chunks, size) if group.length == size or not drop_last_batch)
         return delivery.whole(groups, self._format.chunk_batch)
 
     def __getitem__(self, column_name: str) -> "IterableColumn":
+        """A column, which is read when it is iterated."""
         if not isinstance(column_name, str):
             raise TypeError(f"A stream is indexed by column name, not by {column_name!r}. For rows, use skip and take.")
         self._require([column_name])
         return IterableColumn(self, column_name)
 
     def set_epoch(self, epoch: int) -> None:
-        """Shuffles draw another order, in persistent workers too. A loaded state lasts only if it is of this epoch."""
+        """Make shuffles draw this epoch's order, in place, and in persistent DataLoader workers too.
+
+        A state that has been loaded is dropped if this changes the epoch.
+        """
         self._passes.set_epoch(at_least(0, "epoch", epoch))
 
     def state_dict(self) -> State:
-        """Where the latest pass is: just after the last row that it delivered. It is JSON, and holds no rows."""
+        """Where the latest pass is: just after the last row that it delivered. It is small JSON, and holds no rows.
+
+        >>> first = next(iter(stream))
+        >>> stream.load_state_dict(stream.state_dict())
+        >>> next(iter(stream))
+        {'id': 1}
+        """
         return self._passes.save()
 
     def load_state_dict(self, state_dict: State | list[State], *, strict: bool = True) -> None:
-        """Make the next pass, and only that one, begin where the state was taken.
+        """Make the next pass, and only that one, begin where the state was taken. It seeks where the format allows.
 
-        Given a list with the state of every old rank, this rank takes its share of the rows that they had left.
-        Without `strict`, the code of its functions and the values that they capture may have changed.
+        Given a list with the state of every old rank, this rank takes its share of the rows that they had left. Without
+        `strict`, the code of its functions and the values that they capture may have changed.
         """
         self._passes.load(state_dict, strict)
 
     def with_format(self, type: str | None = None) -> Self:
+        """The same rows, given in a format such as `"numpy"` or `"torch"`, or with None as Python values.
+
+        They are converted as they are read. Later functions get that format too.
+        """
         formatted = self._formatted(Format.named(type, {}, None, False))
         if self._passes.is_resuming:
             formatted._passes = copy.copy(self._passes)

@@ -29,9 +29,12 @@ class Constructing(Streamed):
         gen_kwargs: Mapping[str, Any] | None = None,
         split: Any = "train",
     ) -> Self:
-        """The dicts that `generator(**gen_kwargs)` yields, on every pass.
+        """The dicts that `generator(**gen_kwargs)` yields, in order. It runs on every pass, and not now.
 
         Lists in `gen_kwargs` are shards: it is called for each, with lists of one item. Pass other data as tuples.
+
+        >>> list(IterableDataset.from_generator(lambda names: [{"name": names[0]}], gen_kwargs={"names": ["a", "b"]}))
+        [{'name': 'a'}, {'name': 'b'}]
         """
         if not callable(generator):
             raise TypeError(f"from_generator takes a function to call on each pass, not a {type(generator).__name__}.")
@@ -57,6 +60,7 @@ class Constructing(Streamed):
         split: Any = None,
         num_shards: int | None = 1,
     ) -> Self:
+        """From a list or an array for each column, converted now and held in `num_shards` consecutive shards."""
         return cls._over(columns_plan(mapping, declared_in(features, info), use_json=False), info, split, num_shards)
 
     @classmethod
@@ -68,6 +72,7 @@ class Constructing(Streamed):
         split: Any = None,
         num_shards: int | None = 1,
     ) -> Self:
+        """From a dict for each row, converted now and held in `num_shards` consecutive shards."""
         return cls._over(records_plan(mapping, declared_in(features, info), use_json=False), info, split, num_shards)
 
     @classmethod
@@ -80,17 +85,19 @@ class Constructing(Streamed):
         preserve_index: bool | None = None,
         num_shards: int | None = 1,
     ) -> Self:
+        """From a DataFrame, copied now and held in `num_shards` consecutive shards."""
         return cls._over(pandas_plan(df, declared_in(features, info), preserve_index), info, split, num_shards)
 
     @classmethod
     def from_polars(
         cls, df: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
+        """From a DataFrame, or from a LazyFrame, which is collected now. The rows are held as one shard."""
         return cls._over(arrow_plan(engine_for("Polars").to_table(df), declared_in(features, info)), info, split, 1)
 
     @classmethod
     def from_file(cls, filename: str) -> Any:
-        """From an Arrow file."""
+        """From an Arrow file, which is read on every pass."""
         return from_files("arrow", filename, None, {}, streaming=True)
 
     @classmethod
@@ -102,7 +109,10 @@ class Constructing(Streamed):
         keep_in_memory: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset` reads them. Here and for the other formats, `keep_in_memory` is needless."""
+        """As `load_dataset("csv", streaming=True)`: the first rows are read now, for their types.
+
+        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is needless.
+        """
         return from_files("csv", path_or_paths, split, kwargs, streaming=True, features=features)
 
     @classmethod
@@ -115,6 +125,10 @@ class Constructing(Streamed):
         field: str | None = None,
         **kwargs: Any,
     ) -> Any:
+        """As `load_dataset("json", streaming=True)`: the first rows are read now, for their types.
+
+        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is needless.
+        """
         return from_files("json", path_or_paths, split, kwargs, streaming=True, features=features, field=field)
 
     @classmethod
@@ -130,6 +144,10 @@ class Constructing(Streamed):
         on_bad_files: str = "error",
         **kwargs: Any,
     ) -> Any:
+        """As `load_dataset("parquet", streaming=True)`: footers are read now, and row groups on every pass.
+
+        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` and `fragment_scan_options` are needless.
+        """
         options = {"columns": columns, "filters": filters, "on_bad_files": on_bad_files, **kwargs}
         return from_files("parquet", path_or_paths, split, options, streaming=True, features=features)
 
@@ -144,6 +162,10 @@ class Constructing(Streamed):
         sample_by: str = "line",
         **kwargs: Any,
     ) -> Any:
+        """As `load_dataset("text", streaming=True)`: a row for each line, read on every pass.
+
+        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is needless.
+        """
         options = {"keep_linebreaks": keep_linebreaks, "sample_by": sample_by, **kwargs}
         return from_files("text", path_or_paths, split, options, streaming=True, features=features)
 

@@ -28,7 +28,7 @@ class Exporting(Streamed, Exports):
         storage_options: dict[str, Any] | None = None,
         **to_json_kwargs: Any,
     ) -> int:
-        """As `Dataset.to_json`."""
+        """As `Dataset.to_json`, from a pass of its own over the whole epoch. The stream's position does not move."""
         return self._write_json(path_or_buf, batch_size, storage_options, to_json_kwargs)
 
     def to_csv(
@@ -38,11 +38,11 @@ class Exporting(Streamed, Exports):
         storage_options: dict[str, Any] | None = None,
         **to_csv_kwargs: Any,
     ) -> int:
-        """As `Dataset.to_csv`."""
+        """As `Dataset.to_csv`, from a pass of its own over the whole epoch. The stream's position does not move."""
         return self._write_csv(path_or_buf, batch_size, storage_options, to_csv_kwargs)
 
     def to_sql(self, name: str, con: Any, batch_size: int | None = None, **sql_writer_kwargs: Any) -> int:
-        """As `Dataset.to_sql`."""
+        """As `Dataset.to_sql`, from a pass of its own over the whole epoch. The stream's position does not move."""
         return self._write_sql(name, con, batch_size, sql_writer_kwargs)
 
     def to_parquet(
@@ -54,7 +54,7 @@ class Exporting(Streamed, Exports):
         max_shard_size: int | str | None = None,
         **parquet_writer_kwargs: Any,
     ) -> int:
-        """As `Dataset.to_parquet`."""
+        """As `Dataset.to_parquet`, from a pass of its own over the whole epoch. The stream's position does not move."""
         features, tables = self._all_tables()
         return export_parquet(
             path_or_buf,
@@ -70,7 +70,11 @@ class Exporting(Streamed, Exports):
         )
 
     def cache(self) -> "Dataset":
-        """Read the stream to its end, into a `Dataset`. Beyond `settings.memory`, the rows spill to disk."""
+        """A `Dataset` of the rows in order, read now. They spill to disk beyond `settings.memory`.
+
+        >>> stream.cache()[-1]
+        {'id': 5}
+        """
         features, tables = self._all_tables()
         return dataset_class()._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
 

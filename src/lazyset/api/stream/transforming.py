@@ -32,7 +32,13 @@ class Transforming(Streamed):
         features: Mapping[str, Feature] | None = None,
         fn_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Add or replace columns with what `function` returns, on every pass. Its objects arrive as they are."""
+        """Add or replace columns with what `function` returns for each row, or each batch. Order is kept.
+
+        It runs on every pass, as rows are wanted. What it returns arrives untouched, unless `features` are given.
+
+        >>> next(iter(stream.map(lambda row: {"pair": (row["id"], 1)})))
+        {'id': 0, 'pair': (0, 1)}
+        """
         flags = {"with_indices": with_indices, "batched": batched, "drop_last_batch": drop_last_batch}
         call = self._signed(self._call("map", function, input_columns, fn_kwargs, batch_size, **flags))
         self._require(removed := names_of(remove_columns))
@@ -48,7 +54,13 @@ class Transforming(Streamed):
         batch_size: int | None = 1000,
         fn_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
-        """The rows for which a function, a Polars expression or SQL text is true."""
+        """The rows for which a function, a Polars expression or SQL text is true, in order. It runs on every pass.
+
+        An expression is checked now, and may look at only one row at a time. `batch_size` is needless for it.
+
+        >>> list(stream.filter(lambda row: row["id"] % 2)["id"])
+        [1, 3, 5]
+        """
         flags = {"with_indices": with_indices, "batched": batched}
         if engines.is_expression(function):
             return self._filter_by_expression(function, None, **flags, input_columns=input_columns, fn_kwargs=fn_kwargs)
@@ -56,24 +68,28 @@ class Transforming(Streamed):
         return self._derive(PythonFilter(self._plan, call))
 
     def cast(self, features: Mapping[str, Feature]) -> Self:
-        """Every column as its feature in `features`, in that order."""
+        """Every column as its feature in `features`, in that order. A misfit is a `CastError` when it is read."""
         if self._plan.provisional:
             return self.with_format().map(features=features)._formatted(self._format)
         self._require_every_column(features)
         return self._derive(Project.keeping(self._cast_node(features), list(features)))
 
     def cast_column(self, column: str, feature: Feature) -> Self:
+        """With one column as `feature`. A value that does not fit is a `CastError` when it is read."""
         self._require([column])
         return self._derive(self._cast_node({column: feature}))
 
     def add_column(self, name: str, column: Any) -> Self:
-        """The values go to the rows in order. There must be at least one for each."""
+        """With one more column, whose values are converted now and go to the rows in order. Each row needs one."""
         self._require_new_column(name)
         values = Scan.of(PlanSource(columns_plan({name: column}, None, use_json=True), 1))
         return self._derive(Beside((self._plan, values)))
 
     def decode(self, enable: bool = True, num_threads: int | None = None) -> Self:
-        """Give media decoded, or as they are stored. With threads, rows are decoded ahead, several at once."""
+        """With media decoded, or as they are stored. Order is kept.
+
+        With `num_threads`, rows are decoded ahead of the reader, several at once.
+        """
         decoding = with_decode(self._final_features(), True)
         media = Features({name: own for name, own in decoding.items() if has_media(own)})
         plan = Cast(self._plan, with_decode(media, enable)) if media else self._plan
@@ -83,9 +99,9 @@ class Transforming(Streamed):
     def batch(
         self, batch_size: int | None = None, by_column: str | Iterable[str] | None = None, drop_last_batch: bool = False
     ) -> Self:
-        """A row of lists for every `batch_size` rows, or for each run of rows with equal values in `by_column`.
+        """A row of lists for every `batch_size` rows, or for each run of equal values in `by_column`, in order.
 
-        With `by_column`, `batch_size` is needless.
+        Batches are formed as rows are read. With `by_column`, `batch_size` is needless.
         """
         self._require(by := names_of(by_column))
         if batch_size is None and not by:
@@ -94,11 +110,14 @@ class Transforming(Streamed):
         return self._derive(Batch(self._plan, size, by, drop_last_batch))
 
     def pack(self, column: str | Iterable[str], length: int, *, separately: bool = False) -> Self:
-        """A column's lists, end to end, in rows of `length` items. Only the last, short row is dropped.
+        """A column's lists, end to end and in order, in rows of `length` items. Only the last, short row is dropped.
 
-        The result has only this column, or these, if several with lists of equal length are named. Workers give
-        the blocks of the undivided stream, so each reads all of it. With `separately`, each packs a share of its
-        own instead, and drops its own last items.
+        The result has only this column, or these, if several with lists of equal length are named. DataLoader workers
+        give the rows of the undivided stream, so each reads all of it. With `separately`, each packs a share of its own
+        instead, and drops its own last items.
+
+        >>> list(IterableDataset.from_dict({"ids": [[1, 2, 3], [4, 5]]}).pack("ids", 2))
+        [{'ids': [1, 2]}, {'ids': [3, 4]}]
         """
         if not (names := names_of(column)):
             raise ValueError("pack needs the name of a column of lists.")
