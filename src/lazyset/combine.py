@@ -24,9 +24,13 @@ from lazyset.plan.stream_nodes import Beside, EditColumns, Interleave, Rotate
 def concatenate_datasets(
     dsets: Iterable[Any], info: DatasetInfo | None = None, split: Any = None, axis: int = 0
 ) -> Any:
-    """The rows of each dataset in turn, or with `axis=1` their columns side by side. Nothing is copied.
+    """The rows of each dataset or stream in turn, or with `axis=1` their columns side by side.
 
-    A column that only some have is None in the others.
+    A column that only some have is None in the others. No row is copied. Datasets are counted now, and with `axis=0`
+    their deferred functions finish.
+
+    >>> concatenate_datasets([ds.skip(2), ds.take(2)])["id"]
+    Column([2, 0, 1])
     """
     parts = _checked(dsets, "concatenate")
     if axis not in (0, 1):
@@ -48,21 +52,26 @@ def interleave_datasets(
     split: Any = None,
     stopping_strategy: Stopping = "first_exhausted",
 ) -> Any:
-    """A row from each dataset in turn, or from one drawn by `probabilities`. Nothing is copied.
+    """A row from each dataset or stream in turn, or from one drawn by `probabilities`. No row is copied.
 
-    It ends when the first dataset runs out, or when the last does, with the others starting again
-    (`"all_exhausted"`) or not (`"all_exhausted_without_replacement"`).
+    It ends when the first runs out, or when the last does, with the others starting again (`"all_exhausted"`) or not
+    (`"all_exhausted_without_replacement"`). For datasets, deferred functions finish and the order is drawn now. Streams
+    draw as they are read. Without `probabilities`, `seed` is needless.
+
+    >>> interleave_datasets([ds.take(2), ds.skip(1)])["id"]
+    Column([0, 1, 1, 2])
     """
     parts = _checked(datasets, "interleave")
     if stopping_strategy not in get_args(Stopping):
         raise ValueError(f"stopping_strategy must be one of {get_args(Stopping)}, not {stopping_strategy!r}.")
     weights = None if probabilities is None else [float(weight) for weight in probabilities]
     if weights is not None and (
-        len(weights) != len(parts) or min(weights) < 0 or not np.isclose(sum(weights), 1, 0, 1e-8)
+        len(weights) != len(parts) or min(weights) < 0 or not np.isclose(sum(weights), 1, rtol=0, atol=1e-8)
     ):
         raise ValueError(f"Give a probability for each of the {len(parts)} datasets, summing to 1, not {weights}.")
     if isinstance(parts[0], IterableDataset):
-        chances, seed = (tuple(weights), seed) if weights else (None, 0)
+        chances = tuple(weights) if weights else None
+        seed = seed if weights else 0  # Taking turns draws nothing.
         mixed = Interleave(_alike(parts), chances, stopping_strategy, seed=seed_or_chance(seed), drawn=seed is None)
         return _stream_of(mixed, parts, info, split)
     plan = select(
@@ -81,7 +90,7 @@ def _checked(given: Iterable[Any], verb: str) -> list[Any]:
             raise ValueError(f"Item {place} has the splits {list(part)}. Choose one of them to {verb}.")
         if not isinstance(part, Dataset | IterableDataset):
             kind = f"{type(part).__module__.partition('.')[0]}.{type(part).__name__}"
-            hint = " Convert it with lazyset.from_hf." * kind.startswith("datasets.")
+            hint = " Convert it with lazyset.from_hf." if kind.startswith("datasets.") else ""
             raise ValueError(f"Item {place} is a {kind}, and only lazyset's datasets can be given to {verb}.{hint}")
         if isinstance(part, Dataset) != isinstance(parts[0], Dataset):
             raise ValueError(f"Of items 0 and {place}, only one is a stream. Call to_iterable_dataset on the other.")

@@ -9,14 +9,16 @@ from typing import Any
 import pyarrow as pa
 
 from lazyset.api.arguments import at_least, names_of
-from lazyset.api.destinations import Destination, compression_of, reported, write_pieces
+from lazyset.api.destinations import Destination, write_pieces
 from lazyset.api.view import View
 from lazyset.engines import engine_for
+from lazyset.execution.parallel_export import reported
 from lazyset.features import Features
 from lazyset.features.arrays import concat_tables, slice_table
 from lazyset.features.cast import conform
 from lazyset.features.media.trust import without_decoding
 from lazyset.formatting import Format
+from lazyset.io.compressing import compression_of
 from lazyset.io.csv_writer import CsvWriter
 from lazyset.io.json_writer import JsonWriter
 from lazyset.io.sql_writer import write_sql
@@ -41,20 +43,32 @@ class Exports(View):
         features, tables = self._all_tables()
         return concat_tables(list(tables) or [conform(pa.table({}), features)]), features
 
+    @property
+    def _split_name(self) -> str:
+        """What shards are named after."""
+        return str(self._split or "train")
+
     def _rows_to_export(self) -> int | None:
         """For the progress bar."""
         return None
 
     def to_dict(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A list of Python values for each column, or with `batched` an iterator of such dicts."""
+        """A list of Python values for each column, in order. All rows are read now, and media stay undecoded.
+
+        With `batched`, an iterator of such dicts instead, which reads `batch_size` rows (1,000) at a time.
+        """
         return self._export(Format().batch, batch_size, batched)
 
     def to_list(self) -> list[dict[str, Any]]:
+        """A dict for each row, in order. All rows are read now, and media stay undecoded."""
         features, tables = self._all_tables()
         return [row for table in tables for row in Format().rows(table, without_decoding(features))]
 
     def to_pandas(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A DataFrame, or with `batched` an iterator of them."""
+        """A pandas DataFrame of the rows in order. All are read now, and media stay undecoded.
+
+        With `batched`, an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
+        """
         return self._export(Format.named("pandas", {}, None, False).batch, batch_size, batched)
 
     def to_polars(
@@ -64,7 +78,10 @@ class Exports(View):
         schema_overrides: Mapping[str, Any] | None = None,
         rechunk: bool = True,
     ) -> Any:
-        """A Polars DataFrame, or with `batched` an iterator of them. A `Json` column becomes its text."""
+        """A Polars DataFrame of the rows in order. All are read now, and a `Json` column becomes its text.
+
+        With `batched`, an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
+        """
         convert = partial(engine_for("Polars").to_user_frame, overrides=schema_overrides or {}, rechunk=rechunk)
         return self._export(lambda table, _: convert(table), batch_size, batched)
 

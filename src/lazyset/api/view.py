@@ -1,16 +1,17 @@
 """What a dataset and a stream share: a plan, a format, and the verbs that mean the same on both."""
 
 import copy
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
 from lazyset.api.info import DatasetInfo, InfoField
 from lazyset.api.splits import NamedSplit
-from lazyset.errors import require_columns
+from lazyset.errors import ColumnError, require_columns
 from lazyset.features import Feature, Features
 from lazyset.features.types import has_media, identical
 from lazyset.formatting import Format
@@ -23,29 +24,27 @@ if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
 
 
+def dataset_class() -> "type[Dataset]":
+    """`Dataset`, for the modules that it is built from, which cannot import it as they load."""
+    from lazyset.api.dataset import Dataset
+
+    return Dataset
+
+
 class View(ABC):
+    """The base of `Dataset` and `IterableDataset`."""
+
     _plan: Node
     _format: Format
     _info: DatasetInfo
     _split: Any
     _features_in_info: Features | None = None
-    _load_dataset: ClassVar[Callable[..., Any]]
-    """Set by the layer above, which finds and opens files."""
-    _dataset_class: ClassVar["type[Dataset]"]
-    """What a query returns, whatever it was asked of."""
 
     @classmethod
     def _of(cls, plan: Node, info: DatasetInfo | None = None, split: Any = None, format: Format | None = None) -> Self:
         view = object.__new__(cls)
         view._start(plan, info, split, format)
         return view
-
-    @staticmethod
-    def _from_files(format: str, paths: Any, split: Any, **options: Any) -> Any:
-        name = str(split or "train")
-        if isinstance(paths, Mapping):
-            return View._load_dataset(format, data_files=paths, split=split, **options)
-        return View._load_dataset(format, data_files={name: paths}, split=name, **options)
 
     def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
         self._plan, self._split, self._format = plan, split, format or Format()
@@ -73,17 +72,19 @@ class View(ABC):
 
     @property
     @abstractmethod
-    def features(self) -> Features | None: ...
+    def features(self) -> Features | None:
+        """The columns and their types."""
 
     @property
     def info(self) -> DatasetInfo:
-        """Its `features` are a copy: to change them, use `cast`."""
+        """The description, with a copy of `features`, whose cost it shares. To change a type, use `cast`."""
         self._warn_of_edited_info()
         self._info.features, self._features_in_info = self.features, self.features
         return self._info
 
     @property
     def split(self) -> Any:
+        """The name of the split that the rows were loaded as, or None."""
         return NamedSplit(self._split) if type(self._split) is str else self._split
 
     builder_name = InfoField()
@@ -104,27 +105,37 @@ class View(ABC):
         return explain(self._plan)
 
     def take(self, n: int) -> Self:
-        """The first `n` rows, or all if there are fewer."""
+        """The first `n` rows, or all if there are fewer. Nothing is read now.
+
+        >>> ds.take(2)["id"]
+        Column([0, 1])
+        """
         return self._derive(Slice(self._plan, 0, at_least(0, "n", n)))
 
     def skip(self, n: int) -> Self:
-        """All rows but the first `n`."""
+        """All rows but the first `n`, in order. Nothing is read now."""
         return self._derive(Slice(self._plan, at_least(0, "n", n), None))
 
     def select_columns(self, column_names: str | Iterable[str], new_fingerprint: str | None = None) -> Self:
-        """Only these columns, in this order. The others are never read."""
+        """Only these columns, in this order. The others are not read, unless an earlier step needs them.
+
+        >>> ds.select_columns(["lang", "id"])[0]
+        {'lang': 'en', 'id': 0}
+        """
         return self._edit_columns(EditColumns(self._plan, keep=names_of(column_names)), new_fingerprint)
 
     def remove_columns(self, column_names: str | Iterable[str], new_fingerprint: str | None = None) -> Self:
+        """Without these columns. They are not read, unless an earlier step needs them."""
         return self._edit_columns(EditColumns(self._plan, remove=names_of(column_names)), new_fingerprint)
 
     def rename_column(
         self, original_column_name: str, new_column_name: str, new_fingerprint: str | None = None
     ) -> Self:
+        """With one column under a new name, in its place. Nothing is read or copied."""
         return self.rename_columns({original_column_name: new_column_name}, new_fingerprint)
 
     def rename_columns(self, column_mapping: Mapping[str, str], new_fingerprint: str | None = None) -> Self:
-        """All at once, so two columns may swap names."""
+        """With columns under new names, all at once, so two may swap. Nothing is read or copied."""
         for name in column_mapping.values():
             if not isinstance(name, str) or not name:
                 raise ValueError(f"A column's new name must be a string that is not empty, not {name!r}.")
@@ -133,15 +144,27 @@ class View(ABC):
     def with_columns(self, *expressions: Any, **named: Any) -> Self:
         """Add or replace columns, with Polars expressions or SQL text. Each sees the columns as they were.
 
-        >>> ds.with_columns(words=pl.col("text").str.split(" ").list.len(), size="length(text)")
+        They are checked now, which finishes a dataset's deferred functions, and computed when rows are read. On a
+        stream, an expression may look at only one row at a time.
+
+        >>> ds.with_columns(next=pl.col("id") + 1, lang="upper(lang)")[0]
+        {'id': 0, 'text': 'a fox', 'lang': 'EN', 'next': 1}
         """
-        listed = [each for item in expressions for each in (item if isinstance(item, list | tuple) else [item])]
-        bound = [self._bind(each, None) for each in listed] + [self._bind(each, name) for name, each in named.items()]
+        bound = [self._bind(each, name) for name, each in named_expressions(expressions, named)]
         return self._derive(WithColumns(self._plan, tuple(bound)) if bound else self._plan)
 
     def _edit_columns(self, edit: EditColumns, fingerprint: str | None) -> Self:
         require_columns(edit.mentioned, self._plan.columns)
         return self._derive(Project(self._plan, edit.names_among(self._plan.columns)), fingerprint, edit.rename)
+
+    def _require_new_column(self, name: str) -> None:
+        if name in self._plan.columns:
+            raise ColumnError(f"There is a column named {name!r} already. Remove it first, or choose another name.")
+
+    def _require_every_column(self, features: Mapping[str, Feature]) -> None:
+        require_columns(features, self._plan.columns)
+        if absent := [name for name in self._plan.columns if name not in features]:
+            raise ColumnError(f"cast needs a feature for every column, but got none for {absent}. Or use cast_column.")
 
     def _cast_node(self, features: Mapping[str, Feature]) -> Node:
         targets = Features(features).copy()
@@ -175,7 +198,8 @@ class View(ABC):
         **flags: Any,
     ) -> Call:
         if function is None:
-            function, input_columns = _unchanged if verb == "map" else _every_row, None
+            function = _unchanged if verb == "map" else _every_row
+            input_columns = None
             flags["batched"] = flags["batched"] and verb == "map"
         if not callable(function):
             hint = " For an expression, use with_columns." if engines.is_expression(function) else ""
@@ -184,6 +208,17 @@ class View(ABC):
         columns = None if input_columns is None else names_of(input_columns)
         presenter = self._format.presenter
         return Call(verb, function, presenter, call_site(), dict(fn_kwargs or {}), columns, batch_size=size, **flags)
+
+
+def named_expressions(positional: Iterable[Any], named: Mapping[str, Any]) -> list[tuple[str | None, Any]]:
+    """Each expression with its keyword, or with None. A list among the positional ones stands for its items."""
+    groups = [item if isinstance(item, list | tuple) else [item] for item in positional]
+    return [*((None, each) for group in groups for each in group), *named.items()]
+
+
+def repetitions(num_times: int) -> int:
+    """As in `datasets`, a negative number means none."""
+    return max(0, at_least(-sys.maxsize, "num_times", num_times))
 
 
 def _unchanged(row: Any, *args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,7 @@
 from lazyset.api.absent import AbsentMethods
 from lazyset.api.dataset.constructing import Constructing
 from lazyset.api.dataset.exporting import Exporting
+from lazyset.api.dataset.generating import Generating
 from lazyset.api.dataset.importing import Importing
 from lazyset.api.dataset.querying import Querying
 from lazyset.api.dataset.reading import Reading
@@ -15,7 +16,6 @@ from lazyset.api.dataset.transforming import Transforming
 from lazyset.api.disguise import AsDataset
 from lazyset.api.display import DatasetDisplay
 from lazyset.api.pushing import Pushing
-from lazyset.api.view import View
 
 
 class Dataset(
@@ -23,6 +23,7 @@ class Dataset(
     AsDataset,
     Constructing,
     Importing,
+    Generating,
     Reading,
     Selecting,
     Transforming,
@@ -37,9 +38,10 @@ class Dataset(
 ):
     """Numbered rows, described by a plan. A method returns a new dataset, and rows are computed when they are read.
 
-    >>> Dataset.from_dict({"n": [3, 1, 2]}).filter("n > 1").sort("n")[:]
-    {'n': [2, 3]}
+    Work that waits for its rows to be read is called deferred. A method that needs final types, or the number of rows,
+    finishes it first, and says so. The examples of the methods use this `ds`:
+
+    >>> ds = Dataset.from_dict({"id": [0, 1, 2], "text": ["a fox", "the jay", "a fox"], "lang": ["en", "en", "de"]})
+    >>> ds.filter("id > 0").sort("text")["id"]
+    Column([2, 1])
     """
-
-
-View._dataset_class = Dataset

@@ -40,10 +40,12 @@ class Saving(Indexed):
     ) -> None:
         """Write the rows in order, with their media, info, split and format, to a folder at any path or URL.
 
-        Shards hold 500 MB unless `max_shard_size` or `num_shards` is given. An earlier save there stays whole until
-        this one has succeeded. `datasets` can open the result.
+        They go a batch at a time, into shards of 500 MB unless `max_shard_size` or `num_shards` is given. An earlier
+        save there stays whole until this one has succeeded. `datasets` can open the result.
 
-        >>> ds.save_to_disk("prepared", num_shards=4)
+        >>> ds.save_to_disk("prepared", num_shards=2)
+        >>> load_from_disk("prepared")[:] == ds[:]
+        True
         """
         sharding, workers = sharding_of(max_shard_size, num_shards), workers_for(num_proc, None)
         folder = FolderWriter(dataset_path, storage_options, None)
@@ -56,7 +58,7 @@ class Saving(Indexed):
     def load_from_disk(
         cls, dataset_path: SavedPath, keep_in_memory: bool | None = None, storage_options: dict[str, Any] | None = None
     ) -> Self:
-        """Open what either library's `Dataset.save_to_disk` wrote. See `lazyset.load_from_disk`."""
+        """As `lazyset.load_from_disk`, for a folder that holds one dataset."""
         folder = FolderReader(dataset_path, storage_options)
         if not folder.holds_dataset:
             raise folder.not_found()
@@ -76,9 +78,9 @@ class Saving(Indexed):
     def _save_into(self, folder: FolderWriter, place: str, sharding: Sharding, workers: Workers) -> None:
         plan, draft, own = settle(self._plan), folder.draft, self._format
         plan = access.resolve_all(plan) if workers else plan
-        count = sharding.num_shards or (
-            tasks_for(plan, workers, sharding.most_bytes or 1, one_each=True) if workers else 1
-        )
+        count = sharding.num_shards or 1
+        if workers and sharding.most_bytes:
+            count = tasks_for(plan, workers, sharding.most_bytes, one_each=True)
         encode = partial(write_arrow, metadata={})
         writer = ShardWriter(plan, draft.path, draft.fs, encode, spans_of(plan, count), sharding.most_bytes, "shard")
         shards = [name for name, _ in writer.run(workers, f"Saving {place}".strip())]

@@ -4,11 +4,12 @@ from typing import Any, Self
 
 from lazyset.api.arguments import workers_for
 from lazyset.api.destinations import sharding_by_split
-from lazyset.api.view import View
+from lazyset.api.dicts.base import Splits
+from lazyset.api.view import dataset_class
 from lazyset.io.saved import FolderReader, FolderWriter, SavedPath
 
 
-class SavingSplits(dict[str, Any]):
+class Saving(Splits):
     def save_to_disk(
         self,
         dataset_dict_path: SavedPath,
@@ -21,7 +22,7 @@ class SavingSplits(dict[str, Any]):
         sharding, workers = sharding_by_split(self, max_shard_size, num_shards), workers_for(num_proc, None)
         folder = FolderWriter(dataset_dict_path, storage_options, list(map(str, self)))
         for name, dataset in self.items():
-            if not issubclass(kind := type(dataset), View._dataset_class):
+            if not issubclass(kind := type(dataset), dataset_class()):
                 raise TypeError(f"The split {name!r} must be a lazyset Dataset to be saved, not a {kind.__name__}.")
             dataset._require_savable(folder)
         with folder.draft:
@@ -36,10 +37,8 @@ class SavingSplits(dict[str, Any]):
         keep_in_memory: bool | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> Self:
-        """Open what either library's `DatasetDict.save_to_disk` wrote. See `lazyset.load_from_disk`."""
+        """As `lazyset.load_from_disk`, for a folder that holds a dict of splits."""
         folder = FolderReader(dataset_dict_path, storage_options)
         if not folder.holds_dict:
             raise folder.not_found()
-        return cls(
-            {name: View._dataset_class._saved_in(folder, name, bool(keep_in_memory)) for name in folder.splits()}
-        )
+        return cls({name: dataset_class()._saved_in(folder, name, bool(keep_in_memory)) for name in folder.splits()})
