@@ -1,23 +1,20 @@
 """How long a notebook takes to show 10 GB of Parquet. The target for a view is half a second.
 
-python benchmarks/notebook.py [gigabytes]
+python benchmarks/notebook.py
 """
 
-import json
 import math
 import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
 import corpus
 import pyarrow.parquet as pq
+from measuring import apart, heading, line, run_parts
 
 ROWS_PER_FILE = 500_000
-RUNS = 3
+GIGABYTES, RUNS = 10, 3
 CASES = {
     "plain": (False, lambda ds: ds),
     "shuffled": (False, lambda ds: ds.shuffle(seed=0)),
@@ -50,31 +47,17 @@ def measure(case: str, files: str) -> list[float]:
     return [loaded - start, called - loaded, time.perf_counter() - called, page.count("<tr>") - 1]
 
 
-def apart(case: str, files: Path) -> list[float]:
-    """In a new process, so that nothing is decoded or imported already."""
-    done = subprocess.run([sys.executable, __file__, "--child", case, files], stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout)
-
-
-def main(folder: Path, gigabytes: float) -> None:
-    pq.write_table(corpus.documents(0, ROWS_PER_FILE), original := folder / "rows", row_group_size=25_000)
-    count = math.ceil(gigabytes * 1e9 / (size := original.stat().st_size))
+def views(folder: Path) -> None:
+    pq.write_table(corpus.documents(0, ROWS_PER_FILE), original := folder / "rows", row_group_size=corpus.ROW_GROUP)
+    count = math.ceil(GIGABYTES * 1e9 / original.stat().st_size)
     for number in range(count):
         os.link(original, folder / f"{number}.parquet")
-    print(
-        f"{count * size / 1e9:.1f} GB in {count} links to one file, {count * ROWS_PER_FILE:,} rows. Median of {RUNS}."
-    )
-    print("| Dataset | load_dataset, s | The call, s | The view, s | Rows shown |\n|---|--:|--:|--:|--:|")
+    print(f"\n{GIGABYTES} GB in {count} links to one file, {count * ROWS_PER_FILE:,} rows. Median of {RUNS}.")
+    heading("Dataset", "`load_dataset`, s", "The call, s", "The view, s", "Rows shown")
     for case in CASES:
-        runs = [apart(case, folder / "*.parquet") for _ in range(RUNS)]
-        *seconds, rows = map(statistics.median, zip(*runs, strict=True))
-        print(f"| {case} | {' | '.join(f'{each:.2f}' for each in seconds)} | {rows} |", flush=True)
+        runs = [apart(measure, case, folder / "*.parquet") for _ in range(RUNS)]
+        line(case, *map(statistics.median, zip(*runs, strict=True)))
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--child"]:
-        print(json.dumps(measure(*sys.argv[2:])))
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ.update(HF_HOME=scratch, LAZYSET_CACHE=scratch, HF_HUB_OFFLINE="1")
-            main(Path(scratch), float(sys.argv[1]) if sys.argv[1:] else 10)
+    run_parts(views)

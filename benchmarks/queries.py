@@ -14,6 +14,7 @@ from pathlib import Path
 import corpus
 import duckdb
 import pyarrow.parquet as pq
+from measuring import heading, line
 
 import lazyset
 
@@ -37,7 +38,7 @@ def with_duckdb(files: str, query: str) -> list[dict]:
 
 
 def compare(files: str, runs: int) -> None:
-    print("| Query | lazyset, s | DuckDB, s | Ratio |\n|---|--:|--:|--:|")
+    heading("Query", "lazyset, s", "DuckDB, s", "Ratio")
     for name, query in QUERIES.items():
         assert with_lazyset(files, query) == with_duckdb(files, query), name
         seconds: dict = {with_lazyset: [], with_duckdb: []}
@@ -47,7 +48,7 @@ def compare(files: str, runs: int) -> None:
                 run(files, query)
                 times.append(time.perf_counter() - start)
         ours, bare = map(statistics.median, seconds.values())
-        print(f"| {name} | {ours:.2f} | {bare:.2f} | {ours / bare:.2f} |", flush=True)
+        line(name, ours, bare, ours / bare)
 
 
 if __name__ == "__main__":
@@ -59,5 +60,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for shard in range(0 if options.data else corpus.SHARDS):
             table = corpus.documents(shard, options.rows // corpus.SHARDS)
-            pq.write_table(table, Path(folder) / f"{shard}.parquet", row_group_size=25_000)
+            pq.write_table(table, Path(folder) / f"{shard}.parquet", row_group_size=corpus.ROW_GROUP)
         compare(options.data or f"{folder}/*.parquet", options.runs)

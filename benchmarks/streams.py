@@ -4,12 +4,7 @@ python benchmarks/streams.py [memory] [mixing] [first_row]
 """
 
 import importlib
-import json
 import os
-import resource
-import subprocess
-import sys
-import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -19,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+from measuring import LIBRARIES, apart, heading, line, peak_megabytes, run_parts
 
 ROWS_PER_FILE = 250_000
 LABELS, SORTED_ROWS, BUFFER, BATCH = 32, 200_000, 1000, 64
@@ -28,39 +24,27 @@ def stream(library: str, kind: str, files: str):
     return importlib.import_module(library).load_dataset(kind, data_files=files, split="train", streaming=True)
 
 
-def apart(*arguments: object) -> float:
-    """One of the `measure_` functions in a new process, so that its memory and its imports are its own."""
-    done = subprocess.run(
-        [sys.executable, __file__, "--child", *map(str, arguments)], stdout=subprocess.PIPE, check=True
-    )
-    return json.loads(done.stdout)
-
-
-def measure_peak(files: str, buffer_size: str) -> float:
-    rows = stream("lazyset", "parquet", files)
-    for _ in rows.shuffle(seed=0, buffer_size=int(buffer_size)) if int(buffer_size) else rows:
+def measure_peak(library: str, files: str, buffer_size: int) -> int:
+    rows = stream(library, "parquet", files)
+    for _ in rows.shuffle(seed=0, buffer_size=buffer_size) if buffer_size else rows:
         pass
-    # Not ru_maxrss, which on Linux begins at the parent's.
-    status = Path("/proc/self/status")
-    if status.exists():
-        return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return peak_megabytes()
 
 
-def measure_first_row(kind: str, files: str) -> float:
+def measure_first_row(library: str, kind: str, files: str) -> float:
     start = time.perf_counter()
-    next(iter(stream("lazyset", kind, files)))
+    next(iter(stream(library, kind, files)))
     return time.perf_counter() - start
 
 
 def memory(folder: Path) -> None:
-    pq.write_table(corpus.documents(0, ROWS_PER_FILE), folder / "rows.parquet", row_group_size=25_000)
-    print("| Rows | In order, peak MB | Shuffled, peak MB |\n|--:|--:|--:|")
-    for rows in (1_000_000, 10_000_000):
+    pq.write_table(corpus.documents(0, ROWS_PER_FILE), folder / "rows.parquet", row_group_size=corpus.ROW_GROUP)
+    heading("Rows streamed from Parquet", "In order, peak MB", "Shuffled with a buffer of 10,000, peak MB")
+    for library, rows in (("lazyset", 1_000_000), ("lazyset", 10_000_000), ("datasets", 1_000_000)):
         for number in range(rows // ROWS_PER_FILE):
-            os.link(folder / "rows.parquet", folder / f"{rows}-{number}.parquet")
-        peaks = [apart("peak", folder / f"{rows}-*", buffer_size) for buffer_size in (0, 10_000)]
-        print(f"| {rows:,} | {peaks[0]:.0f} | {peaks[1]:.0f} |", flush=True)
+            os.link(folder / "rows.parquet", folder / f"{library}-{rows}-{number}.parquet")
+        peaks = (apart(measure_peak, library, folder / f"{library}-{rows}-*", size) for size in (0, 10_000))
+        line(f"{rows:,} by `{library}`", *peaks)
 
 
 def entropy(labels: list[int]) -> float:
@@ -72,17 +56,20 @@ def mean_entropy(labels: list[int]) -> float:
     return float(np.mean([entropy(labels[start : start + BATCH]) for start in range(0, len(labels), BATCH)]))
 
 
+def measure_mixing(library: str, kind: str, files: str) -> float:
+    return mean_entropy([row["label"] for row in stream(library, kind, files).shuffle(seed=0, buffer_size=BUFFER)])
+
+
 def mixing(folder: Path) -> None:
     labels = np.arange(SORTED_ROWS) * LABELS // SORTED_ROWS
-    print(f"A full shuffle gives {mean_entropy(np.random.default_rng(0).permutation(labels).tolist()):.2f} bits.")
-    print("| Format | Shards | lazyset, bits | datasets, bits |\n|---|--:|--:|--:|")
+    print(f"\nA full shuffle gives {mean_entropy(np.random.default_rng(0).permutation(labels).tolist()):.2f} bits.")
+    heading("Format and shards", "lazyset, bits", "`datasets`, bits")
     for kind in ("parquet", "json", "csv"):
         for shards in (1, 2, 8):
             for number, part in enumerate(np.array_split(labels, shards)):
                 write(pa.table({"label": part}), folder / f"{kind}-{shards}-{number}.{kind}")
-            streams = [stream(library, kind, str(folder / f"{kind}-{shards}-*")) for library in ("lazyset", "datasets")]
-            found = [[row["label"] for row in own.shuffle(seed=0, buffer_size=BUFFER)] for own in streams]
-            print(f"| {kind} | {shards} | {mean_entropy(found[0]):.2f} | {mean_entropy(found[1]):.2f} |", flush=True)
+            files = folder / f"{kind}-{shards}-*"
+            line(f"{kind}, {shards}", *(apart(measure_mixing, library, kind, files) for library in LIBRARIES))
 
 
 def write(table: pa.Table, path: Path) -> None:
@@ -91,13 +78,13 @@ def write(table: pa.Table, path: Path) -> None:
     elif path.suffix == ".csv":
         pyarrow.csv.write_csv(table, path)
     else:
-        path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+        corpus.write_json_lines(table.to_pylist(), path)
 
 
 def first_row(folder: Path) -> None:
-    """Each format as one file and as a hundred, with the import of lazyset counted."""
+    """Each format as one file and as a hundred, with the import counted."""
     table = corpus.documents(0, 330_000)
-    print("| Format | One file of 100 MB, s | One of 10 GB, s | 100 of 100 MB, s |\n|---|--:|--:|--:|")
+    heading("Seconds to the first row", "One file of 100 MB", "One of 10 GB", "100 of 100 MB")
     for kind in ("parquet", "json", "csv"):
         small, large = folder / f"small.{kind}", folder / f"large.{kind}"
         if kind == "parquet":
@@ -112,16 +99,11 @@ def first_row(folder: Path) -> None:
                 out.writelines([content, *[content.partition(b"\n")[2]] * 99])
         for number in range(100):
             os.link(small, folder / f"{number}-part.{kind}")
-        seconds = [apart("first_row", kind, files) for files in (small, large, folder / f"*-part.{kind}")]
-        print(f"| {kind} | {' | '.join(f'{each:.2f}' for each in seconds)} |", flush=True)
+        for library in LIBRARIES:
+            patterns = (small, large, folder / f"*-part.{kind}")
+            line(f"{kind}, `{library}`", *(apart(measure_first_row, library, kind, files) for files in patterns))
         large.unlink()
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--child"]:
-        print(globals()[f"measure_{sys.argv[2]}"](*sys.argv[3:]))
-    else:
-        for name in sys.argv[1:] or ["memory", "mixing", "first_row"]:
-            with tempfile.TemporaryDirectory() as scratch:
-                os.environ.update(HF_HOME=scratch, LAZYSET_CACHE=scratch, HF_HUB_OFFLINE="1")
-                {"memory": memory, "mixing": mixing, "first_row": first_row}[name](Path(scratch))
+    run_parts(memory, mixing, first_row)

@@ -1,0 +1,63 @@
+"""What comes before any row: importing, and planning long chains.
+
+python benchmarks/startup.py [importing] [planning]
+"""
+
+import statistics
+import subprocess
+import sys
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+from measuring import LIBRARIES, apart, heading, line, run_parts
+
+RUNS = 7
+IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+STEPS = (
+    lambda ds: ds.filter("a >= 0"),
+    lambda ds: ds.map(lambda row: {"b": row["a"] + 1}),
+    lambda ds: ds.rename_column("b", "c"),
+    lambda ds: ds.shuffle(seed=0),
+    lambda ds: ds.with_columns(a="c + 1"),
+    lambda ds: ds.remove_columns("c"),
+    lambda ds: ds.take(90),
+)
+
+
+def importing(folder: Path) -> None:
+    heading("Import", "Seconds")
+    for library in LIBRARIES:
+        command = [sys.executable, "-c", IMPORT.format(library)]
+        line(f"`{library}`", statistics.median(float(subprocess.check_output(command)) for _ in range(RUNS)))
+
+
+def measure_chain(length: int, streaming: bool) -> list[float]:
+    import lazyset
+
+    def time_chain(length: int) -> list[float]:
+        ds = lazyset.Dataset.from_dict({"a": list(range(100))})
+        ds = ds.to_iterable_dataset() if streaming else ds
+        start = time.perf_counter()
+        for step in islice(cycle(STEPS), length):
+            ds = step(ds)
+        built = time.perf_counter()
+        ds.explain()
+        explained = time.perf_counter()
+        assert len(list(ds)) == 90
+        return [built - start, explained - built, time.perf_counter() - explained]
+
+    lazyset.disable_progress_bars()
+    time_chain(len(STEPS))  # It imports the engines.
+    return time_chain(length)
+
+
+def planning(folder: Path) -> None:
+    heading("Chain of filters, maps, shuffles and selections", "Building, s", "`explain()`, s", "Reading 90 rows, s")
+    for streaming in (False, True):
+        for length in (250, 500, 1000):
+            line(f"{length:,} steps{', streamed' * streaming}", *apart(measure_chain, length, streaming))
+
+
+if __name__ == "__main__":
+    run_parts(importing, planning)
