@@ -3,6 +3,7 @@
 python benchmarks/startup.py [importing] [planning]
 """
 
+import os
 import statistics
 import subprocess
 import sys
@@ -13,23 +14,29 @@ from pathlib import Path
 from measuring import LIBRARIES, apart, heading, line, run_parts
 
 RUNS = 7
-IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+IMPORT = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
 STEPS = (
-    lambda ds: ds.filter("a >= 0"),
+    lambda ds: ds.filter(lambda row: row["a"] >= 0),
     lambda ds: ds.map(lambda row: {"b": row["a"] + 1}),
     lambda ds: ds.rename_column("b", "c"),
     lambda ds: ds.shuffle(seed=0),
-    lambda ds: ds.with_columns(a="c + 1"),
     lambda ds: ds.remove_columns("c"),
     lambda ds: ds.take(90),
 )
 
 
 def importing(folder: Path) -> None:
-    heading("Import", "Seconds")
-    for library in LIBRARIES:
-        command = [sys.executable, "-c", IMPORT.format(library)]
-        line(f"`{library}`", statistics.median(float(subprocess.check_output(command)) for _ in range(RUNS)))
+    heading("Statement", "lazyset, s", "`datasets`, s")
+    # With bytecode kept, as it is for an installed package.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
+
+    def seconds(statement: str) -> float:
+        command = [sys.executable, "-c", IMPORT.format(statement)]
+        return statistics.median(float(subprocess.check_output(command, env=environment)) for _ in range(RUNS))
+
+    for statement in ("import {}", "from {} import load_dataset"):
+        line(f"`{statement.format('...')}`", *(seconds(statement.format(library)) for library in LIBRARIES))
+    print(f"\nnumpy and pyarrow alone take {seconds('import pyarrow.compute, pyarrow.parquet'):.2f} s.")
 
 
 def measure_chain(length: int, streaming: bool) -> list[float]:

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pytest
 import sqlalchemy
 import torch
-from helpers import assert_identical, parquet_bytes
+from helpers import assert_identical, parquet_bytes, run_script
 
 import lazyset
 from lazyset import Dataset
@@ -441,3 +441,30 @@ def test_one_new_fingerprint_does_not_make_the_cache_confuse_splits():
 def test_a_negative_fraction_is_refused_by_name():
     with pytest.raises(ValueError, match="fraction must be"):
         build(lazyset).sample(fraction=-0.01)
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "lazyset.Dataset",
+        "from lazyset import *; Dataset",
+        "assert 'load_dataset' in dir(lazyset)",
+        "lazyset.tqdm",
+        "lazyset.config.HF_DATASETS_CACHE",
+        "from lazyset.config import HF_DATASETS_CACHE",
+        "from lazyset.arrow_dataset import Dataset; assert Dataset is lazyset.Dataset",
+        "from lazyset.features.features import Value; assert Value is lazyset.Value",
+        "import lazyset.utils.logging; lazyset.utils.logging.tqdm",
+        "import lazyset.loader; assert lazyset.loader.__file__",
+        "with contextlib.suppress(ModuleNotFoundError): import lazyset.absent; sys.exit(1)",
+    ],
+)
+def test_importing_loads_nothing_and_any_first_use_loads_all(tmp_path, first_use):
+    source = f"""
+        import contextlib, sys
+        import lazyset
+        assert lazyset.__version__ and "numpy" not in sys.modules
+        {first_use}
+        assert sys.modules["lazyset.arrow_dataset"].Dataset is lazyset.Dataset
+    """
+    run_script(tmp_path, source)

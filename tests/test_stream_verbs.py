@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 import pytest
-from helpers import call_log, column, load, png_bytes, read_in_legs
+from helpers import call_log, column, load, png_bytes, read_in_legs, run_script
 
 from lazyset import Dataset, Features, Image, IterableDataset, List, Value, concatenate_datasets, interleave_datasets
 from lazyset.errors import ColumnError, DatasetGenerationError, SchemaError, StateError
@@ -305,3 +305,27 @@ def test_a_file_whose_middle_changed_is_refused(write):
     lines[45_000:55_000] = reversed(lines[45_000:55_000])
     with pytest.raises(StateError, match="its data changed"):
         load("text", write("a.txt", "".join(lines)), True).load_state_dict(state)
+
+
+@pytest.mark.parametrize("expressions", [False, True])
+def test_a_stream_of_a_thousand_steps_plans_reads_and_resumes(tmp_path, expressions):
+    source = f"""
+        import json
+        import lazyset
+
+        def count(row):
+            return {{"b": row["a"] + 1}}
+
+        def passes(row):
+            return True
+
+        stream = lazyset.Dataset.from_dict({{"a": [0, 1, 2]}}).to_iterable_dataset().map(count).remove_columns("b")
+        for _ in range(250):
+            stream = stream.with_columns(b="a + 1") if {expressions} else stream.map(count)
+            stream = stream.filter(passes).remove_columns("a").rename_column("b", "a")
+        assert stream.explain().count("\\n") > 1000 and stream.column_names == ["a"]
+        assert next(iter(stream)) == {{"a": 250}}
+        stream.load_state_dict(json.loads(json.dumps(stream.state_dict())))
+        assert list(stream) == [{{"a": 251}}, {{"a": 252}}]
+    """
+    run_script(tmp_path, source)

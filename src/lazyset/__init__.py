@@ -1,68 +1,23 @@
 """The Hugging Face `datasets` API on a lazy query engine, backed by Polars and DuckDB."""
 
-import sys as _sys
+import typing as _typing
 from importlib import import_module as _import_module
 
-from lazyset import aliases as _aliases
-from lazyset import config, distributed, errors, utils
-from lazyset.api.absent import absent_name as _absent_name
-from lazyset.api.bridge import from_hf
-from lazyset.api.column import Column
-from lazyset.api.dataset import Dataset
-from lazyset.api.dicts import DatasetDict, IterableDatasetDict
-from lazyset.api.info import DatasetInfo, Version
-from lazyset.api.queries import sql
-from lazyset.api.splits import NamedSplit, ReadInstruction, Split, SplitDict, SplitInfo
-from lazyset.api.stream import IterableDataset
-from lazyset.api.stream.base import IterableColumn
-from lazyset.combine import concatenate_datasets, interleave_datasets
-from lazyset.config import disable_caching, enable_caching, is_caching_enabled, settings
-from lazyset.errors import SchemaError
-from lazyset.features import (
-    Array2D,
-    Array3D,
-    Array4D,
-    Array5D,
-    Audio,
-    ClassLabel,
-    Features,
-    Image,
-    Json,
-    LargeList,
-    List,
-    Map,
-    Pdf,
-    Sequence,
-    Translation,
-    TranslationVariableLanguages,
-    Value,
-    Video,
-)
-from lazyset.io.formats import register_format
-from lazyset.io.reader import Reader
-from lazyset.load import (
-    get_dataset_config_info,
-    get_dataset_config_names,
-    get_dataset_default_config_name,
-    get_dataset_infos,
-    get_dataset_split_names,
-    load_dataset,
-    load_dataset_builder,
-)
-from lazyset.load.download import DownloadConfig, DownloadMode, VerificationMode
-from lazyset.load.saved import load_from_disk
-from lazyset.plan.source import Cursor, Piece
-from lazyset.progress import (
-    are_progress_bars_disabled,
-    disable_progress_bars,
-    enable_progress_bars,
-    is_progress_bar_enabled,
-)
+from lazyset import first_use as _first_use
 
 __version__ = "0.1.0"
 
-disable_progress_bar = disable_progress_bars
-enable_progress_bar = enable_progress_bars
+if _typing.TYPE_CHECKING:
+    from lazyset.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        return _first_use.load().look_up(name)
+
+
+def __dir__() -> list[str]:
+    _first_use.load()
+    return list(globals())
 
 
 def load_ipython_extension(shell: object) -> None:
@@ -70,76 +25,4 @@ def load_ipython_extension(shell: object) -> None:
     _import_module("lazyset.magic").register(shell)  # Only now, since it needs IPython.
 
 
-def __getattr__(name: str) -> object:
-    return _aliases.tqdm if name == "tqdm" else _absent_name(name)
-
-
-_aliases.install(_sys.modules[__name__])
-
-__all__ = [
-    "Array2D",
-    "Array3D",
-    "Array4D",
-    "Array5D",
-    "Audio",
-    "ClassLabel",
-    "Column",
-    "Cursor",
-    "Dataset",
-    "DatasetDict",
-    "DatasetInfo",
-    "DownloadConfig",
-    "DownloadMode",
-    "Features",
-    "Image",
-    "IterableColumn",
-    "IterableDataset",
-    "IterableDatasetDict",
-    "Json",
-    "LargeList",
-    "List",
-    "Map",
-    "NamedSplit",
-    "Pdf",
-    "Piece",
-    "ReadInstruction",
-    "Reader",
-    "SchemaError",
-    "Sequence",
-    "Split",
-    "SplitDict",
-    "SplitInfo",
-    "Translation",
-    "TranslationVariableLanguages",
-    "Value",
-    "VerificationMode",
-    "Version",
-    "Video",
-    "are_progress_bars_disabled",
-    "concatenate_datasets",
-    "config",
-    "disable_caching",
-    "disable_progress_bar",
-    "disable_progress_bars",
-    "distributed",
-    "enable_caching",
-    "enable_progress_bar",
-    "enable_progress_bars",
-    "errors",
-    "from_hf",
-    "get_dataset_config_info",
-    "get_dataset_config_names",
-    "get_dataset_default_config_name",
-    "get_dataset_infos",
-    "get_dataset_split_names",
-    "interleave_datasets",
-    "is_caching_enabled",
-    "is_progress_bar_enabled",
-    "load_dataset",
-    "load_dataset_builder",
-    "load_from_disk",
-    "register_format",
-    "settings",
-    "sql",
-    "utils",
-]
+_first_use.watch_submodules()

@@ -122,7 +122,7 @@ class _Config(ModuleType):
 
 
 def install(package: ModuleType) -> None:
-    """Make the submodules, and give `lazyset.config` its constants. It runs once, as the package is imported."""
+    """Make the submodules, and give `lazyset.config` its constants. It runs once, as the library is loaded."""
     for path, names in _PUBLIC_NAMES.items():
         vars(_module(package, path)).update({name: getattr(package, name) for name in names.split()})
     vars(_module(package, "fingerprint")).update(Hasher=Hasher)

@@ -13,6 +13,8 @@ from lazyset.features.schema import pick
 from lazyset.plan.source import Source
 from lazyset.plan.steps import Call, Engine, Expression, Outputs
 
+_REMEMBERED = frozenset({"_final_features", "_is_guessed"})
+
 
 class Work(Protocol):
     """What a plan may know about a result that is being computed."""
@@ -60,12 +62,22 @@ class Node:
     @property
     def provisional(self) -> bool:
         """Whether a Python function beneath has rows still to run, which may widen the types."""
-        return "_final_features" not in vars(self) and any(child.provisional for child in self.children)
+        return self._changing or self._is_guessed
+
+    @property
+    def _changing(self) -> bool:
+        """Whether `features` may give another answer later, and so cannot be remembered."""
+        return _REMEMBERED.isdisjoint(vars(self)) and any(child._changing for child in self.children)
+
+    @cached_property
+    def _is_guessed(self) -> bool:
+        """Whether it is a stream's, and only a pass will tell its columns."""
+        return any(child._is_guessed for child in self.children)
 
     @property
     def features(self) -> Features:
         """The columns and their types, as far as they are known. Shared: never change it."""
-        return self._features() if self.provisional else self._final_features
+        return self._features() if self._changing else self._final_features
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -297,15 +309,24 @@ class PythonMap(Unary, Worked):
         return self.memo.work.num_rows if self.memo.work else None
 
     @property
-    def provisional(self) -> bool:
-        return self.outputs.features is None and (self.memo.work is None or self.memo.work.provisional)
+    def _changing(self) -> bool:
+        return self.outputs.features is None and self.memo.work is not None and self.memo.work.provisional
+
+    @property
+    def _is_guessed(self) -> bool:
+        return self.outputs.features is None and self.memo.work is None
+
+    @property
+    def features(self) -> Features:
+        return self._guess if self._is_guessed else super().features
 
     def _features(self) -> Features:
-        if self.memo.work:
-            return self.memo.work.features
-        if self.outputs.features is not None:
-            return self.outputs.features
-        return pick(self.child.features, [name for name in self.child.columns if name not in self.outputs.remove])
+        return self.memo.work.features if self.memo.work else self.outputs.features or Features()
+
+    @cached_property
+    def _guess(self) -> Features:
+        given = self.child.features
+        return pick(given, [name for name in given if name not in self.outputs.remove])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

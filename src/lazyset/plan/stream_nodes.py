@@ -25,7 +25,7 @@ class Generate(Node):
     declared: Features | None
 
     @property
-    def provisional(self) -> bool:
+    def _is_guessed(self) -> bool:
         return self.declared is None
 
     def _features(self) -> Features:
@@ -56,7 +56,8 @@ class EditColumns(Unary):
         return names
 
     def _features(self) -> Features:
-        known = self.child.features | {name: NULL for name in self.fill if name not in self.child.features}
+        given = self.child.features
+        known = given | {name: NULL for name in self.fill if name not in given}
         return Features({new: known[old] for new, old in self.names_among(known).items() if old in known})
 
 

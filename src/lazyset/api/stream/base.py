@@ -13,7 +13,7 @@ from lazyset.errors import SchemaError, require_columns
 from lazyset.execution.streams.chunk import State
 from lazyset.execution.streams.groups import grouped
 from lazyset.execution.streams.passes import Passes
-from lazyset.execution.streams.peek import Peeked, peek
+from lazyset.execution.streams.peek import Peeked, carried, peek
 from lazyset.execution.streams.stream_source import as_query_input
 from lazyset.features import Features
 from lazyset.formatting import Format
@@ -139,7 +139,10 @@ class Streamed(View):
         if self._passes.is_resuming:
             message = "A loaded state does not pass to a stream derived from this one. Load it after the last step."
             warnings.warn(message, stacklevel=3)
-        return super()._derive(plan, fingerprint, renamed)
+        derived = super()._derive(plan, fingerprint, renamed)
+        if "_sampled" in vars(self) and plan.children == (self._plan,) and (known := carried(plan, self._sampled)):
+            derived._sampled = known  # Or each expression in a chain would read through all the steps before it.
+        return derived
 
     def _formatted(self, format: Format) -> Self:
         return self._of(self._plan, self._info, self._split, format)

@@ -14,6 +14,7 @@ from lazyset.execution.streams import saved_state
 from lazyset.execution.streams.chunk import Chunk, State
 from lazyset.execution.streams.course import Course, course_for
 from lazyset.execution.streams.delivery import Delivery
+from lazyset.execution.streams.depth import make_room_for
 from lazyset.execution.streams.run import Pass
 from lazyset.execution.streams.workers import current_worker, is_spawning
 from lazyset.plan.lanes import Lane, Seat
@@ -27,6 +28,7 @@ _alive: WeakSet["Passes"] = WeakSet()
 
 class Passes:
     def __init__(self, plan: Node) -> None:
+        make_room_for(plan)
         self._plan, self._epoch = plan, 0
         self._loaded: list[Course] | None = None
         self._loaded_for: Seat | None = None
@@ -48,6 +50,7 @@ class Passes:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _owner=state["_owner"] or os.getpid())
+        make_room_for(self._plan)
         _alive.add(self)
 
     @property

@@ -21,10 +21,10 @@ from lazyset.execution.work.allowance import little_work
 from lazyset.features import Features
 from lazyset.features.schema import empty_table
 from lazyset.features.types import NULL, leaves
-from lazyset.plan.nodes import Memo, Node, PythonFilter, PythonMap, walk
+from lazyset.plan.nodes import Filter, Memo, Node, PythonFilter, PythonMap, Slice, WithColumns, walk
 from lazyset.plan.optimize import optimize_stream
 from lazyset.plan.steps import Call
-from lazyset.plan.stream_nodes import Generate, Mix, NodeSplit
+from lazyset.plan.stream_nodes import EditColumns, Generate, Mix, NodeSplit
 
 _SAMPLE_SIZES = (16, 128)
 _MOST_CALLS = 100_000
@@ -89,6 +89,23 @@ def peek(plan: Node, *, generators: bool = False) -> Peeked:
         except (Exception, SideEffectBlocked):
             pass  # An error is for the pass that reads these rows to raise.
     return _describe(group, plan) if group.length else peeked
+
+
+def carried(step: Node, beneath: Peeked) -> Peeked | None:
+    """A step's columns from those of its input, where that takes no reading."""
+    known = beneath.features
+    if known is None or NULL in leaves(known):
+        return None
+    match step:
+        case WithColumns():
+            known = Features(known | step.outputs)
+        case EditColumns() if not step.fill and known.keys() >= set(step.mentioned):
+            known = Features({new: known[old] for new, old in step.names_among(known).items()})
+        case Filter() | PythonFilter() | Slice() | Mix():
+            pass
+        case _:
+            return None
+    return Peeked(list(known), known)
 
 
 def sample(plan: Node, most: int, epoch: int) -> Sample:
