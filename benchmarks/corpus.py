@@ -49,7 +49,7 @@ def text(folder: Path, rows: int) -> None:
 
 def wide(folder: Path, rows: int) -> None:
     """200 columns of integers, floats and short strings."""
-    count = rows // 10 // SHARDS
+    count = rows // 25 // SHARDS
     for shard in range(SHARDS):
         random, columns = np.random.default_rng(shard), {"id": np.arange(shard * count, (shard + 1) * count)}
         for number in range(1, 200):

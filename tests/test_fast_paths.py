@@ -9,7 +9,7 @@ from helpers import assert_identical, load
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lazyset import Dataset
+from lazyset import Dataset, Features, Image, SchemaError
 from lazyset.execution.functions.row_use import row_use
 from lazyset.features.numbers import integer_lists
 
@@ -150,3 +150,56 @@ def test_a_batch_of_numbers_follows_a_change_of_format():
     assert list(ds[[2, 0]]) == ["a", "b"]
     ds.set_format("numpy", columns=["b"], dtype=np.int8)
     assert_identical(ds[[2, 0]], {"b": np.array([6, 4], np.int8)})
+
+
+def rows_of_file(number):
+    """Types widen from file to file and within one, a column is null for a while, and one file is empty."""
+    count = {7: 0, 20: 3000}.get(number, 3)
+    return [
+        {
+            "id": number * 10_000 + n,
+            "score": 0.5 if (number, n) == (20, 2999) else n,
+            "note": f"{n}" if number > 30 else None,
+            "tags": [{"name": "a", "weight": n}] * (number % 3),
+        }
+        for n in range(count)
+    ]
+
+
+def test_many_small_files_read_as_one_file_of_their_rows_does(jsonl, tmp_path, setting, streaming):
+    setting(cache=tmp_path / "cache")
+    files = [jsonl(f"{number:02}.jsonl", rows_of_file(number)) for number in range(60)]
+    whole = load("json", jsonl("whole.json", [row for number in range(60) for row in rows_of_file(number)]))
+    for _ in range(2):
+        ds = load("json", files, streaming)
+        assert_identical((ds.features, list(ds)), (whole.features, list(whole)))
+    assert len(list((tmp_path / "cache" / "converted").iterdir())) <= 4
+
+
+def test_many_small_csv_files_keep_the_spelling_of_numbers_that_turn_out_to_be_text(write, streaming):
+    cells = [*map(str, range(40)), "+1", "abc", "1.50"]
+    files = [write(f"{number:02}.csv", f"code\n{cell}\n") for number, cell in enumerate(cells)]
+    assert [row["code"] for row in load("csv", files, streaming)] == cells
+
+
+@pytest.mark.parametrize("odd", [{"a": 1}, {"a": 1, "b": 2, "c": 3}])
+def test_a_small_file_with_other_columns_is_named(jsonl, streaming, odd):
+    files = [jsonl(f"{number:02}.jsonl", [odd if number == 37 else {"a": 1, "b": 2}]) for number in range(50)]
+    with pytest.raises(SchemaError, match=r"37\.jsonl"):
+        list(load("json", files, streaming))
+
+
+def test_a_change_to_one_of_many_small_files_is_seen(jsonl):
+    files = [jsonl(f"{number:02}.jsonl", [{"a": number}]) for number in range(50)]
+    assert load("json", files)[37] == {"a": 37}
+    jsonl("37.jsonl", [{"a": -370}])
+    assert load("json", files)[37] == {"a": -370}
+
+
+@pytest.mark.parametrize("format", [None, "numpy", "torch"])
+def test_large_images_are_decoded_in_order(format):
+    pixels = list(np.random.default_rng(0).integers(0, 256, (7, 100, 100, 3), np.uint8))
+    ds = Dataset.from_dict({"image": [*pixels, None]}, Features(image=Image())).with_format(format)
+    *images, absent = ds[:]["image"]
+    found = [np.asarray(image.permute(1, 2, 0) if format == "torch" else image) for image in images]
+    assert absent is None and np.array_equal(found, pixels)

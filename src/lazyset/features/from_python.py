@@ -9,6 +9,7 @@ import json
 from collections.abc import Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from types import NoneType
 from typing import Any
 
@@ -238,20 +239,31 @@ def _keys(values: Sequence[Any]) -> list[Any]:
     return list(dict.fromkeys(chain.from_iterable(value for value in values if value is not None)))
 
 
+def _even_members(values: Sequence[Any]) -> dict[Any, list[Any]] | None:
+    """The members of plain dicts, if all have the same keys. No loop here runs in Python."""
+    if len(set(map(len, values))) > 1:
+        return None
+    try:
+        return {key: list(map(itemgetter(key), values)) for key in values[0]}
+    except KeyError:
+        return None
+
+
 def _member(values: Sequence[Any], key: str) -> list[Any]:
     return [None if value is None else value.get(key) for value in values]
 
 
 def _infer_structs(values: Sequence[Any], types: Set[type], use_json: bool) -> pa.Array:
-    keys = _keys(values)
+    even = _even_members(values) if types == {dict} else None
+    keys = _keys(values) if even is None else list(even)
     if odd := [key for key in keys if not isinstance(key, str)]:
         raise TypeError(f"dict keys must be strings, not {odd[0]!r}")
-    if use_json and any(value is not None and len(value) != len(keys) for value in values):
+    if use_json and even is None and any(value is not None and len(value) != len(keys) for value in values):
         try:
             return to_json_array(values)
         except TypeError:
             pass  # Bytes or dates inside: filling in the absent keys is the nearest faithful form.
-    members = {key: infer_array(_member(values, key), use_json=use_json) for key in keys}
+    members = {key: infer_array(even[key] if even else _member(values, key), use_json=use_json) for key in keys}
     return make_struct(members, len(values), _mask(values, types))
 
 

@@ -1,6 +1,6 @@
 """A column that a user or a user's function supplied, as an Arrow array with its feature."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -138,34 +138,41 @@ def _is_lost_in_python(feature: Feature) -> bool:
     return isinstance(feature, Json | Map | Media)
 
 
-def _media_feature(values: list[Any]) -> Feature | None:
+def _media_feature(values: Sequence[Any]) -> Feature | None:
     """The feature of a column that holds decoded media at any depth, going by its first value that tells."""
-    for value in values:
-        if isinstance(value, Undecoded):
-            return value.feature
-        if value is None or (isinstance(value, list | tuple) and not value):
-            continue
-        if isinstance(value, Sound | Clip) or is_image(value):
-            return Audio() if isinstance(value, Sound) else Video() if isinstance(value, Clip) else Image()
-        if is_pdf(value):
-            return Pdf()
-        if isinstance(value, list | tuple):
-            nested = isinstance(value[0], list | tuple | dict) or value[0] is None
-            items = (
-                [item for each in values if isinstance(each, list | tuple) for item in each]
-                if nested
-                else list(value[:1])
-            )
+    match first := next(filter(_tells, values), None):
+        case Undecoded():
+            return first.feature
+        case Sound() | Clip():
+            return Audio() if isinstance(first, Sound) else Video()
+        case list() | tuple():
+            nested = isinstance(first[0], list | tuple | dict) or first[0] is None
+            items = list(chain.from_iterable(_instances(values, (list, tuple)))) if nested else first[:1]
             return (inner := _media_feature(items)) and List(inner)
-        if not isinstance(value, dict):
-            return None
-        structs = [each for each in values if isinstance(each, dict)]
-        members = {key: [each.get(key) for each in structs] for key in dict.fromkeys(chain.from_iterable(structs))}
-        media = {key: _media_feature(member) for key, member in members.items()}
-        if not any(media.values()):
-            return None
-        return {key: media[key] or infer_plainly(key, member, True, 0).feature for key, member in members.items()}
-    return None
+        case dict():
+            return _media_struct(_instances(values, (dict,)))
+    return Image() if is_image(first) else Pdf() if is_pdf(first) else None
+
+
+def _media_struct(structs: Sequence[dict[str, Any]]) -> Feature | None:
+    keys = set[str]().union(*structs)
+    if all(type(structs[0].get(key)) in (str, int, float, bool) for key in keys):
+        return None
+    members = {key: [each.get(key) for each in structs] for key in dict.fromkeys(chain.from_iterable(structs))}
+    media = {key: _media_feature(member) for key, member in members.items()}
+    if not any(media.values()):
+        return None
+    return {key: media[key] or infer_plainly(key, member, True, 0).feature for key, member in members.items()}
+
+
+def _tells(value: Any) -> bool:
+    return value is not None and not (isinstance(value, list | tuple) and not value)
+
+
+def _instances(values: Sequence[Any], classes: tuple[type, ...]) -> Sequence[Any]:
+    if set(map(type, values)).issubset(classes):
+        return values
+    return [value for value in values if isinstance(value, classes)]
 
 
 def _same_kind(found: Feature, previous: Feature) -> bool:

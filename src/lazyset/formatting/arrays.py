@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lazyset.features import Feature, Features, List
+from lazyset.features import Feature, Features, Image, List
 from lazyset.features.arrays import columns_of, list_parts, offsets_of, single_array, struct_parts
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.from_python import as_numpy
@@ -20,6 +20,7 @@ from lazyset.features.media.image import is_image
 from lazyset.features.ndarrays import to_ndarrays
 from lazyset.features.to_python import to_python
 from lazyset.features.types import ArrayND, leaves, storage_type
+from lazyset.formatting.images import decode_images
 from lazyset.formatting.python import PythonPresenter
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -113,6 +114,8 @@ class ArrayPresenter(PythonPresenter):
     def _scalars(self, array: pa.Array, feature: Feature) -> list[Any]:
         if is_number(array.type):
             return [self._converted(np.asarray(number)) for number in _numbers(array)]
+        if isinstance(feature, Image) and feature.decodes:
+            return decode_images(array, feature, self.loose_value)
         return [self.loose_value(value) for value in to_python(array, feature)]
 
     def _converted(self, array: np.ndarray, *, padded: bool = False, shared: bool = True) -> Any:

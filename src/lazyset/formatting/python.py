@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.features import Feature, Features
+from lazyset.features import Feature, Features, Image
 from lazyset.features.arrays import columns_of
 from lazyset.features.to_python import to_python, to_rows
+from lazyset.formatting.images import decode_images
 
 
 class PythonPresenter:
@@ -18,6 +19,8 @@ class PythonPresenter:
         return to_python(column, feature)
 
     def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
+        if isinstance(feature, Image) and feature.decodes:
+            return decode_images(column, feature, self.loose_value)
         return to_python(column, feature)
 
     def rows(self, table: pa.Table, features: Features) -> list[Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from lazyset.errors import DatasetGenerationError, DataWarning
 from lazyset.features import Features
 from lazyset.features.media.trust import untrusted
 from lazyset.features.schema import stored_alike
-from lazyset.io.convert import convert
+from lazyset.io.convert import Run, bundles, convert, parts_of
 from lazyset.io.file_source import FileSource
 from lazyset.io.files import DataFile
 from lazyset.io.formats.arrow import ArrowReader
@@ -28,6 +29,7 @@ R = TypeVar("R")
 
 _REMOTE_THREADS = 16
 _CONVERTING_THREADS = 2
+_CROWDED_BUNDLE = 64
 _SURVEYED_FOOTERS, _SURVEYED_REMOTE_FOOTERS = 2048, 16
 
 
@@ -88,18 +90,23 @@ class Opening:
         if all(segments is not None for segments in _each(lambda reader: reader.segments, readers, files)):
             features = self.declared or self._from_footers(readers)
             return Opened(self.format, features, partial(_values, readers), partial(self._source, readers, readers))
-        parts = self._converted(readers, self.declared)
-        values = partial(_values, [part for own in parts for part in own])
-        features = self.declared or self._from_parts(readers, parts)
-        return Opened(self.format, features, values, partial(self._converted_source, readers, parts))
+        converted = self._converted(bundles(readers), self.declared)
+        runs = list(chain.from_iterable(converted))
+        features, source = self.declared or self._from_runs(runs), partial(self._converted_source, readers, converted)
+        return Opened(self.format, features, partial(_values, parts_of(runs)), source)
 
     def _converted_source(
-        self, readers: Sequence[Reader], parts: list[list[ArrowReader]], features: Features
+        self, readers: Sequence[Reader], converted: list[list[Run]], features: Features
     ) -> FileSource:
         # Parts from before a type widened would need a cast at every read, so such files are converted again.
-        stale = [n for n, own in enumerate(parts) if not all(stored_alike(part.features, features) for part in own)]
-        fresh = dict(zip(stale, self._converted([readers[n] for n in stale], features), strict=True))
-        return self._source(readers, [part for n, own in enumerate(parts) for part in fresh.get(n, own)], features)
+        stale = {
+            place: bundle
+            for place, bundle in enumerate(bundles(readers))
+            if not all(stored_alike(part.features, features) for part in parts_of(converted[place]))
+        }
+        fresh = dict(zip(stale, self._converted(list(stale.values()), features), strict=True))
+        runs = (run for place, own in enumerate(converted) for run in fresh.get(place, own))
+        return self._source(readers, parts_of(runs), features)
 
     def _readers(self, files: Sequence[DataFile]) -> list[Reader]:
         readers = _each(lambda file: self.format(file, self.options, self.declared), files, files)
@@ -117,21 +124,21 @@ class Opening:
         found = _each(lambda reader: reader.features or Features(), readers, [reader.file for reader in readers])
         return self.rule.unite((str(reader.file), features) for reader, features in zip(readers, found, strict=True))
 
-    def _converted(self, readers: Sequence[Reader], target: Features | None) -> list[list[ArrowReader]]:
+    def _converted(self, bundled: Sequence[list[Reader]], target: Features | None) -> list[list[Run]]:
         cache = cache_folder("converted", self.cache_dir)
+        # Small local files are mostly Python's work, at which threads only hinder each other.
+        small = sum(len(bundle) for bundle in bundled if not bundle[0].file.fs) > _CROWDED_BUNDLE * len(bundled)
         with progress("Converting", None) as advance:
             one = partial(convert, cache=cache, target=target, again=self.convert_again, advance=advance)
-            return _in_threads(one, readers, self.threads or _CONVERTING_THREADS)
+            return _in_threads(one, bundled, self.threads or (1 if small else _CONVERTING_THREADS))
 
-    def _from_parts(self, readers: Sequence[Reader], parts: list[list[ArrowReader]]) -> Features:
-        found = (own[-1].features if own else reader.features for reader, own in zip(readers, parts, strict=True))
+    def _from_runs(self, runs: Sequence[Run]) -> Features:
         features = self.rule.unite(
-            (str(reader.file), own or Features()) for reader, own in zip(readers, found, strict=True)
+            (str(first.file), (parts[-1].features if parts else first.features) or Features()) for first, parts in runs
         )
 
         def narrower(name: str) -> Iterator[pa.Array]:
-            every = (part for own in parts for part in own)
-            return _values([part for part in every if part.features.get(name) != features[name]], name)
+            return _values([part for part in parts_of(runs) if part.features.get(name) != features[name]], name)
 
         return self.rule.holding(features, narrower)
 

@@ -31,6 +31,8 @@ class Reader(ABC):
     """Whether files may have different columns without `union_by_name=True`."""
     infers_types: ClassVar[bool] = False
     """Whether the types come from the values, so that a column can be read again as `mixed`."""
+    widens_expected: ClassVar[bool] = False
+    """Whether a scan widens the types that it is told to expect, and so may be told a mere guess."""
     parses_in_python: ClassVar[bool] = False
     """Whether a scan holds the interpreter, so that another thread would only take turns with its reader."""
     mixed: ClassVar[Feature] = Json()

@@ -102,17 +102,18 @@ class TextReader(Reader):
                     wanted = min(max(size, len(pending)), self._span.stop - offset - len(pending))
                     data = source.send(wanted) if wanted > 0 else b""
                     text = pending + data
-                    end = cut(text) if data else len(text)
+                    ended, data = not data, b""  # Freed now, its memory serves the next copy.
+                    end = len(text) if ended else cut(text)
                 if end:
-                    whole = text[:end]
+                    whole, text = text[:end], text[end:]
                     self._require_utf8(whole, line)
                     yield Block(
-                        whole if offset else whole.removeprefix(codecs.BOM_UTF8), offset, offset + end, line, not data
+                        whole if offset else whole.removeprefix(codecs.BOM_UTF8), offset, offset + end, line, ended
                     )
                     offset, line = offset + end, line + count_lines(whole)
-                if not data:
+                if ended:
                     return
-                pending, size = text[end:], min(size * 16, _BLOCK_BYTES, self.piece_bytes)
+                pending, size = text, min(size * 16, _BLOCK_BYTES, self.piece_bytes)
 
     def head(self, offset: int = 0, line: int = 0) -> bytes:
         """At least the first lines from there that are not blank."""

@@ -9,6 +9,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -95,6 +96,9 @@ class DecodedRows:
             wanted += range(last + 1, min(last + 1 + thread_count(), len(self._units)))
         jumps = scattered or not (continues or (first == 0 and len(rows) > 1))
         small = keep and self._units.nbytes <= memory_budget() // _SMALL_SOURCE_SHARE
+        if jumps and small and len(divided) == 1 and len(self._recent) == self._recent.maxlen and not self._mapped:
+            # Random access will want every unit, so the other cores decode some meanwhile.
+            wanted += list(islice(self._untouched(tuple(names), first), thread_count() - 1))
         results: list[list[pa.Array]] = [[] for _ in names]
         for place, (unit, part) in enumerate(divided):
             returns = jumps and keep and (unit, names[0]) in self._decoded_before
@@ -105,6 +109,12 @@ class DecodedRows:
                 # A lone row comes as a slice, which would keep its whole unit in memory.
                 parts += [pa.concat_arrays(chunks)] if len(part) == 1 and len(divided) > 1 else chunks
         return results
+
+    def _untouched(self, names: tuple[str, ...], besides: int) -> Iterator[int]:
+        for unit in range(len(self._units)):
+            begun = (unit, names[0]) in self._decoded_before or (unit, names) in self._jobs
+            if not begun and unit != besides and unit not in self._units.continuations:
+                yield unit
 
     def _hold(self, names: Sequence[str], unit: int, upcoming: list[int], durable: bool, *, trim: bool) -> list[Blocks]:
         """The blocks of each column, with this unit among them."""

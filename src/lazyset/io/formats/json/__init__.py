@@ -14,7 +14,7 @@ from lazyset.plan.source import Cursor, Piece
 class JsonReader(TextReader):
     name = "json"
     extensions = (".jsonl", ".ndjson", ".json")
-    infers_types = True
+    infers_types = widens_expected = True
     defaults: ClassVar[Mapping[str, Any]] = {**TextReader.defaults, "field": None}
     needless = ("use_threads", "block_size", "chunksize", "newlines_in_values", "on_mixed_types")
 

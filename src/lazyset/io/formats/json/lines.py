@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from lazyset.features import Features, Json
+from lazyset.features import Features, Json, Value
 from lazyset.features.arrays import list_parts, struct_parts
 from lazyset.features.cast import conform
 from lazyset.features.dtypes import is_list
-from lazyset.features.types import declared_type, leaves
+from lazyset.features.schema import storage_schema
+from lazyset.features.types import NULL, declared_type, leaves, storage_type
 from lazyset.io.formats.json.records import DECODER, Tables
 from lazyset.io.limits import too_deep
 from lazyset.io.text import Block, TextReader, whole_lines
@@ -42,7 +43,7 @@ def scan_lines(reader: TextReader, start: Cursor, expected: Features) -> Iterato
     offset, row, line = start.bookmark or (0, 0, 0)
     tables = Tables(reader, expected)
     for block in reader.blocks(offset, line):
-        table = _parse_with_arrow(block.text, tables.features)
+        table = _parse_with_arrow(block.text, tables.features) if tables.features else _as_hinted(block.text, tables)
         if table is None:
             table = tables.of(_parse_with_python(reader, block), row, f"from line {block.line + 1} on")
         yield Piece(table, tables.features, Cursor(row, (block.offset, row, block.line)), len(block.text))
@@ -53,20 +54,34 @@ def _starts_array(text: bytes) -> bool:
     return text[:4096].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
 
 
+def _as_hinted(text: bytes, tables: Tables) -> pa.Table | None:
+    """A first block that has every expected column. One that is all null may be absent, which Python can tell."""
+    table = None if NULL in leaves(tables.hints) else _parse_with_arrow(text, tables.hints)
+    if table is None or any(column.null_count == table.num_rows for column in table.columns):
+        return None
+    tables.features = tables.hints
+    return table
+
+
 def _parse_with_arrow(text: bytes, features: Features) -> pa.Table | None:
     if not features or not text.endswith(b"\n") or any(isinstance(leaf, Json) for leaf in leaves(features)):
         return None
     content = np.frombuffer(text, np.uint8)
     ends = np.flatnonzero(content == ord("\n"))
-    firsts = content[np.r_[0, ends[:-1] + 1]]
-    if not np.isin(firsts, list(b"{\r\n")).all():
+    starts = np.concatenate(([0], ends[:-1] + 1))
+    firsts = content[starts]
+    if firsts.tobytes().translate(None, b"{\r\n"):
         return None
-    longest = int(np.diff(ends, prepend=-1).max())
+    longest = int((ends - starts).max()) + 1
+    # Its reader has no large lists. Text that it stores as lazyset does needs no cast.
+    schema = pa.schema(
+        (name, storage_type(own) if isinstance(own, Value) else declared_type(own)) for name, own in features.items()
+    )
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(text),
-            pyarrow.json.ReadOptions(block_size=max(_PARSE_BYTES, 2 * longest)),
-            pyarrow.json.ParseOptions(pa.schema(declared_type(features)), unexpected_field_behavior="error"),
+            pyarrow.json.ReadOptions(len(text) > _PARSE_BYTES, max(_PARSE_BYTES, 2 * longest)),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error"),
         )
     except (pa.ArrowException, OverflowError):
         return None
@@ -74,7 +89,7 @@ def _parse_with_arrow(text: bytes, features: Features) -> pa.Table | None:
         return None
     if any(_may_be_misread(chunk) for column in table.columns for chunk in column.chunks):
         return None
-    return conform(table, features)
+    return table if schema.equals(storage_schema(features)) else conform(table, features)
 
 
 def _parse_with_python(reader: TextReader, block: Block) -> list[dict[str, Any]]:

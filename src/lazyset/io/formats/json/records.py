@@ -36,7 +36,7 @@ class Tables:
 
     def __init__(self, reader: Reader, expected: Features) -> None:
         self._reader = reader
-        self._hints = {name: as_json_holds(feature) for name, feature in expected.items()}
+        self.hints = Features({name: as_json_holds(feature) for name, feature in expected.items()})
         self.features = Features()
 
     def of(self, records: Sequence[Mapping[str, Any]], first_row: int, where: str) -> pa.Table:
@@ -48,10 +48,10 @@ class Tables:
                     f"its rows have {count} different keys, and each only a few", "Nest them under one key."
                 )
             try:
-                table, features = records_to_table(records, self.features, self._hints, first_row)
+                table, features = records_to_table(records, self.features, self.hints, first_row)
                 nesting = {n: own for n, own in self._reader.declared.items() if _may_nest(features.get(n, NULL), own)}
                 if nesting and (spelled := [_spelled(record, nesting) for record in records]) != records:
-                    table, features = records_to_table(spelled, self.features, self._hints, first_row)
+                    table, features = records_to_table(spelled, self.features, self.hints, first_row)
                 self.features = features
             except (SchemaError, UnicodeEncodeError) as error:
                 raise self._reader.unreadable(where, error) from error
