@@ -468,3 +468,35 @@ def test_importing_loads_nothing_and_any_first_use_loads_all(tmp_path, first_use
         assert sys.modules["lazyset.arrow_dataset"].Dataset is lazyset.Dataset
     """
     run_script(tmp_path, source)
+
+
+def test_first_uses_in_several_threads_wait_for_the_library(tmp_path):
+    source = """
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        from importlib import import_module
+        import lazyset
+
+        def use(number):
+            time.sleep(number / 50)
+            return (import_module("lazyset.arrow_dataset") if number % 2 else lazyset).Dataset
+
+        assert set(ThreadPoolExecutor(6).map(use, range(6))) == {lazyset.Dataset}
+    """
+    run_script(tmp_path, source)
+
+
+def test_it_can_be_registered_under_the_name_of_datasets(tmp_path):
+    source = """
+        import sys
+        import lazyset
+        sys.modules["datasets"] = lazyset
+        import datasets.config
+        from datasets.arrow_dataset import Dataset
+        from datasets.utils.logging import disable_progress_bar
+
+        assert Dataset is lazyset.Dataset and datasets.config.settings is lazyset.settings
+        disable_progress_bar()
+        assert Dataset.from_dict({"a": [1]}).map(lambda row: {"b": 2})[0] == {"a": 1, "b": 2}
+    """
+    run_script(tmp_path, source)

@@ -203,3 +203,17 @@ def test_large_images_are_decoded_in_order(format):
     *images, absent = ds[:]["image"]
     found = [np.asarray(image.permute(1, 2, 0) if format == "torch" else image) for image in images]
     assert absent is None and np.array_equal(found, pixels)
+
+
+def test_a_csv_file_is_converted_once(write, tmp_path, setting):
+    setting(cache=tmp_path / "cache")
+    assert load("csv", write("rows.csv", "a\n1\n2\n"))[:] == {"a": [1, 2]}
+    assert len(list((tmp_path / "cache" / "converted").iterdir())) == 1
+
+
+def test_rows_added_in_a_loop_are_joined_as_they_come():
+    ds = Dataset.from_dict({"a": [0]})
+    for number in range(1, 200):
+        ds = ds.add_item({"a": number} | ({"b": "late"} if number == 150 else {}))
+    assert ds[:] == {"a": list(range(200)), "b": [None] * 150 + ["late"] + [None] * 49}
+    assert ds.explain().count("Scan") < 70

@@ -224,3 +224,22 @@ def test_the_loader_outlasts_a_failed_batch_and_another_reader():
 def test_a_functions_tensors_keep_their_types():
     stream = counting(2).map(lambda row: {"px": torch.zeros(2, dtype=torch.uint8)}).with_format("torch")
     assert next(iter(stream))["px"].dtype == next(stream.iter(2))["px"].dtype == torch.uint8
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_the_first_loader_of_a_process_can_spawn_its_workers(tmp_path, method):
+    source = f"""
+        import lazyset
+        from torch.utils.data import DataLoader
+
+        if __name__ == "__main__":
+            stream = lazyset.Dataset.from_dict({{"id": range(30)}}).to_iterable_dataset()
+            stream = stream.shuffle(seed=0)
+            options = dict(num_workers=1, multiprocessing_context={method!r}, persistent_workers=True)
+            loader = DataLoader(stream, None, **options)
+            first = [row["id"] for row in loader]
+            stream.set_epoch(1)
+            second = [row["id"] for row in loader]
+            assert sorted(first) == sorted(second) == list(range(30)) and first != second
+    """
+    run_script(tmp_path, source)

@@ -12,6 +12,8 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name.startswith("__") and name != "__all__":  # Tools probe every module for such names.
+            raise AttributeError(f"module 'lazyset' has no attribute {name!r}")
         return _first_use.load().look_up(name)
 
 

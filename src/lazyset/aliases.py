@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Iterable
 from importlib import import_module
-from importlib.util import find_spec
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -149,5 +150,5 @@ def _module(package: ModuleType, path: str) -> ModuleType:
     name = f"{package.__name__}.{path}"
     if name not in sys.modules:
         parent, _, last = name.rpartition(".")
-        sys.modules[name] = vars(sys.modules[parent])[last] = ModuleType(name, __doc__)
+        sys.modules[name] = vars(sys.modules[parent])[last] = module_from_spec(ModuleSpec(name, None))
     return sys.modules[name]

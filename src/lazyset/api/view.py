@@ -79,7 +79,8 @@ class View(ABC):
     def info(self) -> DatasetInfo:
         """The description, with a copy of `features`, whose cost it shares. To change a type, use `cast`."""
         self._warn_of_edited_info()
-        self._info.features, self._features_in_info = self.features, self.features
+        if self._features_in_info is None:
+            self._info.features, self._features_in_info = self.features, self.features
         return self._info
 
     @property

@@ -19,7 +19,7 @@ from lazyset.io.formats.arrow import ArrowReader
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import conform_file
 from lazyset.plan.fingerprint import describe, digest
-from lazyset.plan.source import START
+from lazyset.plan.source import START, Piece
 
 _LAYOUT_VERSION = 2
 _FEW_FILES = 32
@@ -80,13 +80,23 @@ def convert(
 
 
 def _read(reader: Reader, target: Features | None, guess: Features) -> Iterator[_Rows]:
-    for piece in reader.scan(None, START, target or guess):
+    for piece in _without_early_empties(reader.scan(None, START, target or guess)):
         features = target or piece.features
         table = piece.table
         if target or not table.schema.equals(storage_schema(features)):
             table = conform_file(table, features, piece.cursor.row, str(reader.file))
         yield _Rows(features, table)
     reader.file.verify()
+
+
+def _without_early_empties(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """An empty piece only names columns, which a later one does too, and in their real types."""
+    piece = None
+    for piece in pieces:
+        if piece.table.num_rows:
+            yield piece
+    if piece and not piece.table.num_rows:
+        yield piece
 
 
 def _runs(bundle: Sequence[Reader], target: Features | None) -> Iterator[tuple[int, Iterable[_Rows]]]:

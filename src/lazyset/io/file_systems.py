@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Mapping
 from typing import Any
 
+from lazyset.extras import require
 from lazyset.io.remote.hub import Token, with_token
 
 
@@ -29,6 +30,8 @@ def file_system(url: str, storage_options: Mapping[str, Any] | None, token: Toke
             from lazyset.io.remote.http import Http
 
             return Http(**options), url
+        if protocol in ("s3", "s3a"):
+            require("s3fs", "s3")
     from fsspec.core import url_to_fs
 
     return url_to_fs(url, **options)

@@ -20,7 +20,7 @@ from lazyset.io.spelling import Spelling, spelled_columns
 
 def write_sql(name: str, con: Any, tables: Iterable[pa.Table], features: Features, options: Mapping[str, Any]) -> int:
     """Insert the tables' rows, and return their number. The features decide the column types, not the first rows."""
-    pandas, own, count = require("pandas", "pandas"), {"index": False, **options}, 0
+    pandas, own, count = require("pandas", "sql"), {"index": False, **options}, 0
     spelling = Spelling(own.pop("binary_format", "text"))
     batches = (
         pa.table(spelled_columns(table, lambda array: _storable(array, spelling)), table.column_names)

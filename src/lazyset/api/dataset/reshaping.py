@@ -17,7 +17,7 @@ from lazyset.engines.pyarrow import struct_field
 from lazyset.errors import SchemaError, require_columns
 from lazyset.execution.access import access
 from lazyset.execution.labels import distinct_values, renumbered
-from lazyset.features import ClassLabel, Feature, List, Value
+from lazyset.features import ClassLabel, Feature, Features, List, Value
 from lazyset.features.media.base import Media
 from lazyset.features.media.trust import without_decoding
 from lazyset.features.to_python import to_python
@@ -117,7 +117,7 @@ class Reshaping(Indexed):
         Deferred functions finish now, and the column is read, a batch at a time.
         """
         require_columns([column], self._plan.columns)
-        features = without_decoding(self._final_features())
+        features = without_decoding(Features({column: self._final_features()[column]}))
         if isinstance(features[column], Value | ClassLabel) and features[column] != NULL:
             return distinct_values(self._plan, column)
         first = Distinct((Project.keeping(self._plan, [column]),), (column,), "first")

@@ -1,7 +1,8 @@
 """A few numbers in shared memory, through which a stream and its copies in DataLoader workers keep in touch."""
 
 import ctypes
-from multiprocessing.sharedctypes import RawValue
+from multiprocessing.reduction import ForkingPickler
+from multiprocessing.sharedctypes import RawValue, reduce_ctype  # type: ignore[attr-defined]
 
 from lazyset.plan.lanes import Seat
 
@@ -34,3 +35,7 @@ class Board(ctypes.Structure):
 
 def new_board() -> Board:
     return RawValue(Board)
+
+
+# `RawValue` would do this, but a board is made while a worker's pickler runs, which knows only earlier reducers.
+ForkingPickler.register(Board, reduce_ctype)

@@ -11,6 +11,9 @@ _USUAL_FRAMES, _FRAMES_PER_STEP = 1000, 8
 def make_room_for(plan: Node) -> None:
     """Raise Python's recursion limit, if a pass over the plan could otherwise reach it."""
     if plan.depth > _DEEPEST:
-        raise ValueError(f"A stream may have {_DEEPEST:,} steps, and this one has more. Do several in one function.")
+        raise ValueError(
+            f"A stream may have {_DEEPEST:,} steps, and this one has more. "
+            "Do several in one function, and combine many streams in one call."
+        )
     if plan.depth > _USUAL_DEPTH:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _USUAL_FRAMES + _FRAMES_PER_STEP * plan.depth))

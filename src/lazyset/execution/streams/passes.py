@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakSet
 
 from lazyset.errors import StateError
 from lazyset.execution.streams import saved_state
+from lazyset.execution.streams.board import Board, new_board
 from lazyset.execution.streams.chunk import Chunk, State
 from lazyset.execution.streams.course import Course, course_for
 from lazyset.execution.streams.delivery import Delivery
@@ -19,9 +20,6 @@ from lazyset.execution.streams.run import Pass
 from lazyset.execution.streams.workers import current_worker, is_spawning
 from lazyset.plan.lanes import Lane, Seat
 from lazyset.plan.nodes import Node
-
-if TYPE_CHECKING:
-    from lazyset.execution.streams.board import Board
 
 _alive: WeakSet["Passes"] = WeakSet()
 
@@ -171,7 +169,7 @@ class Passes:
                 self._set_loaded(None)
             self._epoch, self._epoch_serial, self._later_epoch = board.epoch, board.epoch_serial, None
 
-    def _take_part(self, board: "Board", worker: Seat) -> bool:
+    def _take_part(self, board: Board, worker: Seat) -> bool:
         """False if the parent has a state that this worker never got."""
         board.workers_read = True
         if self._loaded is not None and self._load_serial < 0:
@@ -184,8 +182,6 @@ class Passes:
 
     def _share(self) -> None:
         if self._board is None and self._is_owner:
-            from lazyset.execution.streams.board import new_board
-
             board = self._board = new_board()
             board.epoch, board.epoch_serial = self._epoch, self._epoch_serial
             board.announce_load(self._load_serial if self._loaded else 0)

@@ -35,6 +35,7 @@ _PATTERNS = {
     "int64": r"^(-?(0|[1-9]\d*)|\+\d)$",
     "float64": r"^(-?(((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))|\+\d)$",
 }
+_SAMPLE_CELLS = 8
 _DECIMAL_COMMA = r"^-?\d[\d.]*(,\d+)?$"
 # Given a Python value, a kernel would import pandas, and the first row would wait for that.
 _EMPTY, _NO_TEXT = literal(""), pa.nulls(1, TEXT)[0]
@@ -80,9 +81,11 @@ class Typing:
         found = self._found.get(name, NULL)
         if found == NULL and not pc.max(pc.binary_length(text)).as_py():
             return Typed(pa.nulls(len(text)), NULL)
+        sample = [cell for raw in text[:_SAMPLE_CELLS].to_pylist() if raw and (cell := raw.strip())]
         for feature in _WIDER[found.dtype]:
+            if not all(self._may_spell(cell, feature) for cell in sample):
+                continue
             try:
-                self._parsed(text.drop_null()[:8], feature, True)  # Most text fails here, at little cost.
                 array = self._parsed(text, feature, True)
             except MISFITS:
                 continue
@@ -92,6 +95,13 @@ class Typing:
             self._refuse_decimal_commas(name, text, first_row)
         self._found[name] = _STRING
         return Typed(text, _STRING)
+
+    def _may_spell(self, cell: str, feature: Value) -> bool:
+        """It errs towards yes. Most text fails here, for less than one call of a kernel costs."""
+        if feature == _BOOL:
+            return cell in map(str.strip, self._true + self._false)
+        number = cell.replace(self._options["thousands"] or "", "").replace(self._options["decimal"] or ".", ".")
+        return re.match(_PATTERNS[feature.dtype], number) is not None
 
     def _parsed(self, text: pa.Array, feature: Feature, strict: bool) -> pa.Array:
         """With `strict`, only spellings that the value gives back are accepted."""
