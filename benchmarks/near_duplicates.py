@@ -97,7 +97,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="a glob of Parquet files with a `text` column")
     parser.add_argument("--rows", type=int, default=150_000, help="before copies are planted")
-    parser.add_argument("--threshold", type=float, nargs="+", default=[0.7, 0.8])
+    parser.add_argument("--threshold", type=float, nargs="+", default=[0.8])
     options = parser.parse_args()
     lazyset.disable_progress_bars()
     texts = plant(read(options.data, options.rows))

@@ -87,7 +87,7 @@ class BlockColumn:
         self.blocks = Blocks(self.blocks.type, [run[0] if len(run) == 1 else joined(run) for run in runs])
 
     def _pay_for_gather(self, cost: int) -> None:
-        """Join all blocks into one, once gathering across them has cost a good part of what that copy would."""
+        """Join the blocks, once gathering across them has cost a good part of what that copy would."""
         self._gather_cost += cost
         if self._gather_cost < 0:
             return
@@ -95,10 +95,11 @@ class BlockColumn:
             blocks = self.blocks
             whole = blocks.all and blocks.num_rows == blocks.all[-1].stop - blocks.all[0].start
             nbytes = sum(block.weight or block.array.get_total_buffer_size() for block in blocks.all)
-            if whole and nbytes <= min(self._gather_cost * 2, _budget() // 3):
+            fits = nbytes <= _budget() // 2  # The blocks stay until their copy is complete.
+            if whole and fits and nbytes <= self._gather_cost * 2:
                 self.blocks = Blocks(blocks.type, [joined(blocks.all)._replace(durable=True)])
                 _account_for(nbytes)
-            elif not whole or nbytes > _budget() // 3:
+            elif not whole or not fits:
                 self._gather_cost = -nbytes // 2
 
     def _shed(self) -> None:
