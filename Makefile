@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-large test-wheel lint bench
+.PHONY: demo test test-large test-oldest test-wheel lint bench
 
 demo: $(VENV)/core.stamp
 	$(BIN)/python docs/examples/demo.py $(DATA)
@@ -13,6 +13,9 @@ test: $(VENV)/dev.stamp
 
 test-large: $(VENV)/dev.stamp
 	$(BIN)/pytest -m large
+
+test-oldest:
+	$(MAKE) test VENV=$(VENV)-oldest PINS="--constraint tests/oldest.txt"
 
 test-wheel:
 	PYTHON=$(PYTHON) sh tests/check_install.sh
@@ -35,5 +38,5 @@ $(VENV)/core.stamp: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/dev.stamp: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet $(PINS) --editable '.[dev]'
 	touch $@
