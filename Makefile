@@ -14,8 +14,10 @@ test: $(VENV)/dev.stamp
 test-large: $(VENV)/dev.stamp
 	$(BIN)/pytest -m large
 
-test-oldest:
-	$(MAKE) test VENV=$(VENV)-oldest PINS="--constraint tests/oldest.txt"
+# They are laid over the usual environment, since resolving the test tools against them takes pip very long.
+test-oldest: $(VENV)/dev.stamp
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/oldest --requirement tests/oldest.txt
+	PYTHONPATH=$(abspath $(VENV))/oldest PYTEST_ADDOPTS='-p no:platformdirs' $(MAKE) test
 
 test-wheel:
 	PYTHON=$(PYTHON) sh tests/check_install.sh
@@ -38,5 +40,5 @@ $(VENV)/core.stamp: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/dev.stamp: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet $(PINS) --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
