@@ -15,9 +15,10 @@ test-large: $(VENV)/dev.stamp
 	$(BIN)/pytest -m large
 
 # They are laid over the usual environment, since resolving the test tools against them takes pip very long.
+# S3 is left out, since s3fs works only with the fsspec of its own release.
 test-oldest: $(VENV)/dev.stamp
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/oldest --requirement tests/oldest.txt
-	PYTHONPATH=$(abspath $(VENV))/oldest PYTEST_ADDOPTS='-p no:platformdirs' $(MAKE) test
+	PYTHONPATH=$(abspath $(VENV))/oldest PYTEST_ADDOPTS='-p no:platformdirs -k "not s3 and not test_urls"' $(MAKE) test
 
 test-wheel:
 	PYTHON=$(PYTHON) sh tests/check_install.sh

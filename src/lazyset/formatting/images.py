@@ -9,7 +9,7 @@ import pyarrow as pa
 from lazyset.execution.threads import submit, thread_count
 from lazyset.features import Image
 
-_LEAST_BYTES_FOR_THREADS = 16 << 10
+_LEAST_BYTES_FOR_THREADS = 4 << 10
 
 
 def decode_images(column: pa.Array | pa.ChunkedArray, feature: Image, then: Callable[[Any], Any]) -> list[Any]:
