@@ -35,7 +35,8 @@ def run(main: Callable[[], None]) -> None:
     """A script's entry point: `main`, or the call that `apart` asks for."""
     if sys.argv[1:2] == ["--child"]:
         name, *arguments = json.loads(sys.argv[2])
-        print(json.dumps(getattr(sys.modules["__main__"], name)(*arguments)))
+        print(json.dumps(getattr(sys.modules["__main__"], name)(*arguments)), flush=True)
+        os._exit(0)  # `datasets` can abort on its way out, after a stream that was left unfinished.
     else:
         main()
 
