@@ -17,8 +17,8 @@ test-large: $(VENV)/dev.stamp
 # They are laid over the usual environment, since resolving the test tools against them takes pip very long.
 # S3 is left out, since s3fs works only with the fsspec of its own release.
 test-oldest: $(VENV)/dev.stamp
-	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/oldest --requirement tests/oldest.txt
-	PYTHONPATH=$(abspath $(VENV))/oldest PYTEST_ADDOPTS='-p no:platformdirs -k "not s3 and not test_urls"' $(MAKE) test
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/oldest/site-packages --requirement tests/oldest.txt
+	PYTHONPATH=$(abspath $(VENV))/oldest/site-packages PYTEST_ADDOPTS='-p no:platformdirs -k "not s3 and not test_urls"' $(MAKE) test
 
 test-wheel:
 	PYTHON=$(PYTHON) sh tests/check_install.sh

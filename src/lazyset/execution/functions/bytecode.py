@@ -97,7 +97,9 @@ def is_users_file(path: str) -> bool:
     """Whether code from this file is the user's own, as opposed to Python's or an installed library's."""
     if path.startswith("<"):
         return not path.startswith("<frozen")
-    return not os.path.realpath(path).startswith(_library_folders())
+    real = os.path.realpath(path)
+    # Another environment's packages may be on the path too.
+    return not real.startswith(_library_folders()) and f"{os.sep}site-packages{os.sep}" not in real
 
 
 @cache
