@@ -49,7 +49,7 @@ class DecodedRows:
         self.columns = {name: BlockColumn(storage_type(feature)) for name, feature in source.features.items()}
         self._decoded_before: set[tuple[int, str]] = set()
         self._glanced: set[int] = set()
-        self._glances_left = _MOST_GLANCES if source.medium == "disk" and not source.mapped else 0
+        self._most_glances = _MOST_GLANCES if source.medium == "disk" and not source.mapped else 0
         self._recent: deque[int] = deque(maxlen=4)
         """The units where the latest reads ended."""
         self._jobs: dict[Job, Future[list[pa.Array]]] = {}
@@ -74,13 +74,13 @@ class DecodedRows:
     def _glance(self, names: Sequence[str], rows: Positions) -> pa.Table | None:
         """A first look at a dataset, such as `ds[0]`, decodes no further than it must, and keeps nothing."""
         source = self._source()
-        if not self._glances_left or len(rows) > _MOST_GLANCED_ROWS or not is_run(rows) or source is None:
+        spent = len(self._glanced) >= self._most_glances
+        if spent or len(rows) > _MOST_GLANCED_ROWS or not is_run(rows) or source is None:
             return None
         unit = self._units.divide(rows)[0][0]
         if unit in self._glanced or (unit, names[0]) in self._decoded_before:
             return None
         self._glanced.add(unit)
-        self._glances_left -= 1
         return self._units.glance(source, names, range(int(rows[0]), int(rows[-1]) + 1))
 
     def _read_in_order(
