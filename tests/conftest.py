@@ -141,7 +141,7 @@ def cache(monkeypatch, tmp_path_factory):
 @pytest.fixture
 def computed(monkeypatch):
     """How many rows functions have run on here since the last look. A proved one cannot count them itself."""
-    from lazyset.execution.functions.task import Task
+    from lazyset.physical.functions.task import Task
 
     counts, compute = [], Task.compute
 

@@ -7,18 +7,18 @@ from typing import Any, get_args
 import numpy as np
 
 from lazyset.api.dataset import Dataset
-from lazyset.api.info import DatasetInfo
-from lazyset.api.stacking import stacked, with_features
 from lazyset.api.stream import IterableDataset
 from lazyset.api.stream.arranging import seed_or_chance
 from lazyset.errors import SchemaError
-from lazyset.execution.streams.peek import Peeked
 from lazyset.features.widen import aligned
 from lazyset.formatting import Format
+from lazyset.metadata.info import DatasetInfo
+from lazyset.physical.stacking import stacked, with_common_features
 from lazyset.plan.draws import Stopping, interleaving
 from lazyset.plan.nodes import Node, Zip, require_distinct
 from lazyset.plan.positions import select
 from lazyset.plan.stream_nodes import Beside, EditColumns, Interleave, Rotate
+from lazyset.streaming.preview import Peeked
 
 
 def concatenate_datasets(
@@ -111,8 +111,7 @@ def _stream_of(plan: Node, parts: list[IterableDataset], info: DatasetInfo | Non
 def _alike(parts: list[IterableDataset]) -> tuple[Node, ...]:
     """With the same columns. What a function returns stays as it is, so only absent columns are added to it."""
     if not any(part._plan.provisional for part in parts):
-        features = aligned(part._plan.features for part in parts)
-        return tuple(with_features(part._plan, features) for part in parts)
+        return with_common_features([part._plan for part in parts])
     names = dict.fromkeys(name for part in parts for name in part._sampled.names or ())
     absent = [tuple(name for name in names if name not in (part._sampled.names or ())) for part in parts]
     return tuple(

@@ -10,7 +10,7 @@ from lazyset.utils.py_utils import convert_file_size_to_int
 BATCH_BYTES = 32 << 20
 """What a batch of rows may weigh before it is cut, wherever lazyset chooses the size."""
 
-PIECE_BYTES = 2 << 20
+STREAM_BATCH_BYTES = 2 << 20
 """What a stream reads at a time. It is less, because a shuffle reads in many places at once."""
 
 SIGNAL_SECONDS = 0.05

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from lazyset.api.stream import IterableDataset
 from lazyset.errors import StateError
-from lazyset.execution.streams.chunk import State
-from lazyset.execution.streams.course import Course
-from lazyset.execution.streams.delivery import Delivery
 from lazyset.extras import require
-from lazyset.plan.lanes import Seat
+from lazyset.streaming.batch import State
+from lazyset.streaming.course import Course
+from lazyset.streaming.delivery import Delivery
+from lazyset.streaming.lanes import Seat
 
 if TYPE_CHECKING:
     from torch.utils import data

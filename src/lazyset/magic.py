@@ -12,11 +12,11 @@ from lazyset.api.dataset import Dataset
 from lazyset.api.dicts import DatasetDict, IterableDatasetDict
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
+from lazyset.display.preview import ROWS_IF_ALL
+from lazyset.display.text import one_line
 from lazyset.engines import engine_for
 from lazyset.errors import LazysetError
-from lazyset.execution.access import access
-from lazyset.notebook.glimpse import ROWS_IF_ALL
-from lazyset.notebook.text import one_line
+from lazyset.physical.reader import access
 
 # The other branches pass over the places where a dollar sign is no parameter.
 _PARAMETER = re.compile(

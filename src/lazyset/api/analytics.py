@@ -9,9 +9,9 @@ from lazyset.api import recipes
 from lazyset.api.arguments import at_least
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
-from lazyset.execution.access import single_pass
 from lazyset.features import Features
 from lazyset.formatting.tables import declared_table
+from lazyset.physical.reader import single_pass
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset

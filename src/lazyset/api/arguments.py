@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from lazyset.execution.workers import Workers
 from lazyset.features.arrays import Integers
+from lazyset.io.in_memory import DeclaredFeatures
+from lazyset.metadata.info import DatasetInfo
+from lazyset.physical.workers import Workers
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -70,3 +72,9 @@ def call_site() -> str:
 
 def workers_for(num_proc: int | None, executor: Any) -> Workers:
     return Workers(None if num_proc in (None, 0) else at_least(1, "num_proc", num_proc), executor)
+
+
+def declared_in(features: DeclaredFeatures, info: DatasetInfo | None) -> DeclaredFeatures:
+    if features is not None and info is not None and info.features not in (None, features):
+        raise ValueError("features and info.features differ. Give only one of them.")
+    return info.features if features is None and info is not None else features

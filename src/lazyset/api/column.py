@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from lazyset.api.arguments import integers_of
 from lazyset.errors import ColumnError, require_columns
-from lazyset.execution.access import access
-from lazyset.execution.bounds import checked_rows, sliced_rows
 from lazyset.features import Feature
 from lazyset.features.dtypes import is_number
 from lazyset.features.types import has_media
 from lazyset.formatting import Format
+from lazyset.physical.bounds import checked_rows, sliced_rows
+from lazyset.physical.reader import access
 from lazyset.plan.nodes import Node
 from lazyset.plan.positions import Positions
 from lazyset.plan.steps import Presenter

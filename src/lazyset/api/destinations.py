@@ -9,13 +9,13 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from lazyset.api.arguments import at_least
-from lazyset.execution.parallel_export import export_in_workers, reported
-from lazyset.execution.workers import Workers
 from lazyset.features import Features
-from lazyset.io.compressing import Compression, compressing
 from lazyset.io.embedding import embedded
-from lazyset.io.file_systems import file_system
-from lazyset.io.parquet_writer import split_by_size, write_parquet, write_shards
+from lazyset.io.formats.parquet.writer import split_by_size, write_parquet, write_shards
+from lazyset.io.fs.compressing import Compression, compressing
+from lazyset.io.fs.file_systems import file_system
+from lazyset.physical.parallel_export import export_in_workers, reported
+from lazyset.physical.workers import Workers
 from lazyset.plan.nodes import Node
 from lazyset.progress import progress
 from lazyset.store.atomic import Staging, atomic_file

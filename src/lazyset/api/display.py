@@ -7,11 +7,11 @@ from itertools import islice
 from textwrap import indent
 from typing import Any
 
-from lazyset.execution.streams.passes import Passes
-from lazyset.notebook import glimpse
-from lazyset.notebook.page import page, splits_page
-from lazyset.plan.dealing import count_shards, without_splits
+from lazyset.display import preview as glimpse
+from lazyset.display.page import page, splits_page
 from lazyset.plan.nodes import Node
+from lazyset.streaming.partitioning import count_shards, without_splits
+from lazyset.streaming.passes import Passes
 
 _SPLITS = 6
 _ROWS_OF_A_SPLIT = 5

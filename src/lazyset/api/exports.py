@@ -12,16 +12,16 @@ from lazyset.api.arguments import at_least, names_of
 from lazyset.api.destinations import Destination, write_pieces
 from lazyset.api.view import View
 from lazyset.engines import engine_for
-from lazyset.execution.parallel_export import reported
 from lazyset.features import Features
 from lazyset.features.arrays import concat_tables, slice_table
 from lazyset.features.cast import conform
 from lazyset.features.media.trust import without_decoding
 from lazyset.formatting import Format
-from lazyset.io.compressing import compression_of
-from lazyset.io.csv_writer import CsvWriter
-from lazyset.io.json_writer import JsonWriter
-from lazyset.io.sql_writer import write_sql
+from lazyset.io.formats.csv.writer import CsvWriter
+from lazyset.io.formats.json.writer import JsonWriter
+from lazyset.io.formats.sql.writer import write_sql
+from lazyset.io.fs.compressing import compression_of
+from lazyset.physical.parallel_export import reported
 from lazyset.progress import progress
 
 _PIECE_BYTES = 2 << 20

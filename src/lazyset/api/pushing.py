@@ -10,16 +10,16 @@ import pyarrow as pa
 
 from lazyset.api.destinations import Sharding, sharding_by_split, sharding_of
 from lazyset.api.exports import Exports
-from lazyset.api.view import dataset_class
+from lazyset.classes import classes
 from lazyset.errors import SchemaError
-from lazyset.execution.parallel_export import reported
 from lazyset.features import Features
 from lazyset.features.cast import conform
-from lazyset.io.card_update import Push
+from lazyset.io.discovery.locate import require_inside
 from lazyset.io.embedding import embedded
-from lazyset.io.locate import require_inside
-from lazyset.io.parquet_writer import split_by_size
-from lazyset.io.remote.hub import is_repository_name
+from lazyset.io.formats.parquet.writer import split_by_size
+from lazyset.io.fs.hub import is_repository_name
+from lazyset.io.hub.card_update import Push
+from lazyset.physical.parallel_export import reported
 from lazyset.plan.positions import shard_range
 from lazyset.progress import progress
 
@@ -117,7 +117,7 @@ def _push(
     *,
     embed: bool,
 ) -> "CommitInfo":
-    from lazyset.io.remote.upload import Commit, upload  # Only now, since the Hub's client is slow to import.
+    from lazyset.io.hub.upload import Commit, upload  # Only now, since the Hub's client is slow to import.
 
     _check_names(change.repo_id, config.name, splits)
     folder = _folder(config.data_dir or ("data" if config.name == "default" else config.name))
@@ -170,7 +170,7 @@ def _parts(rows: Any, count: int | None) -> tuple[Features, Iterable[Iterator[pa
         features, tables = rows._all_tables()
         return features, [tables]
     # Equal shards need the number of rows, which a stream knows only at its end.
-    rows = rows if issubclass(type(rows), dataset_class()) else rows.cache()
+    rows = rows if issubclass(type(rows), classes.Dataset) else rows.cache()
     return rows.features, (rows.select(shard_range(len(rows), count, n))._all_tables()[1] for n in range(count))
 
 

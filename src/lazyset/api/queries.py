@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazyset.api.view import View, dataset_class
+from lazyset.api.view import View
+from lazyset.classes import classes
 from lazyset.engines import engine_for
 from lazyset.errors import QueryError
 from lazyset.plan.nodes import Project, Sql
@@ -48,7 +49,7 @@ def run_sql(query: str, params: Any, tables: Mapping[str, Any]) -> "Dataset":
     plans = {name: tables[name]._as_query_input() for name in used}
     bound = engine.bind_query(query, params, {name: plan.features for name, plan in plans.items()}, list(tables))
     parts = tuple(Project.keeping(plan, bound.reads[name]) for name, plan in plans.items())
-    return dataset_class()._of(Sql(parts, tuple(plans), query, params, bound.outputs, bound.needs_order))
+    return classes.Dataset._of(Sql(parts, tuple(plans), query, params, bound.outputs, bound.needs_order))
 
 
 def _plain(value: Any) -> Any:

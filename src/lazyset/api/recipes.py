@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from lazyset.api.in_memory import columns_plan
 from lazyset.api.queries import run_sql
-from lazyset.api.view import View, dataset_class
+from lazyset.api.view import View
+from lazyset.classes import classes
 from lazyset.errors import ColumnError, DataWarning, SchemaError, list_columns
 from lazyset.features import ClassLabel, Feature, Features, Json, List, Map, Value
 from lazyset.features.dtypes import is_bytes, is_number, is_text
@@ -18,6 +18,7 @@ from lazyset.features.media.base import Media
 from lazyset.features.type_name import type_name
 from lazyset.features.types import storage_type
 from lazyset.features.widen import aligned
+from lazyset.io.in_memory import columns_plan
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
@@ -52,15 +53,15 @@ def recipe(name: str) -> str:
 def describe(view: View) -> "Dataset":
     rows = [_described(view, name, feature) for name, feature in view._final_features().items()]
     columns = {name: [row[name] for row in rows] for name in _DESCRIPTION}
-    return dataset_class()._of(columns_plan(columns, _DESCRIPTION, use_json=False))
+    return classes.Dataset._of(columns_plan(columns, _DESCRIPTION, use_json=False))
 
 
 def label_balance(view: View, column: str) -> "Dataset":
     values = _values(view, column)
     feature = values._final_features()["value"]
     numbers = range(feature.num_classes if isinstance(feature, ClassLabel) else 0)
-    classes = dataset_class().from_dict({"value": list(numbers)}, Features(value=feature))
-    return _named(run_sql(recipe("label_balance"), None, {"self": values, "classes": classes}), column)
+    labels = classes.Dataset.from_dict({"value": list(numbers)}, Features(value=feature))
+    return _named(run_sql(recipe("label_balance"), None, {"self": values, "classes": labels}), column)
 
 
 def length_histogram(view: View, column: str, words: bool) -> "Dataset":

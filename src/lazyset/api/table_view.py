@@ -5,9 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.execution.access import access, settle
-from lazyset.execution.measuring import declared_size
 from lazyset.formatting.tables import declared_table
+from lazyset.physical.measuring import declared_size
+from lazyset.physical.reader import access, settle
 from lazyset.plan.nodes import Node
 
 

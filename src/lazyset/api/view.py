@@ -5,31 +5,21 @@ import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
-from lazyset.api.info import DatasetInfo, InfoField
-from lazyset.api.splits import NamedSplit
 from lazyset.engines.fusion import fused_with_aggregates
 from lazyset.errors import ColumnError, require_columns
 from lazyset.features import Feature, Features
 from lazyset.features.types import has_media, identical
 from lazyset.formatting import Format
+from lazyset.metadata.info import DatasetInfo, InfoField
+from lazyset.metadata.splits import NamedSplit
 from lazyset.plan.explain import explain
 from lazyset.plan.nodes import Cast, Filter, Node, Project, Slice, WithColumns
 from lazyset.plan.steps import Call, Expression
 from lazyset.plan.stream_nodes import EditColumns
-
-if TYPE_CHECKING:
-    from lazyset.api.dataset import Dataset
-
-
-def dataset_class() -> "type[Dataset]":
-    """`Dataset`, for the modules that it is built from, which cannot import it as they load."""
-    from lazyset.api.dataset import Dataset
-
-    return Dataset
 
 
 class View(ABC):

@@ -15,14 +15,14 @@ from lazyset.api.destinations import write_pieces
 from lazyset.cli.messages import UsageError
 from lazyset.cli.sources import builders, load
 from lazyset.features import Features
-from lazyset.io.compressing import Compression, compression_of
-from lazyset.io.compression import without_compression
-from lazyset.io.csv_writer import CsvWriter
+from lazyset.io.discovery.splits import parse_split
 from lazyset.io.embedding import embedded
-from lazyset.io.file_systems import file_system
-from lazyset.io.json_writer import JsonWriter
-from lazyset.io.parquet_writer import split_by_size, write_parquet
-from lazyset.io.splits import parse_split
+from lazyset.io.formats.csv.writer import CsvWriter
+from lazyset.io.formats.json.writer import JsonWriter
+from lazyset.io.formats.parquet.writer import split_by_size, write_parquet
+from lazyset.io.fs.compressing import Compression, compression_of
+from lazyset.io.fs.compression import without_compression
+from lazyset.io.fs.file_systems import file_system
 from lazyset.plan.positions import shard_range
 from lazyset.store.atomic import Staging, atomic_file
 

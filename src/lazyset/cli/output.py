@@ -10,10 +10,10 @@ from typing import Any
 
 from lazyset.cli.table import Style, table_lines
 from lazyset.cli.terminal import can_encode, encoding_of, printable
-from lazyset.config import PIECE_BYTES, settings
-from lazyset.io.csv_writer import CsvWriter
-from lazyset.io.json_writer import JsonWriter
-from lazyset.io.parquet_writer import split_by_size
+from lazyset.config import STREAM_BATCH_BYTES, settings
+from lazyset.io.formats.csv.writer import CsvWriter
+from lazyset.io.formats.json.writer import JsonWriter
+from lazyset.io.formats.parquet.writer import split_by_size
 
 _LEAST_WIDTH = 20
 _UNSAFE_IN_JSON = re.compile(rb"[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
@@ -59,7 +59,7 @@ def _show_all(rows: Any, format: str) -> None:
     on_terminal, encoding = sys.stdout.isatty(), encoding_of(sys.stdout)
     settings.progress_bars &= not on_terminal  # A bar would be drawn among the rows.
     features, tables = rows._all_tables()
-    parts = chain.from_iterable(split_by_size(tables, features, PIECE_BYTES))
+    parts = chain.from_iterable(split_by_size(tables, features, STREAM_BATCH_BYTES))
     if format == "csv":
         pieces = CsvWriter({"binary_format": "base64"}).encode(features, parts)
     else:

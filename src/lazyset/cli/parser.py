@@ -7,7 +7,7 @@ from typing import NoReturn
 import lazyset
 from lazyset.cli import cache, convert, looking, query, values
 from lazyset.cli.messages import UsageError
-from lazyset.io.layout import format_names
+from lazyset.io.discovery.layout import format_names
 
 _SOURCE = "a file, a glob, a folder, a URL or a Hub id; several files are read as one split"
 _OPERANDS = {"sql": "QUERY SOURCE...", "convert": "SOURCE... DEST"}

@@ -17,7 +17,7 @@ from lazyset.cli.output import show
 from lazyset.cli.sources import builders, load, main_split
 from lazyset.engines import engine_for
 from lazyset.errors import QueryError
-from lazyset.load.builder import DatasetBuilder
+from lazyset.loading.builder import DatasetBuilder
 
 Offer = dict[str, str | None]
 """A source's tables, each with its split. None stands for the one that `--split` chooses."""

@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 from lazyset.cli.messages import GENERAL_OPTIONS, UsageError, say
 from lazyset.errors import DataFilesNotFoundError
 from lazyset.features import Features, Value
-from lazyset.io import media_folder
-from lazyset.io.card import Card
-from lazyset.io.compression import without_compression
+from lazyset.io.discovery import media_folder
+from lazyset.io.discovery.card import Card
+from lazyset.io.discovery.layout import extensions_of, format_names
+from lazyset.io.discovery.locate import Folder
 from lazyset.io.formats import READERS
-from lazyset.io.layout import extensions_of, format_names
-from lazyset.io.locate import Folder
-from lazyset.io.remote.hub import is_repository_name
-from lazyset.load.builder import DatasetBuilder
-from lazyset.load.origin import Origin
+from lazyset.io.fs.compression import without_compression
+from lazyset.io.fs.hub import is_repository_name
+from lazyset.loading.builder import DatasetBuilder
+from lazyset.loading.origin import Origin
 
 B = TypeVar("B", bound=DatasetBuilder)
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from lazyset.cli.cells import Cells, is_histogram
 from lazyset.cli.terminal import can_encode, cut, printable, width_of
+from lazyset.display.cells import is_numeric
+from lazyset.display.text import counted
 from lazyset.features import Features
-from lazyset.notebook.cells import is_numeric
-from lazyset.notebook.text import counted
 
 _GAP = 2
 _LEAST_WIDTH = 20

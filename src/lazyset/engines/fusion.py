@@ -48,7 +48,7 @@ def streams_from_files(plan: Node) -> bool:
     scan, has_one_input = steps[-1].children[0], len(list(walk(plan))) == len(steps) + 1
     if not (has_one_input and isinstance(scan, Scan) and native_parquet(scan)):
         return False
-    largest = max(segment.nbytes for shard in scan.source.segments or () for segment in shard)
+    largest = max(group.nbytes for shard in scan.source.row_groups or () for group in shard)
     return largest * _SEGMENTS_HELD <= memory_budget()
 
 

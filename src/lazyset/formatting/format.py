@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.execution.streams.chunk import ArrowRows, Chunk
 from lazyset.features import Features
 from lazyset.features.records import transpose
 from lazyset.formatting.arrays import NumpyPresenter
@@ -17,6 +16,7 @@ from lazyset.formatting.tables import ArrowPresenter, PandasPresenter, PolarsPre
 from lazyset.formatting.torch import TorchPresenter
 from lazyset.formatting.transform import TransformPresenter, rows_of_batch
 from lazyset.plan.steps import Presenter
+from lazyset.streaming.batch import ArrowRows, Chunk
 
 _PRESENTERS: dict[str | None, Callable[..., Presenter]] = {
     None: PythonPresenter,

@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.execution.threads import submit, thread_count
 from lazyset.features import Image
+from lazyset.runtime.threads import submit, thread_count
 
 _LEAST_BYTES_FOR_THREADS = 4 << 10
 

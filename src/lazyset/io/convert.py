@@ -13,12 +13,12 @@ import pyarrow as pa
 from lazyset.errors import DatasetGenerationError
 from lazyset.features import Features
 from lazyset.features.schema import storage_schema
-from lazyset.io.files import DataFile
-from lazyset.io.formats.arrow import ArrowReader
+from lazyset.io.formats.arrow.reader import ArrowReader
+from lazyset.io.fs.files import DataFile
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import conform_file
 from lazyset.plan.identity import identity_of, unique_identity
-from lazyset.plan.source import START, Piece
+from lazyset.plan.source import START, SourceBatch
 from lazyset.store.atomic import atomic_file
 from lazyset.store.entries import LABEL, note_growth, use
 from lazyset.store.leases import held_parts, locked
@@ -125,7 +125,7 @@ def _read(reader: Reader, target: Features | None, guess: Features) -> Iterator[
     reader.file.verify()
 
 
-def _without_early_empties(pieces: Iterable[Piece]) -> Iterator[Piece]:
+def _without_early_empties(pieces: Iterable[SourceBatch]) -> Iterator[SourceBatch]:
     """An empty piece only names columns, which a later one does too, and in their real types."""
     piece = None
     for piece in pieces:

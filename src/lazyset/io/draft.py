@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from lazyset.io.files import DataFile
-from lazyset.io.locate import Folder, require_inside
+from lazyset.io.discovery.locate import Folder, require_inside
+from lazyset.io.fs.files import DataFile
 from lazyset.store.atomic import atomic_file, keep_readable
 
 _LIST = ".pending.json"

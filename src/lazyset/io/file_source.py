@@ -13,14 +13,14 @@ from lazyset.features.arrays import slice_table
 from lazyset.features.schema import pick, stored_alike
 from lazyset.features.types import NULL, identical
 from lazyset.io.convert import Run
-from lazyset.io.formats.parquet import ParquetReader
+from lazyset.io.formats.parquet.reader import ParquetReader
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, admit, conform_file, unsurveyed
 from lazyset.io.text import TextReader
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_of
 from lazyset.plan.row_size import RowSize
-from lazyset.plan.source import START, Cursor, Medium, ParquetFiles, Piece, Segment, Source
+from lazyset.plan.source import START, Cursor, Medium, ParquetFiles, RowGroup, Source, SourceBatch
 
 _BRIEF_PIECE_BYTES = 256 << 10
 
@@ -55,15 +55,15 @@ class FileSource(Source):
     def describe(self) -> str:
         return self._label
 
-    def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
+    def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
         return self._scan(self.readers[shard], shard, columns, start)
 
-    def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
+    def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[SourceBatch]:
         reader = copy.copy(self.readers[shard])
-        reader.piece_bytes = _BRIEF_PIECE_BYTES
+        reader.batch_bytes = _BRIEF_PIECE_BYTES
         return self._scan(reader, shard, columns, start)
 
-    def scan_bytes(self, shard: int, span: range, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
+    def scan_bytes(self, shard: int, span: range, columns: Sequence[str], start: Cursor) -> Iterator[SourceBatch]:
         reader = self.readers[shard]
         assert isinstance(reader, TextReader)
         try:
@@ -78,7 +78,7 @@ class FileSource(Source):
 
     def _scan(
         self, reader: Reader, shard: int, columns: Sequence[str], start: Cursor, *, whole: bool = True
-    ) -> Iterator[Piece]:
+    ) -> Iterator[SourceBatch]:
         self._rule.require_declared(reader)
         rule, features, seen = self._rule if self._surveyed else None, pick(self.features, columns), Features()
         if rule and reader.features:
@@ -96,7 +96,7 @@ class FileSource(Source):
             table = slice_table(piece.table, skipped, piece.table.num_rows) if skipped else piece.table
             if not stored_alike(features, seen) or list(features) != table.column_names:
                 table = conform_file(table, features, cursor.row, str(reader.file))
-            yield Piece(table, features, cursor)
+            yield SourceBatch(table, features, cursor)
         reader.file.verify()
         if rule and shard and seen and whole and not start.row and reader.features is None:
             self._require_same_columns(rule, reader, seen)
@@ -129,11 +129,11 @@ class FileSource(Source):
         return version1.digest([(reader.file.signature, reader.options_digest) for reader in self.readers])
 
     @cached_property
-    def segments(self) -> list[list[Segment]] | None:
-        known = list(takewhile(lambda segments: segments is not None, (reader.segments for reader in self.readers)))
-        return [segments or [] for segments in known] if len(known) == len(self.readers) else None
+    def row_groups(self) -> list[list[RowGroup]] | None:
+        known = list(takewhile(lambda row_groups: row_groups is not None, (reader.segments for reader in self.readers)))
+        return [row_groups or [] for row_groups in known] if len(known) == len(self.readers) else None
 
-    def shard_segments(self, shard: int) -> list[Segment] | None:
+    def shard_row_groups(self, shard: int) -> list[RowGroup] | None:
         return self.readers[shard].segments
 
     def shard_bytes(self, shard: int) -> int | None:
@@ -153,13 +153,13 @@ class FileSource(Source):
 
     @cached_property
     def num_rows(self) -> int | None:
-        return None if self.segments is None else sum(s.num_rows for shard in self.segments for s in shard)
+        return None if self.row_groups is None else sum(s.num_rows for shard in self.row_groups for s in shard)
 
     @cached_property
     def row_bytes(self) -> int:
         size = RowSize()
-        for segment in chain.from_iterable(self.segments or []):
-            size.add(*segment)
+        for group in chain.from_iterable(self.row_groups or []):
+            size.add(*group)
         return max(1, size.nbytes)
 
     @cached_property
@@ -176,7 +176,7 @@ class FileSource(Source):
         if not all(reader.schema.equals(schema) for reader in readers):
             return None
         self.verify()
-        lengths = [sum(segment.num_rows for segment in reader.segments) for reader in readers]
+        lengths = [sum(group.num_rows for group in reader.segments) for reader in readers]
         return ParquetFiles([reader.file.path for reader in readers], lengths, schema)
 
     def verify(self) -> None:

@@ -10,18 +10,18 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from lazyset.config import PIECE_BYTES, cache_folder
+from lazyset.config import STREAM_BATCH_BYTES, cache_folder
 from lazyset.errors import DatasetGenerationError, DataWarning
 from lazyset.features import Features
 from lazyset.features.media.trust import untrusted
 from lazyset.features.schema import stored_alike
 from lazyset.io.convert import Run, bundles, convert, parts_of
 from lazyset.io.file_source import FileSource
-from lazyset.io.files import DataFile
-from lazyset.io.formats.arrow import ArrowReader
+from lazyset.io.formats.arrow.reader import ArrowReader
+from lazyset.io.fs.files import DataFile
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, surveyed
-from lazyset.plan.source import START, Piece
+from lazyset.plan.source import START, SourceBatch
 from lazyset.progress import progress
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class Opening:
         """Reads some footers, or the first rows of a format that has none. Nothing is converted."""
         readers = self._readers(files)
         for reader in readers:
-            reader.piece_bytes = PIECE_BYTES
+            reader.batch_bytes = STREAM_BATCH_BYTES
         if self.declared is not None or not readers:
             features, partly = self.declared or Features(), False
         elif readers[0].features is None:
@@ -168,7 +168,7 @@ def _values(readers: Iterable[Reader], name: str) -> Iterator[pa.Array]:
     return _chunks((piece for reader in holders for piece in reader.scan([name], START, Features())), name)
 
 
-def _chunks(pieces: Iterable[Piece], name: str) -> Iterator[pa.Array]:
+def _chunks(pieces: Iterable[SourceBatch], name: str) -> Iterator[pa.Array]:
     return (chunk for piece in pieces if name in piece.table.column_names for chunk in piece.table[name].chunks)
 
 

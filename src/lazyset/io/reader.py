@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 from lazyset.config import BATCH_BYTES
 from lazyset.errors import DatasetGenerationError, LazysetError
 from lazyset.features import Feature, Features, Json
-from lazyset.io.compression import DAMAGE
-from lazyset.io.files import DataFile
+from lazyset.io.fs.compression import DAMAGE
+from lazyset.io.fs.files import DataFile
 from lazyset.io.limits import LimitError, too_deep
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_or_unique
-from lazyset.plan.source import START, Cursor, Piece, Segment
+from lazyset.plan.source import START, Cursor, RowGroup, SourceBatch
 
 
 class Reader(ABC):
@@ -45,7 +45,7 @@ class Reader(ABC):
         self.options = {**self.defaults, **(options or {})}
         self.declared = declared or Features()
         """The features that the user or the card gave, as opposed to inferred ones."""
-        self.piece_bytes = BATCH_BYTES
+        self.batch_bytes = BATCH_BYTES
         """About what a piece should weigh, where the format leaves a choice."""
         file.stamp  # noqa: B018  From now on a change is noticed.
 
@@ -66,6 +66,11 @@ class Reader(ABC):
         return identity_or_unique(cls, dict(options), declared or Features())
 
     @property
+    def piece_bytes(self) -> int:
+        """The released name of `batch_bytes`."""
+        return self.batch_bytes
+
+    @property
     def features(self) -> Features | None:
         """What the file's header or footer declares, or None when only its rows can tell."""
         return None
@@ -76,7 +81,7 @@ class Reader(ABC):
         return self.features
 
     @property
-    def segments(self) -> list[Segment] | None:
+    def segments(self) -> list[RowGroup] | None:
         """The parts that can be read alone. A `Dataset` converts a file that has none, once."""
         return None
 
@@ -86,14 +91,14 @@ class Reader(ABC):
         return False
 
     @abstractmethod
-    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
+    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
         """Pieces that begin at `start.row` or as little before it as the format allows.
 
         They hold at least those of `columns` that the file has. A format without declared features gives
         every column met so far, and may use `expected` as a hint for the types.
         """
 
-    def survey(self) -> Iterator[Piece]:
+    def survey(self) -> Iterator[SourceBatch]:
         """Pieces that are read only for their features. Values whose type is certain may be left out as nulls."""
         return self.scan(None, START, Features())
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from lazyset.errors import DatasetGenerationError, DatasetNotFoundError
+from lazyset.io.discovery.locate import Folder, require_inside
 from lazyset.io.draft import Draft, Published
-from lazyset.io.file_systems import file_system
-from lazyset.io.files import DataFile
-from lazyset.io.locate import Folder, require_inside
+from lazyset.io.fs.file_systems import file_system
+from lazyset.io.fs.files import DataFile
 from lazyset.store.file_systems import names_in
 
 VERSION = 1

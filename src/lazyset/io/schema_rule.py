@@ -17,7 +17,7 @@ from lazyset.features.to_python import to_python
 from lazyset.features.types import NULL, leaves
 from lazyset.features.widen import fill_nulls, holds, widen
 from lazyset.io.reader import Reader
-from lazyset.plan.source import Piece
+from lazyset.plan.source import SourceBatch
 
 SURVEY_BYTES = 64 << 20
 
@@ -110,7 +110,7 @@ _COST_OF_A_FILE = SURVEY_BYTES // 2048
 _COST_OF_A_REMOTE_FILE = SURVEY_BYTES // 16
 
 
-def surveyed(readers: Iterable[Reader]) -> Iterator[tuple[Reader, list[Piece], bool]]:
+def surveyed(readers: Iterable[Reader]) -> Iterator[tuple[Reader, list[SourceBatch], bool]]:
     """The pieces of each file that lie in the first `SURVEY_BYTES`, and whether they are known to be all of it."""
     remaining = SURVEY_BYTES
     for reader in readers:
@@ -129,7 +129,7 @@ def loses_labels(feature: Feature, wider: Feature) -> bool:
     return len(_labels(wider)) < len(_labels(feature)) or any(own not in _labels(wider) for own in _labels(feature))
 
 
-def admit(piece: Piece, surveyed: Features, file: str) -> Features:
+def admit(piece: SourceBatch, surveyed: Features, file: str) -> Features:
     """The surveyed features with their null types filled in, if the piece fits them."""
     features = Features({name: fill_nulls(known, piece.features.get(name, NULL)) for name, known in surveyed.items()})
     for name, column in columns_of(piece.table).items():

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from lazyset.io.compression import skip_to
+from lazyset.io.fs.compression import skip_to
 from lazyset.io.limits import LimitError, check_record_size
 from lazyset.io.reader import Reader
 
@@ -113,7 +113,7 @@ class TextReader(Reader):
                     offset, line = offset + end, line + count_lines(whole)
                 if ended:
                     return
-                pending, size = text, min(size * 16, _BLOCK_BYTES, self.piece_bytes)
+                pending, size = text, min(size * 16, _BLOCK_BYTES, self.batch_bytes)
 
     def head(self, offset: int = 0, line: int = 0) -> bytes:
         """At least the first lines from there that are not blank."""

@@ -21,7 +21,7 @@ class Cursor(NamedTuple):
 START = Cursor()
 
 
-class Piece(NamedTuple):
+class SourceBatch(NamedTuple):
     """Consecutive rows of a shard, in the storage types of `features`."""
 
     table: pa.Table
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
     """The bytes of input behind it, where a survey should count those and not the table's."""
 
 
-class Segment(NamedTuple):
+class RowGroup(NamedTuple):
     """Rows that can be read without the ones before them, such as a Parquet row group."""
 
     num_rows: int
@@ -66,10 +66,10 @@ class Source(ABC):
         return {name: value for name, value in vars(self).items() if name != "decoded"}
 
     @abstractmethod
-    def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[Piece]:
+    def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
         """A shard's rows from exactly `start` to its end, in pieces bounded by bytes and never empty."""
 
-    def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
+    def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[SourceBatch]:
         """Like `scan`, for a reader who wants only a few rows."""
         return self.scan(shard, columns, start)
 
@@ -93,29 +93,29 @@ class Source(ABC):
         return []
 
     @property
-    def segments(self) -> list[list[Segment]] | None:
-        """The segments of each shard, or None for a source that can only be streamed."""
+    def row_groups(self) -> list[list[RowGroup]] | None:
+        """The row_groups of each shard, or None for a source that can only be streamed."""
         return None
 
-    def shard_segments(self, shard: int) -> list[Segment] | None:
+    def shard_row_groups(self, shard: int) -> list[RowGroup] | None:
         """Those of one shard, without opening the others."""
-        return None if self.segments is None else self.segments[shard]
+        return None if self.row_groups is None else self.row_groups[shard]
 
     def shard_rows(self, shard: int) -> int | None:
-        segments = self.shard_segments(shard)
-        return None if segments is None else sum(segment.num_rows for segment in segments)
+        row_groups = self.shard_row_groups(shard)
+        return None if row_groups is None else sum(group.num_rows for group in row_groups)
 
     def shard_bytes(self, shard: int) -> int | None:
-        """The size of a shard that has no segments, but that `scan_bytes` can enter anywhere."""
+        """The size of a shard that has no row_groups, but that `scan_bytes` can enter anywhere."""
         return None
 
-    def scan_bytes(self, shard: int, span: range, columns: Sequence[str], start: Cursor) -> Iterator[Piece]:
+    def scan_bytes(self, shard: int, span: range, columns: Sequence[str], start: Cursor) -> Iterator[SourceBatch]:
         """Like `scan`, for the rows that begin within these bytes. It numbers them from zero."""
         raise NotImplementedError
 
     @property
     def seeks_rows(self) -> bool:
-        """Whether a scan may start within a segment, and not pay for the rows before."""
+        """Whether a scan may start within a group, and not pay for the rows before."""
         return False
 
     @property
@@ -139,7 +139,7 @@ class Source(ABC):
 
     @property
     def mapped(self) -> bool:
-        """Whether reading a segment again costs nothing, because it is memory-mapped."""
+        """Whether reading a group again costs nothing, because it is memory-mapped."""
         return False
 
     def parquet_files(self, columns: Sequence[str]) -> ParquetFiles | None:

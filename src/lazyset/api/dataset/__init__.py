@@ -1,6 +1,5 @@
 """`Dataset`, put together from a class for each topic."""
 
-from lazyset.api.absent import AbsentMethods
 from lazyset.api.dataset.constructing import Constructing
 from lazyset.api.dataset.exporting import Exporting
 from lazyset.api.dataset.generating import Generating
@@ -13,11 +12,14 @@ from lazyset.api.dataset.saving import Saving
 from lazyset.api.dataset.searching import Searching
 from lazyset.api.dataset.selecting import Selecting
 from lazyset.api.dataset.transforming import Transforming
-from lazyset.api.disguise import AsDataset
 from lazyset.api.display import DatasetDisplay
 from lazyset.api.pushing import Pushing
+from lazyset.classes import public_class
+from lazyset.compat.absent import AbsentMethods
+from lazyset.compat.disguise import AsDataset
 
 
+@public_class
 class Dataset(
     DatasetDisplay,
     AsDataset,

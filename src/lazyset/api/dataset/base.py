@@ -8,16 +8,16 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from lazyset.api.arguments import names_of
-from lazyset.api.info import DatasetInfo
 from lazyset.api.view import View
 from lazyset.errors import require_columns
-from lazyset.execution.access import access, is_pending, settle, verify_sources
-from lazyset.execution.compaction import kept_shallow
-from lazyset.execution.forking import prepare_at_fork
-from lazyset.execution.identities import rows_identity
-from lazyset.execution.vector_index import Attached, inherited
 from lazyset.features import Features
 from lazyset.formatting import Format
+from lazyset.metadata.info import DatasetInfo
+from lazyset.physical.compaction import kept_shallow
+from lazyset.physical.forking import prepare_at_fork
+from lazyset.physical.identities import rows_identity
+from lazyset.physical.reader import access, is_pending, settle, verify_sources
+from lazyset.physical.vector_index import Attached, inherited
 from lazyset.plan.nodes import Filter, Node, Slice, WithColumns
 from lazyset.plan.optimize import optimize
 

@@ -5,22 +5,15 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from lazyset.api.arguments import use_json
+from lazyset.api.arguments import declared_in, use_json
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.in_memory import (
-    DeclaredFeatures,
-    arrow_plan,
-    columns_plan,
-    declared_in,
-    pandas_plan,
-    records_plan,
-)
-from lazyset.api.info import DatasetInfo
 from lazyset.api.table_view import TableView
 from lazyset.engines import engine_for
 from lazyset.errors import SchemaError
-from lazyset.execution.bounds import checked_rows
 from lazyset.features import Features
+from lazyset.io.in_memory import DeclaredFeatures, arrow_plan, columns_plan, pandas_plan, records_plan
+from lazyset.metadata.info import DatasetInfo
+from lazyset.physical.bounds import checked_rows
 from lazyset.plan.nodes import Foreign, Node
 from lazyset.plan.positions import select
 from lazyset.plan.steps import Engine

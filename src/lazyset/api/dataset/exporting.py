@@ -13,12 +13,12 @@ from lazyset.api.exports import Exports
 from lazyset.api.stream import IterableDataset
 from lazyset.api.table_view import TableView
 from lazyset.config import BATCH_BYTES
-from lazyset.execution.access import access, settle, single_pass
-from lazyset.execution.exporting import all_tables
-from lazyset.execution.parallel_export import spans_of
 from lazyset.features import Features
 from lazyset.features.arrays import slice_table
 from lazyset.formatting import Format
+from lazyset.physical.exporting import all_tables
+from lazyset.physical.parallel_export import spans_of
+from lazyset.physical.reader import access, settle, single_pass
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import select
 

@@ -7,20 +7,20 @@ from typing import Any, Self
 
 from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.in_memory import DeclaredFeatures, columns_plan
-from lazyset.api.info import DatasetInfo
 from lazyset.api.stream import IterableDataset
 from lazyset.errors import DatasetGenerationError, LazysetError, require_columns
-from lazyset.execution.access import single_pass
-from lazyset.execution.functions.processes import run_in_processes
-from lazyset.execution.storage.stored import StoredRows
 from lazyset.features import Features
 from lazyset.features.cast import conform
 from lazyset.features.types import NULL
 from lazyset.features.widen import widen
-from lazyset.io.sql_reader import sql_rows
+from lazyset.io.formats.sql.reader import sql_rows
+from lazyset.io.in_memory import DeclaredFeatures, columns_plan
+from lazyset.metadata.info import DatasetInfo
+from lazyset.physical.functions.processes import run_in_processes
+from lazyset.physical.reader import single_pass
 from lazyset.plan.nodes import Node, Scan
 from lazyset.plan.positions import shard_range
+from lazyset.store.rows.stored import StoredRows
 
 _NEEDLESS_FOR_GENERATORS = ("writer_batch_size", "on_mixed_types", "config_name", "dataset_name")
 

@@ -5,14 +5,15 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from lazyset.api.arguments import declared_in
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.from_files import from_files
-from lazyset.api.in_memory import DeclaredFeatures, arrow_plan, declared_in
-from lazyset.api.info import DatasetInfo
-from lazyset.execution.access import access
-from lazyset.execution.bounds import checked_rows
-from lazyset.execution.compaction import materialized
+from lazyset.io.in_memory import DeclaredFeatures, arrow_plan
 from lazyset.io.open_files import open_arrow
+from lazyset.loading.entry import from_files
+from lazyset.metadata.info import DatasetInfo
+from lazyset.physical.bounds import checked_rows
+from lazyset.physical.compaction import materialized
+from lazyset.physical.reader import access
 from lazyset.plan.nodes import Node, Scan
 from lazyset.plan.positions import select
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Self
 from lazyset.api.analytics import Analytics
 from lazyset.api.dataset.base import Indexed
 from lazyset.engines import engine_for
-from lazyset.execution.access import single_pass, verify_sources
-from lazyset.execution.profiling import profile
+from lazyset.physical.profiling import profile
+from lazyset.physical.reader import single_pass, verify_sources
 from lazyset.plan.nodes import Scan
 
 if TYPE_CHECKING:

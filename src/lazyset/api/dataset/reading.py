@@ -11,13 +11,13 @@ from lazyset.api.arguments import at_least, integers_of
 from lazyset.api.column import Column, TransformedColumn
 from lazyset.api.dataset.base import Indexed
 from lazyset.errors import require_columns
-from lazyset.execution.access import access, is_pending
-from lazyset.execution.bounds import checked_rows, sliced_rows
-from lazyset.execution.dense_batches import DenseReader, dense_reader
-from lazyset.execution.single_rows import python_row_reader
 from lazyset.features.arrays import slice_table
 from lazyset.features.types import has_media
 from lazyset.formatting.arrays import ArrayPresenter
+from lazyset.physical.bounds import checked_rows, sliced_rows
+from lazyset.physical.dense_batches import DenseReader, dense_reader
+from lazyset.physical.reader import access, is_pending
+from lazyset.physical.single_rows import python_row_reader
 from lazyset.plan.positions import Positions
 from lazyset.udf.calling import came_from_a_function
 

@@ -11,11 +11,11 @@ from lazyset.api.arguments import at_least, names_of, seed_from_global_state
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.view import named_expressions
 from lazyset.errors import ColumnError, SchemaError, require_columns
-from lazyset.execution.compaction import materialized
 from lazyset.features import ClassLabel, Feature, Features, List, Value
 from lazyset.features.dtypes import is_text
 from lazyset.features.types import identical
 from lazyset.features.widen import widen
+from lazyset.physical.compaction import materialized
 from lazyset.plan.nodes import Cast, Node, Project, Sort, SortKey
 from lazyset.plan.positions import select
 from lazyset.plan.relational import Aggregate, Distinct, Explode, How, Join, Keep, NearDistinct

@@ -8,20 +8,20 @@ import numpy as np
 
 from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.in_memory import columns_plan
-from lazyset.api.stacking import stacked
 from lazyset.api.stream import IterableDataset
 from lazyset.api.view import repetitions
 from lazyset.config import BATCH_BYTES
 from lazyset.engines.pyarrow import struct_field
 from lazyset.errors import SchemaError, require_columns
-from lazyset.execution.access import access
-from lazyset.execution.labels import distinct_values, renumbered
 from lazyset.features import ClassLabel, Feature, Features, List, Value
 from lazyset.features.media.base import Media
 from lazyset.features.media.trust import without_decoding
 from lazyset.features.to_python import to_python
 from lazyset.features.types import NULL, leaves
+from lazyset.io.in_memory import columns_plan
+from lazyset.physical.labels import distinct_values, renumbered
+from lazyset.physical.reader import access
+from lazyset.physical.stacking import stacked
 from lazyset.plan.nodes import Concat, Project, WithColumns, Zip, require_distinct
 from lazyset.plan.positions import select
 from lazyset.plan.relational import Distinct

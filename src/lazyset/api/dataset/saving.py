@@ -9,22 +9,22 @@ from typing import Any, Self
 from lazyset.api.arguments import workers_for
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.destinations import Sharding, sharding_of
-from lazyset.api.info import DatasetInfo
 from lazyset.errors import DataWarning
-from lazyset.execution.access import access, settle
-from lazyset.execution.compaction import materialized
-from lazyset.execution.parallel_export import ShardWriter, spans_of, tasks_for
-from lazyset.execution.storage.stored import StoredRows
-from lazyset.execution.workers import Workers
 from lazyset.features import Features
 from lazyset.formatting import Format
-from lazyset.io.arrow_writer import write_arrow
 from lazyset.io.file_source import FileSource
-from lazyset.io.files import DataFile
-from lazyset.io.formats.arrow import ArrowReader
+from lazyset.io.formats.arrow.reader import ArrowReader
+from lazyset.io.formats.arrow.writer import write_arrow
+from lazyset.io.fs.files import DataFile
 from lazyset.io.open_files import Opening
 from lazyset.io.saved import FolderReader, FolderWriter, SavedPath, State
+from lazyset.metadata.info import DatasetInfo
+from lazyset.physical.compaction import materialized
+from lazyset.physical.parallel_export import ShardWriter, spans_of, tasks_for
+from lazyset.physical.reader import access, settle
+from lazyset.physical.workers import Workers
 from lazyset.plan.nodes import Node, Scan, sources
+from lazyset.store.rows.stored import StoredRows
 
 
 class Saving(Indexed):

@@ -12,9 +12,10 @@ from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.destinations import opened
 from lazyset.errors import MissingIndex, require_columns
-from lazyset.execution.access import access
-from lazyset.execution.bounds import checked_rows
-from lazyset.execution.vector_index import (
+from lazyset.io.fs.file_systems import file_system
+from lazyset.physical.bounds import checked_rows
+from lazyset.physical.reader import access
+from lazyset.physical.vector_index import (
     Attached,
     BatchedSearchResults,
     ColumnVectors,
@@ -23,7 +24,6 @@ from lazyset.execution.vector_index import (
     SearchResults,
     matrices,
 )
-from lazyset.io.file_systems import file_system
 
 
 class NearestExamplesResults(NamedTuple):

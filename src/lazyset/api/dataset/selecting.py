@@ -11,10 +11,10 @@ from lazyset.api.arguments import at_least, integers_of, names_of, seed_from_glo
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.dicts import DatasetDict
 from lazyset.errors import require_columns
-from lazyset.execution.access import access
-from lazyset.execution.bounds import checked_rows
 from lazyset.features import ClassLabel
 from lazyset.features.arrays import Integers
+from lazyset.physical.bounds import checked_rows
+from lazyset.physical.reader import access
 from lazyset.plan.draws import stratified_split
 from lazyset.plan.nodes import Shard, Shuffle, Slice, Sort, SortKey
 from lazyset.plan.positions import Positions, select

@@ -9,15 +9,15 @@ from lazyset.api.arguments import at_least, names_of, use_json, workers_for
 from lazyset.api.dataset.base import Indexed
 from lazyset.config import settings
 from lazyset.errors import require_columns
-from lazyset.execution.access import access
-from lazyset.execution.compaction import materialized
-from lazyset.execution.functions.named_result import run_into_file
-from lazyset.execution.functions.reuse import Caching
-from lazyset.execution.functions.start import Lazy, Schedule, Start, cache_files
-from lazyset.execution.labels import encoded_as_classes
-from lazyset.execution.work.base import rows_per_batch
-from lazyset.execution.workers import Workers
 from lazyset.features import Feature, Features, Value
+from lazyset.physical.compaction import materialized
+from lazyset.physical.functions.named_result import run_into_file
+from lazyset.physical.functions.reuse import Caching
+from lazyset.physical.functions.start import Lazy, Schedule, Start, cache_files
+from lazyset.physical.labels import encoded_as_classes
+from lazyset.physical.operators.base import rows_per_batch
+from lazyset.physical.reader import access
+from lazyset.physical.workers import Workers
 from lazyset.plan.nodes import Node, Project
 from lazyset.plan.steps import Call, Outputs
 from lazyset.store import entries

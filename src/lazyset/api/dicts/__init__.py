@@ -7,11 +7,13 @@ from lazyset.api.dicts.importing import Importing
 from lazyset.api.dicts.saving import Saving
 from lazyset.api.dicts.streaming import Streaming
 from lazyset.api.dicts.transforming import Transforming
-from lazyset.api.disguise import AsSplits
 from lazyset.api.display import SplitsDisplay
 from lazyset.api.pushing import PushingSplits
+from lazyset.classes import public_class
+from lazyset.compat.disguise import AsSplits
 
 
+@public_class
 class DatasetDict(SplitsDisplay, AsSplits, Importing, Transforming, Formats, Saving, PushingSplits):
     """A `Dataset` for each split. A method applies the dataset's to each split in turn, at the same cost.
 
@@ -51,5 +53,6 @@ class DatasetDict(SplitsDisplay, AsSplits, Importing, Transforming, Formats, Sav
         return {name: dataset.cleanup_cache_files() for name, dataset in self.items()}
 
 
+@public_class
 class IterableDatasetDict(SplitsDisplay, AsSplits, Streaming, PushingSplits):
     """An `IterableDataset` for each split. A method applies the stream's to each split in turn, at the same cost."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lazyset.api.dicts.base import Splits
-from lazyset.api.from_files import from_files
 from lazyset.features import Feature
+from lazyset.loading.entry import from_files
 
 
 class Importing(Splits):

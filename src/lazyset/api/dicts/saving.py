@@ -5,7 +5,7 @@ from typing import Any, Self
 from lazyset.api.arguments import workers_for
 from lazyset.api.destinations import sharding_by_split
 from lazyset.api.dicts.base import Splits
-from lazyset.api.view import dataset_class
+from lazyset.classes import classes
 from lazyset.io.saved import FolderReader, FolderWriter, SavedPath
 
 
@@ -22,7 +22,7 @@ class Saving(Splits):
         sharding, workers = sharding_by_split(self, max_shard_size, num_shards), workers_for(num_proc, None)
         folder = FolderWriter(dataset_dict_path, storage_options, list(map(str, self)))
         for name, dataset in self.items():
-            if not issubclass(kind := type(dataset), dataset_class()):
+            if not issubclass(kind := type(dataset), classes.Dataset):
                 raise TypeError(f"The split {name!r} must be a lazyset Dataset to be saved, not a {kind.__name__}.")
             dataset._require_savable(folder)
         with folder.draft:
@@ -41,4 +41,4 @@ class Saving(Splits):
         folder = FolderReader(dataset_dict_path, storage_options)
         if not folder.holds_dict:
             raise folder.not_found()
-        return cls({name: dataset_class()._saved_in(folder, name, bool(keep_in_memory)) for name in folder.splits()})
+        return cls({name: classes.Dataset._saved_in(folder, name, bool(keep_in_memory)) for name in folder.splits()})

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from lazyset.api.dicts.base import Names, Splits, given_split
-from lazyset.execution.functions.start import Lazy
 from lazyset.features import Feature
+from lazyset.physical.functions.start import Lazy
 from lazyset.plan.identity import identity_of
 
 

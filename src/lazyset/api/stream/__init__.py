@@ -1,16 +1,18 @@
 """`IterableDataset`: a plan that is read from start to end, and can stop and resume at any row."""
 
-from lazyset.api.absent import AbsentMethods
 from lazyset.api.analytics import Analytics
-from lazyset.api.disguise import AsStream
 from lazyset.api.display import StreamDisplay
 from lazyset.api.pushing import Pushing
 from lazyset.api.stream.arranging import Arranging
 from lazyset.api.stream.constructing import Constructing
 from lazyset.api.stream.exporting import Exporting
 from lazyset.api.stream.transforming import Transforming
+from lazyset.classes import public_class
+from lazyset.compat.absent import AbsentMethods
+from lazyset.compat.disguise import AsStream
 
 
+@public_class
 class IterableDataset(StreamDisplay, AsStream, Constructing, Transforming, Arranging, Exporting, Analytics, Pushing):
     """Rows in order, read as they are wanted. Get one from `load_dataset(streaming=True)` or `to_iterable_dataset`.
 

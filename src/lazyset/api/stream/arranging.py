@@ -9,9 +9,9 @@ import numpy as np
 from lazyset.api.arguments import at_least, shard_index
 from lazyset.api.stream.base import Streamed
 from lazyset.api.view import repetitions
-from lazyset.plan.dealing import count_shards, deals_shards, resharded, share, without_splits
 from lazyset.plan.nodes import Node, walk
 from lazyset.plan.stream_nodes import Even, Mix, NodeSplit, Prefetch, Repeat, Seeded, Strategy
+from lazyset.streaming.partitioning import count_shards, deals_shards, resharded, share, without_splits
 from lazyset.utils.py_utils import convert_file_size_to_int
 
 

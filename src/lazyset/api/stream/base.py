@@ -7,20 +7,20 @@ from functools import cached_property
 from typing import Any, Self
 
 from lazyset.api.arguments import at_least
-from lazyset.api.info import DatasetInfo
 from lazyset.api.view import View
 from lazyset.errors import SchemaError, require_columns
-from lazyset.execution.streams.chunk import State
-from lazyset.execution.streams.groups import grouped
-from lazyset.execution.streams.passes import Passes
-from lazyset.execution.streams.peek import Peeked, carried, peek
-from lazyset.execution.streams.stream_source import as_query_input
 from lazyset.features import Features
 from lazyset.formatting import Format
-from lazyset.plan.dealing import count_shards, without_splits
+from lazyset.metadata.info import DatasetInfo
 from lazyset.plan.explain import explain
 from lazyset.plan.nodes import Node
 from lazyset.plan.optimize import optimize_stream
+from lazyset.streaming.batch import State
+from lazyset.streaming.groups import grouped
+from lazyset.streaming.partitioning import count_shards, without_splits
+from lazyset.streaming.passes import Passes
+from lazyset.streaming.preview import Peeked, carried, peek
+from lazyset.streaming.stream_source import as_query_input
 
 
 class Streamed(View):

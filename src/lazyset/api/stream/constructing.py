@@ -4,19 +4,19 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from lazyset.api.arguments import at_least, call_site
-from lazyset.api.from_files import from_files
-from lazyset.api.in_memory import DeclaredFeatures, arrow_plan, columns_plan, declared_in, pandas_plan, records_plan
-from lazyset.api.info import DatasetInfo
+from lazyset.api.arguments import at_least, call_site, declared_in
 from lazyset.api.stream.base import Streamed
 from lazyset.engines import engine_for
-from lazyset.execution.streams.plan_source import PlanSource
 from lazyset.features import Features
 from lazyset.formatting import Format
+from lazyset.io.in_memory import DeclaredFeatures, arrow_plan, columns_plan, pandas_plan, records_plan
+from lazyset.loading.entry import from_files
+from lazyset.metadata.info import DatasetInfo
 from lazyset.plan import version1
 from lazyset.plan.nodes import Node, Scan
 from lazyset.plan.steps import Call
 from lazyset.plan.stream_nodes import Generate
+from lazyset.streaming.plan_source import PlanSource
 
 
 class Constructing(Streamed):

@@ -8,13 +8,13 @@ import pyarrow as pa
 from lazyset.api.destinations import Destination, export_parquet
 from lazyset.api.exports import Exports
 from lazyset.api.stream.base import Streamed
-from lazyset.api.view import dataset_class
-from lazyset.execution.storage.stored import StoredRows
-from lazyset.execution.streams.chunk import Chunk
-from lazyset.execution.streams.collect import uniform_tables
-from lazyset.execution.streams.groups import grouped
+from lazyset.classes import classes
 from lazyset.features import Features
 from lazyset.plan.nodes import Scan
+from lazyset.store.rows.stored import StoredRows
+from lazyset.streaming.batch import Chunk
+from lazyset.streaming.collect import uniform_tables
+from lazyset.streaming.groups import grouped
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
@@ -76,7 +76,7 @@ class Exporting(Streamed, Exports):
         {'id': 5}
         """
         features, tables = self._all_tables()
-        return dataset_class()._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
+        return classes.Dataset._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
 
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
         return uniform_tables(self._plan, self._own_pass())

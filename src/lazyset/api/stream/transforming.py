@@ -6,18 +6,18 @@ from typing import Any, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, names_of
-from lazyset.api.in_memory import columns_plan
 from lazyset.api.stream.base import Streamed
 from lazyset.errors import QueryError, SchemaError
-from lazyset.execution.streams.plan_source import PlanSource
 from lazyset.features import Feature, Features, List
 from lazyset.features.media.trust import with_decode
 from lazyset.features.types import has_media
+from lazyset.io.in_memory import columns_plan
 from lazyset.plan import version1
 from lazyset.plan.identity import NoIdentity
 from lazyset.plan.nodes import Cast, Project, PythonFilter, PythonMap, Scan
 from lazyset.plan.steps import Call, Expression, Outputs
 from lazyset.plan.stream_nodes import Batch, Beside, Decode, EditColumns, Pack
+from lazyset.streaming.plan_source import PlanSource
 from lazyset.udf.proof import Obstacle, prove
 
 

@@ -1,9 +1,9 @@
 """The file formats, one to a module."""
 
-from lazyset.io.formats.arrow import ArrowReader
+from lazyset.io.formats.arrow.reader import ArrowReader
 from lazyset.io.formats.csv import CsvReader
 from lazyset.io.formats.json import JsonReader
-from lazyset.io.formats.parquet import ParquetReader
+from lazyset.io.formats.parquet.reader import ParquetReader
 from lazyset.io.formats.text import PlainTextReader
 from lazyset.io.formats.webdataset import WebDatasetReader
 from lazyset.io.reader import Reader

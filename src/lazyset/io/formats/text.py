@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lazyset.features import Features, Value
 from lazyset.io.text import TextReader, as_string, whole_lines
-from lazyset.plan.source import Cursor, Piece
+from lazyset.plan.source import Cursor, SourceBatch
 
 _PARAGRAPH_END = re.compile(rb"(?:\r\n|\r(?=[^\n])|\n){2}")
 
@@ -42,15 +42,17 @@ class PlainTextReader(TextReader):
     def rows_are_lines(self) -> bool:
         return self.options["sample_by"] == "line"
 
-    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
+    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
         offset, row, line = start.bookmark or (0, 0, 0)
         features, by = self.features, self.options["sample_by"]
         for block in self.blocks(offset, line, _CUTS[by]):
             values = self._samples(block.text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), by)
-            yield Piece(pa.table([values], list(features)), features, Cursor(row, (block.offset, row, block.line)))
+            yield SourceBatch(
+                pa.table([values], list(features)), features, Cursor(row, (block.offset, row, block.line))
+            )
             row += len(values)
         if by == "document" and not row and not offset:
-            yield Piece(pa.table([as_string(b"")], list(features)), features, Cursor())
+            yield SourceBatch(pa.table([as_string(b"")], list(features)), features, Cursor())
 
     def _samples(self, text: bytes, by: str) -> pa.Array:
         if by == "document":

@@ -14,7 +14,7 @@ from lazyset.io.formats.csv.cells import Cells
 from lazyset.io.formats.csv.columns import Typing
 from lazyset.io.formats.csv.layout import Layout, find_layout
 from lazyset.io.text import TextReader
-from lazyset.plan.source import Cursor, Piece
+from lazyset.plan.source import Cursor, SourceBatch
 
 
 class CsvReader(TextReader):
@@ -58,12 +58,14 @@ class CsvReader(TextReader):
     def header(self) -> list[str]:
         return list(self._layout.columns)
 
-    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
+    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
         layout, most_rows = self._layout, self.options["nrows"]
         offset, row, line = start.bookmark or (layout.offset or 0, 0, layout.line)
         cells, typing = Cells(self, layout), Typing(self, layout, expected)
         features = Features(dict.fromkeys(layout.columns, NULL))
-        yield Piece(make_table(dict.fromkeys(features, pa.nulls(0)), 0), features, Cursor(row, (offset, row, line)))
+        yield SourceBatch(
+            make_table(dict.fromkeys(features, pa.nulls(0)), 0), features, Cursor(row, (offset, row, line))
+        )
         if layout.offset is None:
             return
         wanted = [name for name in layout.columns if columns is None or name in columns]
@@ -73,7 +75,7 @@ class CsvReader(TextReader):
             typed = {name: typing.typed(name, texts[name][:count], row) for name in wanted}
             features = Features(features | {name: column.feature for name, column in typed.items()})
             arrays = {name: typed[name].array if name in typed else pa.nulls(count) for name in features}
-            yield Piece(
+            yield SourceBatch(
                 make_table(arrays, count), features, Cursor(row, (block.offset, row, block.line)), len(block.text)
             )
             row += count

@@ -8,7 +8,7 @@ from lazyset.features import Features
 from lazyset.io.formats.json.lines import holds_lines, scan_lines
 from lazyset.io.formats.json.values import scan_values
 from lazyset.io.text import TextReader
-from lazyset.plan.source import Cursor, Piece
+from lazyset.plan.source import Cursor, SourceBatch
 
 
 class JsonReader(TextReader):
@@ -22,5 +22,5 @@ class JsonReader(TextReader):
     def rows_are_lines(self) -> bool:
         return self.options["field"] is None and holds_lines(self)
 
-    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
+    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
         return (scan_lines if self.rows_are_lines else scan_values)(self, start, expected)

@@ -22,7 +22,7 @@ from lazyset.features.types import NULL, declared_type, leaves, storage_type
 from lazyset.io.formats.json.records import DECODER, Tables
 from lazyset.io.limits import too_deep
 from lazyset.io.text import Block, TextReader, whole_lines
-from lazyset.plan.source import Cursor, Piece
+from lazyset.plan.source import Cursor, SourceBatch
 
 _PARSE_BYTES = 1 << 20
 _EXACT_FLOAT_LIMIT = 2**53
@@ -39,14 +39,14 @@ def holds_lines(reader: TextReader) -> bool:
         return False
 
 
-def scan_lines(reader: TextReader, start: Cursor, expected: Features) -> Iterator[Piece]:
+def scan_lines(reader: TextReader, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
     offset, row, line = start.bookmark or (0, 0, 0)
     tables = Tables(reader, expected)
     for block in reader.blocks(offset, line):
         table = _parse_with_arrow(block.text, tables.features) if tables.features else _as_hinted(block.text, tables)
         if table is None:
             table = tables.of(_parse_with_python(reader, block), row, f"from line {block.line + 1} on")
-        yield Piece(table, tables.features, Cursor(row, (block.offset, row, block.line)), len(block.text))
+        yield SourceBatch(table, tables.features, Cursor(row, (block.offset, row, block.line)), len(block.text))
         row += table.num_rows
 
 

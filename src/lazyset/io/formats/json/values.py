@@ -9,7 +9,7 @@ from lazyset.features import Features
 from lazyset.io.formats.json.records import DECODER, Tables
 from lazyset.io.limits import check_record_size
 from lazyset.io.text import TextReader
-from lazyset.plan.source import Cursor, Piece
+from lazyset.plan.source import Cursor, SourceBatch
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _FIRST_PIECE_CHARACTERS = 32 << 10
@@ -82,7 +82,7 @@ class _Text:
         return len(parts) > 1
 
 
-def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterator[Piece]:
+def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
     offset, row, line, in_array = start.bookmark or (0, 0, 0, 0)
     text, tables, field = _Text(reader, offset, line), Tables(reader, expected), reader.options["field"]
     with reader.reading("its start"):
@@ -91,7 +91,7 @@ def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterat
         if not offset and field is not None and text.peek() != "[":
             rows = _rows_of_columns(text, field)
             _pass_the_rest(text, field)
-            yield Piece(tables.of(rows, 0, f"field {field!r}"), tables.features, Cursor())
+            yield SourceBatch(tables.of(rows, 0, f"field {field!r}"), tables.features, Cursor())
             return
         in_array = in_array if offset else int(text.peek() == "[")
     values = _rows_of_array(text, bool(offset), field) if in_array else _one_after_another(text)
@@ -105,7 +105,9 @@ def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterat
                     break
         if not records:
             return
-        yield Piece(tables.of(records, row, where), tables.features, Cursor(row, bookmark), text.consumed - before)
+        yield SourceBatch(
+            tables.of(records, row, where), tables.features, Cursor(row, bookmark), text.consumed - before
+        )
         row, (offset, line) = row + len(records), text.place
         bookmark, size = (offset, row, line, in_array), min(size * 16, _PIECE_CHARACTERS)
 

@@ -10,10 +10,10 @@ from lazyset.features import Features
 from lazyset.features.arrays import make_table
 from lazyset.io.formats.webdataset.columns import Columns, content_decides_type, is_parsed
 from lazyset.io.formats.webdataset.samples import Samples, grouped
+from lazyset.io.fs.tar import Archive
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import SURVEY_BYTES
-from lazyset.io.tar import Archive
-from lazyset.plan.source import Cursor, Piece
+from lazyset.plan.source import Cursor, SourceBatch
 
 # A survey of local archives skips most content, so it counts members. What it parses stays in memory, and counts too.
 _SURVEYED_MEMBERS, _SURVEYED_PARSED_BYTES = 100_000, 256 << 20
@@ -31,7 +31,7 @@ class WebDatasetReader(Reader):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_surveyed"}
 
-    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[Piece]:
+    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
         @lru_cache(1024)
         def wanted(column: str) -> bool:
             # One that the survey did not meet is read too, so that it is reported and not dropped.
@@ -41,10 +41,10 @@ class WebDatasetReader(Reader):
         decoder = Columns(self, wanted, expected)
         for archive, batch in self._batches(offset, wanted):
             for samples in batch.pieces(wanted):
-                yield Piece(*decoder.table(archive, samples, row), _cursor(samples, row))
+                yield SourceBatch(*decoder.table(archive, samples, row), _cursor(samples, row))
                 row += len(samples)
 
-    def survey(self) -> Iterator[Piece]:
+    def survey(self) -> Iterator[SourceBatch]:
         decoder, offset, row = Columns(self, is_parsed, Features()), 0, 0
         table, features, batches = make_table({}, 0), Features(), []
         for archive, batch in self._batches(0, is_parsed):
@@ -57,7 +57,7 @@ class WebDatasetReader(Reader):
                 end = int(samples.members.stops[-1])
                 share = max(len(samples.members) / _SURVEYED_MEMBERS, table.nbytes / _SURVEYED_PARSED_BYTES)
                 cost = int(SURVEY_BYTES * share) if self._seeks else 4 * (end - offset)
-                yield Piece(table, features, _cursor(samples, row), cost)
+                yield SourceBatch(table, features, _cursor(samples, row), cost)
                 offset, row = end, row + len(samples)
         self._surveyed = batches
 

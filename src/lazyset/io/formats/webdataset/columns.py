@@ -23,9 +23,9 @@ from lazyset.features.media.base import Media
 from lazyset.features.types import storage_type
 from lazyset.io.formats.json.records import Tables
 from lazyset.io.formats.webdataset.samples import Samples
+from lazyset.io.fs.tar import Archive
 from lazyset.io.limits import check_column_count, check_record_size, most_record_bytes
 from lazyset.io.reader import Reader
-from lazyset.io.tar import Archive
 
 _TEXT, _BYTES, _INTEGER = Value("string"), Value("binary"), Value("int64")
 _PLAIN: dict[str, Feature] = {

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lazyset.config import PIECE_BYTES
+from lazyset.config import STREAM_BATCH_BYTES
 from lazyset.errors import DataWarning
 from lazyset.features.arrays import Integers, from_numbers
+from lazyset.io.fs.tar import SMALL_BYTES, Archive, Members
 from lazyset.io.limits import check_column_count
 from lazyset.io.reader import Reader
-from lazyset.io.tar import SMALL_BYTES, Archive, Members
 
 _REMEMBERED_SAMPLES = 4096
 
@@ -45,10 +45,10 @@ class Samples:
         return Samples(self.keys[start:stop], self.members[own], edges - edges[0], names, self.codes[own])
 
     def pieces(self, wanted: Callable[[str], bool]) -> Iterator["Samples"]:
-        """Parts for which about `PIECE_BYTES` must be read."""
+        """Parts for which about `STREAM_BATCH_BYTES` must be read."""
         sizes = self.members.stops - self.members.offsets
         weights = np.where(self._are(wanted), sizes, np.minimum(sizes, SMALL_BYTES)).cumsum()[self.edges[1:] - 1]
-        numbers = (weights - 1) * max(1, round(weights[-1] / PIECE_BYTES)) // weights[-1]
+        numbers = (weights - 1) * max(1, round(weights[-1] / STREAM_BATCH_BYTES)) // weights[-1]
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(self)]):
             yield self.slice(start, stop)
 

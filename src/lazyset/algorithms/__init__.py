@@ -1,0 +1,1 @@
+"""Algorithms over arrays, which know nothing of plans: MinHash and random draws."""

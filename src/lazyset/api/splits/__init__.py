@@ -1,6 +1,0 @@
-"""Splits as objects: their names, their slices and their sizes."""
-
-from lazyset.api.splits.names import NamedSplit, ReadInstruction, Split
-from lazyset.api.splits.sizes import SplitDict, SplitInfo
-
-__all__ = ["NamedSplit", "ReadInstruction", "Split", "SplitDict", "SplitInfo"]

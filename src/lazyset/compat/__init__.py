@@ -1,0 +1,1 @@
+"""All that exists only so that lazyset passes for `datasets`."""

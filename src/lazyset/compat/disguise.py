@@ -1,0 +1,239 @@
+"""Passing for the classes of `datasets`, for libraries that test `isinstance`.
+
+transformers, accelerate, trl and sentence-transformers ask `isinstance(x, datasets.Dataset)`. On a no, some raise, and
+accelerate silently gives every rank all the rows. Everything that is done to get a yes is in this module:
+
+1. `isinstance` also reads `x.__class__`. Once `datasets` has been imported, by whoever and whenever, that is a
+   stand-in which descends from its class. `type(x)` never changes, and nothing is imported or patched.
+2. Those libraries then use a few private attributes of `datasets`, which are supplied here.
+3. So do the functions of `datasets` itself. A dataset gives them its rows as `to_hf` would, and a stream refuses.
+
+Within lazyset, write `type(x)` and never `x.__class__`.
+"""
+
+import copyreg
+import sys
+import uuid
+from collections.abc import Callable, Iterable
+from functools import cache
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex, cast
+
+from lazyset.classes import classes
+from lazyset.compat.bridge.classes import hf, require_theirs, their_class
+from lazyset.compat.bridge.indexed import dataset_from_hf, dataset_to_hf
+from lazyset.compat.bridge.parts import features_to_hf, info_to_hf
+from lazyset.compat.bridge.streams import stream_from_hf, stream_to_hf
+from lazyset.config import cache_folder, settings
+from lazyset.store.entries import use
+from lazyset.streaming.loader_workers import register_with_torch
+
+if TYPE_CHECKING:
+    from lazyset.api.dataset import Dataset
+    from lazyset.api.stream import IterableDataset
+
+_NEED_THEIR_FEATURES = ("datasets.arrow_dataset", "sentence_transformers.base.model_card")
+
+
+class _StandIn(type):
+    """A subclass of one of their classes that does nothing itself: every use of it goes to lazyset's class.
+
+    Only the interpreter's subclass test sees its true bases. IPython, `dir` and `singledispatch` read `__mro__`, and
+    get ours. With their class itself, IPython would call `repr`, which finishes deferred work.
+    """
+
+    def __getattribute__(cls, name: str) -> Any:
+        return getattr(_own_class(cls), name)
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return _own_class(cls)(*args, **kwargs)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, _own_class(cls))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return subclass is cls or issubclass(subclass, _own_class(cls))
+
+
+def _own_class(stand_in: type) -> Any:
+    return type.__getattribute__(stand_in, "_own")
+
+
+@cache
+def _stand_in(own: type, theirs: type) -> type:
+    if issubclass(own, theirs):  # The program has put lazyset in `sys.modules` as `datasets`.
+        return own
+    return _StandIn(own.__name__, (theirs,), {"_own": own, "__module__": own.__module__})
+
+
+def _blank(cls: Any) -> Any:
+    return cls.__new__(cls)
+
+
+def _same(cls: type) -> Any:
+    return cls
+
+
+copyreg.pickle(_StandIn, lambda stand_in: (_same, (_own_class(stand_in),)))
+
+
+class _Disguised:
+    @classmethod
+    def _their_name(cls) -> str:
+        raise NotImplementedError
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        if issubclass(own := type(self), AsStream):
+            # `isinstance` reads this first, which is the one chance to tell a torch that was imported after lazyset.
+            register_with_torch(AsStream)
+        theirs = their_class(own._their_name())
+        return own if theirs is None else _stand_in(own, theirs)  # type: ignore[arg-type]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # pickle refuses its usual recipe for an object whose `__class__` is not its type.
+        recipe = super().__reduce_ex__(max(2, int(protocol)))
+        return (_blank, *recipe[1:]) if recipe[0] is vars(copyreg)["__newobj__"] else recipe
+
+
+class _ByReader:
+    """An attribute that is converted for the few modules that cannot work with ours.
+
+    `datasets.concatenate_datasets`, which trl calls, builds a dataset from its inputs' `features` and `info`, and
+    the model card of sentence-transformers tests the classes of features. Both use the public names, so only the
+    caller's module tells them from a user.
+    """
+
+    def __init__(self, convert: Callable[[Any], Any]) -> None:
+        self._convert = convert
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, dataset: Any, owner: Any = None) -> Any:
+        ours = getattr(super(AsDataset, owner if dataset is None else dataset), self._name)
+        if dataset is not None and sys._getframe(1).f_globals.get("__name__") in _NEED_THEIR_FEATURES:
+            return self._convert(ours)
+        return ours
+
+    def __set__(self, dataset: Any, value: object) -> NoReturn:
+        # Without this method, a cached value would be found before `__get__` is.
+        raise AttributeError(f"A dataset's {self._name} cannot be assigned.")
+
+
+class AsDataset(_Disguised):
+    if not TYPE_CHECKING:
+        features = _ByReader(features_to_hf)
+        info = _ByReader(lambda info: info_to_hf(info, info.features))
+
+    @classmethod
+    def _their_name(cls) -> str:
+        return "Dataset"
+
+    def to_hf(self) -> Any:
+        """A `datasets.Dataset` with the same rows, features, format, split and info.
+
+        Deferred work is finished, and all rows are then held as Arrow data. Values that are already stored so, and in
+        order, are shared.
+        """
+        return dataset_to_hf(cast("Dataset", self))
+
+    @classmethod
+    def from_hf(cls, dataset: Any) -> Self:
+        """From a `datasets.Dataset`, with its features, format, split and info. Its files are read in place."""
+        if issubclass(type(dataset), cls):
+            return dataset
+        require_theirs(dataset, "Dataset")
+        return cast(Self, dataset_from_hf(cast("type[Dataset]", cls), dataset))
+
+    @property
+    def _format_kwargs(self) -> dict[str, Any]:
+        """sentence-transformers finds the present transform here, to wrap it."""
+        return dict(cast("Dataset", self)._format.options)
+
+    def _get_cache_file_path(self, fingerprint: str) -> str:
+        """Where trl's DPO trainer keeps reference log probabilities. Every rank must get the same answer."""
+        path = cache_folder("results") / f"{fingerprint if settings.caching else uuid.uuid4().hex}.arrow"
+        use(path, self)
+        return str(path)
+
+    # For `datasets.concatenate_datasets` and `interleave_datasets`. `_data` is in row order, so it needs no indices.
+    _indices = None
+
+    @property
+    def _data(self) -> Any:
+        return self.to_hf().data
+
+    def _select_with_indices_mapping(self, indices: Iterable[int]) -> Any:
+        return self.to_hf()._select_with_indices_mapping(indices)
+
+
+class AsStream(_Disguised):
+    @classmethod
+    def _their_name(cls) -> str:
+        return "IterableDataset"
+
+    def to_hf(self) -> Any:
+        """A `datasets.IterableDataset` that reads this stream's present epoch, from its start, on every pass.
+
+        It has one shard, unless every step here takes one row at a time.
+        """
+        return stream_to_hf(cast("IterableDataset", self))
+
+    @classmethod
+    def from_hf(cls, dataset: Any) -> Self:
+        """From a `datasets.IterableDataset`, whose present epoch is read, from its start, on every pass.
+
+        It has one shard, unless every step there takes one row at a time.
+        """
+        if issubclass(type(dataset), cls):
+            return dataset
+        require_theirs(dataset, "IterableDataset")
+        return cast(Self, stream_from_hf(cast("type[IterableDataset]", cls), dataset))
+
+    @property
+    def _formatting(self) -> Any:
+        """trl reads the format here, to restore it after packing."""
+        name = cast("IterableDataset", self)._format.type
+        return name and SimpleNamespace(format_type=name)
+
+    @property
+    def _ex_iterable(self) -> NoReturn:
+        raise AttributeError(
+            "This function of `datasets` cannot read a lazyset stream. "
+            "Use lazyset's function of the same name, or call to_hf() on the stream first."
+        )
+
+    _distributed = _ex_iterable
+
+
+class AsSplits(_Disguised):
+    @classmethod
+    def _their_name(cls) -> str:
+        streams = any(base.__name__ == "IterableDatasetDict" for base in cls.__mro__)
+        return "IterableDatasetDict" if streams else "DatasetDict"
+
+    def to_hf(self) -> Any:
+        """The dict of `datasets`, with each split converted by its own `to_hf`."""
+        splits = cast(dict[str, Any], self).items()
+        converted = {name: own.to_hf() if isinstance(own, AsDataset | AsStream) else own for name, own in splits}
+        return getattr(hf(), self._their_name())(converted)
+
+    @classmethod
+    def from_hf(cls, dataset: Any) -> Self:
+        """From the dict of `datasets`, with each split converted by `from_hf`."""
+        if issubclass(type(dataset), cls):
+            return dataset
+        require_theirs(dataset, cls._their_name())
+        return cast(Any, cls)({str(name): from_hf(split) for name, split in dataset.items()})
+
+
+def from_hf(source: Any) -> Any:
+    """A dataset, a stream or a dict of `datasets` as lazyset's, with its features, format, split and info.
+
+    Order is kept. A dataset's files are read in place, and a stream is read on every pass.
+    """
+    for cls in (classes.Dataset, classes.IterableDataset, classes.DatasetDict, classes.IterableDatasetDict):
+        if isinstance(source, their_class(cls.__name__) or cls):
+            return cls.from_hf(source)
+    raise TypeError(f"from_hf takes a dataset, a stream or a dict of `datasets`, not a {type(source).__name__}.")

@@ -1,0 +1,124 @@
+"""What can be told of a dataset or a stream at once, without running its plan."""
+
+import time
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from lazyset.display.text import counted, one_line
+from lazyset.features import Feature, Features, List
+from lazyset.features.arrays import concat_tables
+from lazyset.physical.preview import first_rows
+from lazyset.physical.reader import is_pending
+from lazyset.plan.nodes import Gather, Node, Project, Slice, sources, walk
+from lazyset.plan.optimize import optimize
+from lazyset.streaming.partitioning import count_shards, without_splits
+from lazyset.streaming.preview import Obstacle, sample
+
+ROWS = 10
+ROWS_IF_ALL = 25
+"""A dataset this short is shown whole."""
+COLUMNS = 30
+_DESCRIBED_COLUMNS = 100
+_MOST_BYTES_COUNTED = 48 << 20
+_SECONDS = 0.25
+_FEW_ROWS, _SECONDS_FOR_A_FEW = 3, 1.5
+
+_READ_THEM = "`.head().cache()` reads them."
+_OBSTACLES = {
+    Obstacle.GENERATOR: f"The rows come from a generator, which a view does not run. {_READ_THEM}",
+    Obstacle.FUNCTION: f"The rows need a function that may have side effects, which a view does not run. {_READ_THEM}",
+    Obstacle.WORK: f"The first rows take more work than a view does. {_READ_THEM}",
+}
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    kind: str
+    features: Features
+    size: str
+    rows: pa.Table | None = None
+    """Of the first `COLUMNS` columns at least."""
+    note: str = ""
+    """Code stands between backticks."""
+    error: str = ""
+    all_columns: bool = True
+    """False if a function that has not run may add or remove some."""
+
+
+def is_histogram(feature: Feature) -> bool:
+    return isinstance(feature, List) and feature.id == "histogram"
+
+
+def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> Glimpse:
+    if any(map(is_histogram, plan.features.values())):
+        most = _DESCRIBED_COLUMNS
+    try:
+        rows, length = _first_rows(shown := _narrowed(plan), most)
+        if rows is not None and length is not None and most < length <= most_if_all:
+            rows = _first_rows(shown, length)[0] or rows
+    except Exception as error:
+        return Glimpse("Dataset", plan.features, _length(plan.num_rows), error=one_line(error))
+    if rows is None:
+        note = "The rows are not computed yet. `.head().cache()` computes the first ones, and `.cache()` all."
+    elif length is None:
+        note = f"First {counted(rows.num_rows, 'row')}. `len()` counts them all."
+    else:
+        note = "" if rows.num_rows == length else f"First {rows.num_rows} of {counted(length, 'row')}."
+    return Glimpse("Dataset", plan.features, _length(length), rows, note)
+
+
+def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Glimpse:
+    found = sample(_narrowed(plan, optimized=False), most, epoch)
+    features = found.features if found.features is not None and plan.provisional else plan.features
+    if found.rows is None:
+        note = _OBSTACLES[found.obstacle] if found.obstacle else ""
+    elif not found.rows.num_rows:
+        note = "The stream has no rows."
+    elif found.reordered:
+        note = f"A sample of {counted(found.rows.num_rows, 'row')}, taken without the shuffle or the split by rank."
+    else:
+        note = f"{'All' if found.whole else 'First'} {counted(found.rows.num_rows, 'row')}."
+    return Glimpse(
+        "IterableDataset",
+        features,
+        counted(count_shards(without_splits(plan)), "shard"),
+        found.rows,
+        note,
+        one_line(found.error) if found.error else "",
+        all_columns=not plan.provisional or bool(found.rows),
+    )
+
+
+def _first_rows(plan: Node, most: int) -> tuple[pa.Table | None, int | None]:
+    inputs = sources(plan)
+    if plan.num_rows is None and sum((each.num_rows or 0) * each.row_bytes for each in inputs) > _MOST_BYTES_COUNTED:
+        # Counting would take all of the time allowed, and still not finish.
+        rows, length = first_rows(Slice(plan, 0, ROWS_IF_ALL + 1), most)
+        return rows, length if length is not None and length <= ROWS_IF_ALL else plan.num_rows
+    in_files = any(each.medium in ("disk", "network") for each in inputs)
+    if plan.num_rows and not is_pending(plan) and in_files and any(isinstance(node, Gather) for node in walk(plan)):
+        return _scattered_rows(plan, min(most, plan.num_rows)), plan.num_rows
+    return first_rows(plan, most)
+
+
+def _scattered_rows(plan: Node, most: int) -> pa.Table:
+    """After a shuffle each row may cost a row group of its own, so fewer are shown if they come slowly."""
+    tables, start = [], time.monotonic()
+    for row in range(most):
+        if time.monotonic() - start > (_SECONDS_FOR_A_FEW if row < _FEW_ROWS else _SECONDS):
+            break
+        tables.append(first_rows(Slice(plan, row, row + 1), 1)[0])
+    return concat_tables(tables)
+
+
+def _narrowed(plan: Node, *, optimized: bool = True) -> Node:
+    """Without the columns that will not be shown, so that they are not read."""
+    if plan.provisional or len(plan.columns) <= COLUMNS:
+        return plan
+    narrow = Project.keeping(plan, plan.columns[:COLUMNS])
+    return optimize(narrow) if optimized else narrow
+
+
+def _length(rows: int | None) -> str:
+    return "rows not counted yet" if rows is None else counted(rows, "row")

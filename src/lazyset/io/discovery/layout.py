@@ -1,0 +1,114 @@
+"""What a folder's file names tell: their format, and their splits."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from lazyset.errors import DataFilesNotFoundError
+from lazyset.io.discovery.left_out import warn_left_out
+from lazyset.io.discovery.locate import untarred
+from lazyset.io.discovery.media_folder import MEDIA_FOLDERS
+from lazyset.io.discovery.media_metadata import is_metadata
+from lazyset.io.discovery.splits import SHARD_NAME, SPLIT_WORDS
+from lazyset.io.formats import READERS
+from lazyset.io.fs.archives import TarMember
+from lazyset.io.fs.files import DataFile
+
+
+def format_names() -> list[str]:
+    return [*READERS, *MEDIA_FOLDERS]
+
+
+def extensions_of(format: str) -> tuple[str, ...]:
+    return (MEDIA_FOLDERS[format][1] if format in MEDIA_FOLDERS else READERS[format]).extensions
+
+
+def belongs(file: DataFile, format: str) -> bool:
+    return file.extension in extensions_of(format) or (format in MEDIA_FOLDERS and is_metadata(file))
+
+
+def infer_format(files: Sequence[DataFile], where: str) -> str:
+    """That of most files. Metadata beside media does not count."""
+    counted = [file for file in files if not is_metadata(file)] or files
+    extensions = Counter(file.extension for file in counted)
+    counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in format_names()}
+    if not any(counts.values()):
+        raise DataFilesNotFoundError(f"{where!r} has no file in any of the formats {format_names()}. Name the format.")
+    # Captions lie beside their media, file for file.
+    return max(counts, key=lambda format: (counts[format], format != "text"))
+
+
+def of_format(
+    files: Sequence[DataFile], format: str, optional: Collection[DataFile], *, inferred: bool
+) -> list[DataFile]:
+    """Without those of the `optional` files that are something else. A file that the user named always stays."""
+    kept = [file for file in files if file not in optional or belongs(file, format)]
+    others = [file for file in files if file in optional and not belongs(file, format)]
+    if inferred and (data := [file for file in others if any(belongs(file, other) for other in format_names())]):
+        warn_left_out(data, f"the format is {format}")
+    return kept or list(files)
+
+
+def with_tars_opened(files: Sequence[DataFile], format: str) -> list[DataFile]:
+    """To any format but its own, a tar archive stands for the files of that format in it."""
+    if ".tar" in extensions_of(format) or not (tars := [file for file in files if file.extension == ".tar"]):
+        return list(files)
+    if format in MEDIA_FOLDERS:
+        raise ValueError(f"{str(tars[0])!r} is a tar archive. Unpack it for {format!r}, or load it as 'webdataset'.")
+    opened = untarred(files)
+    kept = of_format(opened, format, {file for file in opened if isinstance(file, TarMember)}, inferred=False)
+    warn_left_out(sorted(set(opened) - set(kept), key=str), f"the format is {format}", "To choose, unpack the archive.")
+    return kept
+
+
+def find_splits(files: Mapping[str, DataFile], *, media: bool) -> dict[str, list[DataFile]]:
+    """By shard names, else by folder names, else by file names. Without any of those, all is `train`."""
+    splits, unassigned = _assigned(files, media)
+    top = posixpath.commonpath([posixpath.dirname(name) for name in files] or [""])
+    if top and len(splits) == 1:
+        # A folder that holds everything, such as `training_data`, says less than the names within it.
+        inner, left = _assigned({name[len(top) + 1 :]: file for name, file in files.items()}, media)
+        if len(inner) > 1 and not (left and (media or top in splits)):
+            splits, unassigned = inner, left
+    warn_left_out(unassigned, "no split is named in the path")
+    return splits
+
+
+def _assigned(files: Mapping[str, DataFile], media: bool) -> tuple[dict[str, list[DataFile]], list[DataFile]]:
+    """The files of each split, and those of none."""
+    tiers: list[Callable[[str], str | None]] = [_split_of_shard, _split_of_folder, _split_of_file]
+    for tier in tiers:
+        splits: dict[str | None, list[DataFile]] = {}
+        for name, file in files.items():
+            splits.setdefault(tier(name), []).append(file)
+        unassigned = splits.pop(None, [])
+        shared = [file for file in unassigned if media and is_metadata(file)]
+        unassigned = [file for file in unassigned if file not in shared]
+        # Among many pictures, one may well be called `test.png`.
+        if splits and not (media and unassigned and tier is _split_of_file):
+            usual = [split for split in SPLIT_WORDS if split in splits]
+            order = usual + sorted(set(map(str, splits)) - set(usual))
+            return {split: splits[split] + shared for split in order}, unassigned
+    return {"train": list(files.values())}, []
+
+
+def _split_of_shard(name: str) -> str | None:
+    folder, _, file = name.partition("/")
+    return match[1] if folder == "data" and (match := SHARD_NAME.fullmatch(file)) else None
+
+
+def _split_of_folder(name: str) -> str | None:
+    """The outermost decides, since one further in may be a class that is called `train`."""
+    return next(filter(None, map(_split_named_in, name.split("/")[:-1])), None)
+
+
+def _split_of_file(name: str) -> str | None:
+    return _split_named_in(posixpath.basename(name))
+
+
+def _split_named_in(text: str) -> str | None:
+    for split, words in SPLIT_WORDS.items():
+        if re.search(rf"(^|[-._ /\d])({'|'.join(words)})($|[-._ /\d])", text, re.IGNORECASE):
+            return split
+    return None

@@ -1,0 +1,181 @@
+"""Finding files, from paths, globs, folders and archives."""
+
+import glob
+import os
+import posixpath
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, TypeAlias
+
+from lazyset.errors import DataFilesNotFoundError, DataWarning, OutsideFolderError
+from lazyset.io.discovery.left_out import warn_left_out
+from lazyset.io.fs.archives import members_of, tar_members_of
+from lazyset.io.fs.file_systems import file_system
+from lazyset.io.fs.files import DataFile
+from lazyset.io.fs.hub import Token
+from lazyset.io.fs.retry import retried
+
+Patterns: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+DataFiles: TypeAlias = Patterns | Mapping[str, Patterns]
+
+_HIDDEN = re.compile(r"(^|/)\.(?!\.?/)|(^|/)__[^/]*/")
+_NOT_DATA = {
+    "README.md", "LICENSE.txt", "config.json", "dataset_dict.json", "dataset_info.json", "dataset_infos.json",
+    "dummy_data.zip", "requirements.txt",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder on any file system, with the credentials for it and for the URLs named beside it."""
+
+    url: str
+    storage_options: Mapping[str, Any] | None = None
+    token: Token = None
+
+    def __truediv__(self, name: str | os.PathLike[str] | None) -> "Folder":
+        return Folder(self._joined(os.fspath(name)), self.storage_options, self.token) if name else self
+
+    def exists(self) -> bool:
+        fs, path = self._open(self.url)
+        return bool(retried(partial(fs.isdir, path), self.url) if fs else os.path.isdir(path))
+
+    def file(self, name: str) -> DataFile | None:
+        fs, path = self._open(self._joined(name))
+        if fs is None:
+            return DataFile(path) if os.path.isfile(path) else None
+        try:
+            info = retried(partial(fs.info, path), DataFile(path, fs))
+        except FileNotFoundError:
+            if "http" in fs.protocol:
+                raise
+            return None
+        return DataFile(path, fs, info) if info.get("type", "file") == "file" else None
+
+    def files(self) -> dict[str, DataFile]:
+        """Every file beneath it that may be data, by its path from here, in order."""
+        fs, root = self._open(self.url)
+        if not self.exists():
+            raise DataFilesNotFoundError(f"There is no folder {self.url!r}.")
+        if fs:
+            found = retried(partial(fs.find, root, detail=True), self.url)
+            listed = {posixpath.relpath(path, root): DataFile(path, fs, info) for path, info in found.items()}
+        else:
+            listed = {name: DataFile(os.path.join(root, name)) for name in _walk(root)}
+        return {name: listed[name] for name in sorted(listed) if may_be_data(name)}
+
+    def match(self, patterns: Patterns) -> tuple[list[DataFile], set[DataFile]]:
+        """The files that paths and globs name, in the order given. Then those among them that came with a folder."""
+        listed = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
+        if not listed:
+            raise ValueError("data_files is empty. Give at least one path or glob for each split.")
+        files: list[DataFile] = []
+        swept: set[DataFile] = set()
+        unmatched: list[str] = []
+        for pattern in (os.fspath(each) for each in listed):
+            if "://" in pattern and pattern.startswith("http"):
+                found = [DataFile(*reversed(self._open(pattern)))]
+            elif file := self.file(pattern):
+                found = [file]
+            else:
+                whole = (self / pattern).exists()
+                found = list((self / pattern).files().values()) if whole else self._glob(pattern)
+                swept.update(found if whole or "." not in posixpath.basename(pattern) else ())
+            if not found and not glob.has_magic(pattern):
+                raise DataFilesNotFoundError(self._no_match(pattern))
+            unmatched += [pattern] * (not found)
+            files += found
+        if not files:
+            raise DataFilesNotFoundError(self._no_match(unmatched[0]))
+        for pattern in unmatched:
+            warnings.warn(self._no_match(pattern), DataWarning, stacklevel=2)
+        return files, swept
+
+    def _no_match(self, pattern: str) -> str:
+        where = "" if self.url == os.curdir or "://" in pattern or os.path.isabs(pattern) else f" in {self.url!r}"
+        return f"No file matches {pattern!r}{where}. Check the path or the glob."
+
+    def _glob(self, pattern: str) -> list[DataFile]:
+        fs, path = self._open(self._joined(pattern))
+        if fs:
+            found = retried(partial(fs.glob, path, detail=True), self.url)
+            files = {name: DataFile(name, fs, found[name]) for name in sorted(found) if found[name]["type"] == "file"}
+        else:
+            folder, rest = _literal_prefix(path)
+            names = (os.path.join(folder, name) for name in sorted(glob.glob(rest, root_dir=folder, recursive=True)))
+            files = {name: DataFile(name) for name in names if os.path.isfile(name)}
+        parts = path.replace(os.sep, "/").split("/")
+        shown = [file for name, file in files.items() if not _is_hidden_from(parts, name)]
+        unwanted = _NOT_DATA - {parts[-1]}
+        if "." in parts[-1]:
+            others = [file for file in shown if file.name in unwanted]
+            warn_left_out(others, "such a name is seldom data", "To load one, give its path in data_files.")
+        return [file for file in shown if file.name not in unwanted]
+
+    def _joined(self, name: str) -> str:
+        if "://" in name or os.path.isabs(os.path.expanduser(name)):
+            return name
+        return posixpath.join(self.url, name.removeprefix("./"))
+
+    def _open(self, url: str) -> tuple[Any, str]:
+        return file_system(url, self.storage_options, self.token)
+
+
+def unzipped(files: Sequence[DataFile]) -> list[DataFile]:
+    """With each zip archive replaced by the files in it."""
+    expanded: list[DataFile] = []
+    for file in files:
+        is_zip = file.name.lower().endswith(".zip")
+        expanded += [each for each in members_of(file) if may_be_data(each.member.filename)] if is_zip else [file]
+    return expanded
+
+
+def untarred(files: Sequence[DataFile]) -> list[DataFile]:
+    """With each tar archive replaced by the files in it."""
+    expanded: list[DataFile] = []
+    for file in files:
+        is_tar = file.extension == ".tar"
+        expanded += [each for each in tar_members_of(file) if may_be_data(each.member)] if is_tar else [file]
+    return expanded
+
+
+def may_be_data(path: str) -> bool:
+    return not _HIDDEN.search(path) and posixpath.basename(path) not in _NOT_DATA
+
+
+def require_inside(path: str, named_by: str) -> None:
+    """For a path that came with the data, and not from the user."""
+    normal = posixpath.normpath(path.replace("\\", "/"))
+    if re.match(r"/|~|\.\.(/|$)|[A-Za-z]:", normal) or "://" in path or "::" in path or ("*" in path and ".." in path):
+        raise OutsideFolderError(f"{named_by!r} points to {path!r}, outside its dataset's folder. Move that file in.")
+
+
+def _is_hidden_from(pattern: Sequence[str], path: str) -> bool:
+    """A glob reaches a hidden name, or a folder such as `__MACOSX`, only through a part that begins like it."""
+    *folders, name = path.replace(os.sep, "/").split("/")
+    special = [part for part in folders if part.startswith((".", "__")) and part != "."] + [name] * name.startswith(".")
+    spelled = [part for part in pattern if part.startswith((".", "__"))]
+    return not all(any(part == own or fnmatchcase(part, own) for own in spelled) for part in special)
+
+
+def _literal_prefix(pattern: str) -> tuple[str, str]:
+    """Split at the deepest folder that exists as written, so that brackets in its name mean themselves."""
+    folder = os.path.dirname(pattern)
+    while folder and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return folder or os.curdir, pattern[len(folder) :].lstrip("/" + os.sep)
+
+
+def _walk(root: str) -> list[str]:
+    names, seen = [], set()
+    for folder, inner, files in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        inner[:] = [] if real in seen else [name for name in inner if not name.startswith((".", "__"))]
+        prefix = os.path.relpath(folder, root).replace(os.sep, "/") + "/"
+        names += [] if real in seen else [(prefix + name).removeprefix("./") for name in files]
+        seen.add(real)
+    return names

@@ -1,0 +1,82 @@
+"""Folders of images, audio, video or PDFs, with labels from the folders' names or columns from metadata files."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from lazyset.features import Audio, ClassLabel, Features, Image, Pdf, Video
+from lazyset.features.arrays import make_table
+from lazyset.features.cast import conform
+from lazyset.features.from_python import encode_array
+from lazyset.features.media.base import Media
+from lazyset.io.discovery.media_metadata import Metadata, is_metadata, path_of
+from lazyset.io.discovery.splits import SPLIT_WORDS
+from lazyset.io.fs.files import DataFile
+from lazyset.io.fs.urls import url_of
+
+MEDIA_FOLDERS: dict[str, tuple[str, type[Media]]] = {
+    "imagefolder": ("image", Image),
+    "audiofolder": ("audio", Audio),
+    "videofolder": ("video", Video),
+    "pdffolder": ("pdf", Pdf),
+}
+OPTIONS = ("drop_labels", "drop_metadata")
+
+_SPLIT_FOLDERS = {word for words in SPLIT_WORDS.values() for word in words}
+
+
+def read_media_folder(
+    format: str,
+    splits: Mapping[str, Sequence[DataFile]],
+    everywhere: Sequence[DataFile],
+    options: Mapping[str, Any],
+    declared: Features | None,
+) -> dict[str, tuple[pa.Table, Features]]:
+    """The rows of these splits, which hold paths. `everywhere` is every split's files, since all share their labels."""
+    if unknown := [name for name in options if name not in OPTIONS]:
+        raise ValueError(f"The format {format!r} has no option {unknown[0]!r}. It takes {OPTIONS}.")
+    column, kind = MEDIA_FOLDERS[format]
+    described = {} if options.get("drop_metadata") else splits
+    metadata = Metadata(
+        [file for own in described.values() for file in own if is_metadata(file)], column, kind(), declared
+    )
+    read = {}
+    for split, files in splits.items():
+        if any(map(is_metadata, described.get(split, ()))):
+            table, features = metadata.rows(files, set(map(path_of, everywhere)))
+        else:
+            table, features = _labelled(format, files, everywhere, options)
+        read[split] = (table, features) if declared is None else (_as_declared(table, features, declared), declared)
+    return read
+
+
+def _labelled(
+    format: str, own: Sequence[DataFile], everywhere: Sequence[DataFile], options: Mapping[str, Any]
+) -> tuple[pa.Table, Features]:
+    column, kind = MEDIA_FOLDERS[format]
+    media = [file for file in own if not is_metadata(file)]
+    columns, features = {column: encode_array(list(map(url_of, media)), kind())}, Features({column: kind()})
+    paths = [path_of(file) for file in everywhere if not is_metadata(file)]
+    labels = sorted(set(map(_folder_name, paths)))
+    # Folders that are all alike, that lie at different depths, or that only name the splits, are not classes.
+    are_classes = (
+        len(labels) > 1 and len({path.count("/") for path in paths}) == 1 and not set(labels) <= _SPLIT_FOLDERS
+    )
+    if are_classes if options.get("drop_labels") is None else not options["drop_labels"]:
+        features["label"] = ClassLabel(names=labels)
+        columns["label"] = encode_array([_folder_name(path_of(file)) for file in media], features["label"])
+    return make_table(columns, len(media)), features
+
+
+def _as_declared(table: pa.Table, found: Features, declared: Features) -> pa.Table:
+    """Labels go by name, since the declared classes may be in another order."""
+    if isinstance(found.get("label"), ClassLabel) and "label" in declared:
+        names = pa.array(found["label"].names, pa.large_string()).take(table["label"])
+        table = table.set_column(table.column_names.index("label"), "label", names)
+    return conform(table, declared)
+
+
+def _folder_name(path: str) -> str:
+    return posixpath.basename(posixpath.dirname(path)).removesuffix(".zip")

@@ -1,0 +1,146 @@
+"""Parquet. Opening reads the footer; scans seek by row group."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lazyset.config import BATCH_BYTES
+from lazyset.errors import LazysetError
+from lazyset.features import Features
+from lazyset.features.cast import conform
+from lazyset.features.schema import pick
+from lazyset.io.fs.files import DataFile
+from lazyset.io.fs.streams import RangeStream
+from lazyset.io.limits import check_features
+from lazyset.io.reader import Reader
+from lazyset.plan.source import Cursor, RowGroup, SourceBatch
+
+_MOST_BATCH_ROWS = 1 << 17
+_MOST_HELD_BYTES = 128 << 20
+
+
+class ParquetReader(Reader):
+    name = "parquet"
+    extensions = (".parquet", ".parq", ".pq")
+    defaults: ClassVar[Mapping[str, Any]] = {"filters": None}
+    needless = ("batch_size", "fragment_scan_options")
+
+    @cached_property
+    def _seekable(self) -> DataFile:
+        with self.reading("its content"):
+            return self.file.seekable_copy()
+
+    @cached_property
+    def _footer(self) -> tuple[pq.FileMetaData, pa.Schema]:
+        with self._seekable.open() as stream:
+            try:
+                parquet = pq.ParquetFile(stream)
+                return parquet.metadata, parquet.schema_arrow
+            except LazysetError:
+                raise
+            except (pa.ArrowException, OSError) as error:
+                raise self.unreadable("footer", error) from error
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._footer[1]
+
+    @property
+    def is_whole_on_disk(self) -> bool:
+        return self.file.on_disk and self.file.seekable and self.options["filters"] is None
+
+    @cached_property
+    def features(self) -> Features:
+        with self.reading("footer"):
+            check_features(features := Features.from_arrow_schema(self.schema))
+        return features
+
+    @cached_property
+    def _groups(self) -> list[int]:
+        """The row groups whose statistics do not rule them out."""
+        everything = list(range(self._footer[0].num_row_groups))
+        if self.options["filters"] is None or not everything:
+            return everything
+        import pyarrow.dataset
+
+        footer = pa.BufferOutputStream()
+        self._footer[0].write_metadata_file(footer)
+        try:
+            kept = pyarrow.dataset.ParquetFileFormat().make_fragment(footer.getvalue()).subset(self.options["filters"])
+        except pa.ArrowException:
+            return everything  # The filter's own check says what is wrong with it.
+        return [group.id for group in kept.row_groups]
+
+    @cached_property
+    def segments(self) -> list[RowGroup]:
+        metadata = self._footer[0]
+        # The footer gives encoded sizes, and runs of equal numbers encode to almost nothing.
+        least = 8 * metadata.num_columns
+        groups = map(metadata.row_group, self._groups)
+        return [RowGroup(group.num_rows, max(group.total_byte_size, least * group.num_rows)) for group in groups]
+
+    def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
+        features = (
+            self.features if columns is None else pick(self.features, filter(self.features.__contains__, columns))
+        )
+        with self._seekable.open() as stream:
+            # Pre-buffering would hold a whole file's column chunks in memory.
+            parquet = pq.ParquetFile(
+                stream, metadata=self._footer[0], pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+            )
+            row = 0
+            for number, segment in enumerate(self.segments):
+                if segment.num_rows and row + segment.num_rows > start.row:
+                    if isinstance(stream, RangeStream):
+                        stream.hold(self._ranges(number, features))
+                    for offset, batch in self._batches(parquet, number, list(features)):
+                        if row + offset + batch.num_rows > start.row:
+                            table = conform(pa.Table.from_batches([batch]), features, row + offset)
+                            yield SourceBatch(table, features, Cursor(row + offset))
+                row += segment.num_rows
+
+    def _ranges(self, number: int, columns: Collection[str]) -> list[tuple[int, int]]:
+        """The bytes of these columns in a row group, unless they are too many to hold at once."""
+        group, ranges = self._footer[0].row_group(self._groups[number]), []
+        for chunk in map(group.column, range(group.num_columns)):
+            if chunk.path_in_schema in columns or chunk.path_in_schema.partition(".")[0] in columns:
+                start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+                ranges.append((start, start + chunk.total_compressed_size))
+        return ranges if sum(stop - start for start, stop in ranges) <= _MOST_HELD_BYTES else []
+
+    def _batches(self, parquet: Any, number: int, columns: list[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
+        (num_rows, nbytes), group = self.segments[number], self._groups[number]
+        # A batch has an overhead for each of its columns, so a wide one is larger.
+        most_bytes = min(self.batch_bytes * max(1, len(columns) // 4), BATCH_BYTES)
+        size, done = max(1, min(_MOST_BATCH_ROWS, most_bytes * num_rows // max(nbytes, 1))), 0
+        while True:
+            try:
+                offset = 0
+                for batch in parquet.iter_batches(size, [group], columns, use_threads=False):
+                    if offset + batch.num_rows > done:
+                        yield done, batch.slice(done - offset) if done > offset else batch
+                        done = offset + batch.num_rows
+                    offset += batch.num_rows
+                if done != num_rows:
+                    raise OSError(f"it holds {done} rows, but the footer says {num_rows}")
+                return
+            except LazysetError:
+                raise
+            except (pa.ArrowException, OSError) as error:
+                if size == 1 or not _is_overflow(error):
+                    self.file.verify()
+                    raise self.unreadable(f"row group {group}", error) from error
+                # Dictionary pages can expand past 2 GiB, which the footer does not tell.
+                size = max(1, min(size, num_rows) // 8)
+
+
+def as_expression(filters: Any) -> Any:
+    """From a pyarrow expression, or from tuples such as `[("year", ">", 2020)]`."""
+    return pq.filters_to_expression(filters)
+
+
+def _is_overflow(error: Exception) -> bool:
+    return isinstance(error, pa.ArrowCapacityError) or "overflow" in str(error) or "chunked array" in str(error)

@@ -1,0 +1,36 @@
+"""From a path or URL to the file system that holds it."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from lazyset.extras import require
+from lazyset.io.fs.hub import Token, with_token
+
+
+def file_system(url: str, storage_options: Mapping[str, Any] | None, token: Token = None) -> tuple[Any, str]:
+    """The file system (None for the local disk), and the path within it.
+
+    The options may be the file system's own, or be keyed by protocol.
+    """
+    if "://" not in url:
+        return None, os.path.expanduser(url)
+    protocol, options = url.partition("://")[0], dict(storage_options or {})
+    if protocol == "file":
+        return None, url.removeprefix("file://")
+    if "::" not in url:
+        keyed = {
+            key: options.pop(key)
+            for key in ("hf", "http", "https", "s3", "gs", "gcs", "az", protocol)
+            if key in options
+        }
+        options = with_token(protocol, url, options | keyed.get(protocol, {}), token)
+        if protocol in ("http", "https"):
+            from lazyset.io.fs.http import Http
+
+            return Http(**options), url
+        if protocol in ("s3", "s3a"):
+            require("s3fs", "s3")
+    from fsspec.core import url_to_fs
+
+    return url_to_fs(url, **options)

@@ -1,0 +1,76 @@
+"""Moving through an archive, and reading ahead as far as pays."""
+
+from typing import Any
+
+from lazyset.config import STREAM_BATCH_BYTES
+from lazyset.io.fs.compression import skip_to
+from lazyset.io.fs.tar.headers import BLOCK, CUT_OFF, TarError
+from lazyset.io.limits import check_record_size
+
+SMALL_BYTES = 16 << 10
+"""Beyond this, seeking is cheaper than reading."""
+FIRST_BYTES = 256 << 10
+
+
+class Window:
+    """The stream's bytes from `base` on are in `data`. The place reached is `at` in them, or beyond after a skip."""
+
+    def __init__(self, stream: Any, offset: int, *, seeks: bool) -> None:
+        skip_to(stream, offset)
+        self._stream, self._seeks = stream, seeks
+        self.data, self.base, self.at = b"", offset, 0
+        self.typical_size = 0
+        """Of the latest members."""
+
+    def holds(self, count: int) -> bool:
+        """Whether the next `count` bytes are in `data`, after reading them if need be."""
+        if self.at + count > len(self.data):
+            self._read(count)
+        return self.at + count <= len(self.data)
+
+    def header(self) -> bytes:
+        if self.at + BLOCK > len(self.data) and not self.holds(BLOCK):
+            raise TarError(CUT_OFF)
+        self.at += BLOCK
+        return self.data[self.at - BLOCK : self.at]
+
+    def take(self, size: int) -> memoryview:
+        """The content that comes next."""
+        if self.at + size > len(self.data):
+            check_record_size(size)
+            if not self.holds(size):
+                raise TarError(CUT_OFF)
+        content = memoryview(self.data)[self.at : self.at + size]
+        self.skip(size)
+        return content
+
+    def skip(self, size: int) -> None:
+        """Pass content and its padding, and make sure that they are all there."""
+        self.at += size + -size % BLOCK
+        if self.at > len(self.data):
+            self._read(BLOCK)
+            if self.at > len(self.data):
+                raise TarError(CUT_OFF)
+
+    def _read(self, count: int) -> None:
+        """Read `count` bytes from the place reached and some more, and forget those before it."""
+        if self.typical_size > SMALL_BYTES:
+            spare = 4 * BLOCK if self._seeks else STREAM_BATCH_BYTES // 2
+        else:
+            spare = STREAM_BATCH_BYTES if self.data else FIRST_BYTES
+        # Where the stream seeks, reading a few bytes again is cheaper than joining.
+        if self.at > (0 if self._seeks else len(self.data) + 1):
+            self._jump()
+        passed = min(self.at, len(self.data))
+        self.data = self.data[passed:] + self._stream.read(self.at + count - len(self.data) + spare)
+        self.base, self.at = self.base + passed, self.at - passed
+
+    def _jump(self) -> None:
+        """To one byte before the place reached. Reading that byte shows that the content skipped was all there."""
+        target = self.base + self.at - 1
+        if self._seeks:
+            self._stream.seek(target)
+        else:
+            for lacking in range(target - self.base - len(self.data), 0, -STREAM_BATCH_BYTES):
+                self._stream.read(min(lacking, STREAM_BATCH_BYTES))
+        self.data, self.base, self.at = b"", target, 1

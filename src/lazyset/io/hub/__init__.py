@@ -1,0 +1,1 @@
+"""Pushing a dataset to the Hugging Face Hub."""

@@ -1,0 +1,151 @@
+"""What a push changes in a repository besides adding its shards: the card, and the files that go."""
+
+import copy
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from lazyset.errors import SchemaError
+from lazyset.features import Features
+from lazyset.io.discovery.card import Card, Config
+from lazyset.io.discovery.splits import SHARD_NAME
+
+_NOT_FOR_READERS = ("config_name", "default", "description", "version")
+
+
+@dataclass(frozen=True)
+class Push:
+    config: str
+    folder: str
+    features: Features
+    splits: Sequence[str]
+    whole: bool
+    """Whether these splits are all that the config is to have."""
+    set_default: bool | None
+
+    def path(self, split: str, ending: str) -> str:
+        return posixpath.join(self.folder, f"{split}-{ending}")
+
+
+class CardUpdate:
+    """Making one raises if the push does not fit what the repository has. `files` has their sizes by path."""
+
+    def __init__(self, push: Push, card: Card, files: Mapping[str, int]) -> None:
+        self._push, self._card, self._files = push, card, files
+        configs = card.configs or ({"default": Config()} if _by_shard_names(files, "data") else {})
+        self._patterns = {name: _patterns(config, files) for name, config in configs.items()}
+        self._before = self._patterns.pop(push.config, {})
+        self._pushed = {split: [push.path(split, "*")] for split in push.splits}
+        self._kept = {} if push.whole else {key: own for key, own in self._before.items() if key not in push.splits}
+        self._require_fit()
+
+    def superseded(self) -> set[str]:
+        """All that the new patterns would match, and earlier shards elsewhere that nothing else reads."""
+        dropped = {split: own for split, own in self._before.items() if split not in self._kept}
+        shards = {path for path in _matching(self._files, dropped) if SHARD_NAME.fullmatch(posixpath.basename(path))}
+        unread = shards.difference(*(_matching(self._files, own) for own in (self._kept, *self._patterns.values())))
+        return unread | _matching(self._files, self._pushed)
+
+    def text(self, sizes: Mapping[str, Mapping[str, int]], uploaded: int) -> str:
+        """The new README.md. `sizes` has `num_bytes` and `num_examples` for each split."""
+        import yaml
+
+        metadata = self._card.metadata | {"dataset_info": self._infos(sizes, uploaded), "configs": self._configs()}
+        return f"---\n{yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True)}---\n{self._card.text}"
+
+    def _require_fit(self) -> None:
+        push = self._push
+        known = self._card.features(push.config) if self._kept else None
+        if known is not None and known != Features.from_card(push.features.to_card()):
+            raise SchemaError(
+                f"The splits {list(self._kept)} on the Hub have the features {known}, and this one has "
+                f"{push.features}. Cast it, give it another config_name, or push all splits as a DatasetDict."
+            )
+        for name, splits in self._patterns.items():
+            if any(own in self._pushed.values() for own in splits.values()):
+                raise ValueError(f"The config {name!r} has its shards in {push.folder!r}. Pass another data_dir.")
+        if push.set_default and "default" in self._patterns:
+            raise ValueError("A config that is named 'default' is always the default. Rename it in the card first.")
+        marked = [name for name, config in self._card.configs.items() if config.is_default and name != push.config]
+        if push.config == "default" and marked and not push.set_default:
+            raise ValueError(
+                f"The default config is {marked[0]!r}. Name one with config_name=, or pass set_default=True for a new "
+                "default."
+            )
+
+    def _configs(self) -> list[dict[str, Any]]:
+        push, listed = self._push, copy.deepcopy(self._card.metadata.get("configs") or [])
+        entries = dict(zip((str(entry.get("config_name", "default")) for entry in listed), listed, strict=True))
+        for name, splits in self._patterns.items():
+            # Files that were found by their names alone are no longer found once the card has configs.
+            entries.setdefault(name, {"config_name": name, "data_files": _spelled(splits)})
+            if push.set_default:
+                entries[name].pop("default", None)
+        own = {
+            key: value
+            for key, value in entries.get(push.config, {}).items()
+            if key in _NOT_FOR_READERS or (self._kept and key != "data_dir")
+        }
+        splits = self._pushed if push.whole else self._before | self._pushed
+        own = entries[push.config] = {"config_name": push.config} | own | {"data_files": _spelled(splits)}
+        if push.set_default is not None:
+            own.pop("default", None)
+        if push.set_default and push.config != "default":
+            own["default"] = True
+        return list(entries.values())
+
+    def _infos(self, sizes: Mapping[str, Mapping[str, int]], uploaded: int) -> Any:
+        push, card = self._push, self._card
+        listed = card.metadata.get("dataset_info") or []
+        unnamed = next(iter(card.configs)) if len(card.configs) == 1 else "default"
+        named = ({"config_name": unnamed} | each for each in (listed if isinstance(listed, list) else [listed]) if each)
+        entries = {str(each["config_name"]): each for each in named}
+        own = entries.setdefault(push.config, {"config_name": push.config})
+        recorded = {each.get("name"): each for each in own.get("splits") or () if each.get("name") in self._kept}
+        for key in ("splits", "download_size", "dataset_size", "size_in_bytes", "download_checksums"):
+            own.pop(key, None)
+        # `datasets` holds every split to what is written here, so nothing is claimed of those that are unknown.
+        if not self._kept:
+            own["features"] = push.features.to_card()
+        if recorded.keys() == self._kept.keys():
+            recorded |= {split: {"name": split, **size} for split, size in sizes.items()}
+            own["splits"] = [recorded[split] for split in self._before | self._pushed if split in recorded]
+            own["download_size"] = uploaded + sum(self._files[path] for path in _matching(self._files, self._kept))
+            own["dataset_size"] = sum(split.get("num_bytes") or 0 for split in own["splits"])
+        if list(entries) == ["default"] and not self._patterns:
+            return {key: value for key, value in own.items() if key != "config_name"}
+        return list(entries.values())
+
+
+def _patterns(config: Config, files: Mapping[str, int]) -> dict[str, list[str]]:
+    """For each split, from the top of the repository."""
+    folder = config.data_dir or ""
+    if config.data_files is None:
+        return _by_shard_names(files, posixpath.join(folder, "data"))
+    return {
+        split: [posixpath.normpath(posixpath.join(folder, each)) for each in own]
+        for split, own in config.data_files.items()
+    }
+
+
+def _by_shard_names(files: Mapping[str, int], folder: str) -> dict[str, list[str]]:
+    shards = (SHARD_NAME.fullmatch(path.removeprefix(f"{folder}/")) for path in files if path.startswith(f"{folder}/"))
+    return {shard[1]: [f"{folder}/{shard[1]}-*"] for shard in shards if shard}
+
+
+def _matching(files: Mapping[str, int], splits: Mapping[str, list[str]]) -> set[str]:
+    patterns = [pattern for own in splits.values() for pattern in own]
+    return {path for path in files if any(_matches(path, pattern) for pattern in patterns)}
+
+
+def _matches(path: str, pattern: str) -> bool:
+    """Only `**` reaches across folders."""
+    if "**" in pattern:
+        return fnmatchcase(path, pattern.replace("**/", "*"))
+    return fnmatchcase(path, pattern) and path.count("/") == pattern.count("/")
+
+
+def _spelled(splits: Mapping[str, list[str]]) -> list[dict[str, Any]]:
+    return [{"split": split, "path": own[0] if len(own) == 1 else own} for split, own in splits.items()]

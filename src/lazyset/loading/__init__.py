@@ -1,0 +1,1 @@
+"""From the arguments of `load_dataset` to the plans of a dataset's splits."""

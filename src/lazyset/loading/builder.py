@@ -1,0 +1,232 @@
+"""From a config of a dataset to the plans of its splits."""
+
+import os
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from lazyset.classes import classes
+from lazyset.engines import pyarrow as arrow_engine
+from lazyset.errors import DataWarning
+from lazyset.features import Feature, Features
+from lazyset.io.discovery import media_folder
+from lazyset.io.discovery.card import Config
+from lazyset.io.discovery.locate import DataFiles
+from lazyset.io.discovery.splits import SplitPart, parse_split
+from lazyset.io.formats import READERS
+from lazyset.io.formats.parquet.reader import as_expression
+from lazyset.io.open_files import Opened, Opening
+from lazyset.io.shared_types import sources_alike
+from lazyset.loading.origin import Origin
+from lazyset.loading.split_files import SplitFiles
+from lazyset.metadata.info import DatasetInfo
+from lazyset.metadata.splits import SplitInfo
+from lazyset.physical.compaction import materialized
+from lazyset.physical.reader import access
+from lazyset.physical.stacking import stacked, stacked_streams
+from lazyset.plan.nodes import Filter, Node, Project, Scan, Slice
+from lazyset.store.rows.stored import StoredRows
+from lazyset.streaming.plan_source import PlanSource
+
+_MOST_MEDIA_SHARDS = 1024
+_SHARED_OPTIONS = ("union_by_name", "on_bad_files")
+
+
+class DatasetBuilder:
+    """One config of a dataset. A split's files are looked for, and opened, only when that split is wanted."""
+
+    _files_class = SplitFiles
+
+    def __init__(
+        self,
+        origin: Origin,
+        config_name: str | None,
+        data_dir: str | os.PathLike[str] | None,
+        data_files: DataFiles | None,
+        features: Mapping[str, Feature] | None,
+        options: Mapping[str, Any],
+        cache_dir: str | None,
+        convert_again: bool,
+    ) -> None:
+        self._origin, self.cache_dir, self._convert_again = origin, cache_dir, convert_again
+        data_files = origin.file if data_files is None else data_files
+        own_files = data_files is not None or data_dir is not None
+        if own_files and config_name not in origin.card.configs:
+            config = _for_other_files(origin, config_name)
+        else:
+            config = _chosen(origin, config_name)
+        self.config = config if data_files is None else replace(config, data_files=_by_split(data_files))
+        self._files = self._files_class(origin, origin.folder / (data_dir or config.data_dir), self.config.data_files)
+
+        self._trusted = features is not None
+        self._declared = None if features is None else Features(features).copy()
+        if features is None and not (own_files and config_name is None):  # The card describes only its own files.
+            self._declared = origin.card.features(config.name)
+
+        self._card_options = {key: value for key, value in config.options.items() if key != "features"}
+        self._options = {key: value for key, value in options.items() if key != "trust_remote_code"}
+        self._columns = self._options.pop("columns", self._card_options.pop("columns", None))
+        self._filters = self._options.pop("filters", self._card_options.pop("filters", None))
+
+    @property
+    def split_names(self) -> list[str]:
+        """From the card, `data_files` or the names of the files."""
+        return self._files.names
+
+    @property
+    def name(self) -> str:
+        """The name of the format, such as `parquet`."""
+        return self._origin.format or self._files.of(self.split_names[0]).format
+
+    @cached_property
+    def info(self) -> DatasetInfo:
+        """The features and splits. Unless they are declared, the features are those of a stream of the first split."""
+        return replace(
+            self._info(self.name, {}),
+            features=self._declared or self.as_streaming_dataset(self.split_names[0]).features,
+        )
+
+    def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
+        """Convert the splits that need it. The arguments are needless here."""
+        self.as_dataset()
+
+    def as_dataset(self, split: Any = None, in_memory: bool = False, *, num_proc: int | None = None) -> Any:
+        """What `load_dataset` returns. The splits that need it are converted now."""
+        return self._load(split, streaming=False, in_memory=in_memory, threads=num_proc)
+
+    def as_streaming_dataset(self, split: Any = None) -> Any:
+        """What `load_dataset(streaming=True)` returns."""
+        return self._load(split, streaming=True)
+
+    def _load(self, split: Any, *, streaming: bool, in_memory: bool = False, threads: int | None = None) -> Any:
+        """`split` is an expression, a list or a dict of them, or None for a dict of every split."""
+        names = self.split_names
+        split = {name: name for name in names} if split is None else split
+        expressions = _expressions_in(split)
+        asked = [(text, [SplitPart(text)] if text in names else parse_split(text, names)) for text in expressions]
+        needed = dict.fromkeys(part.name for _, parts in asked for part in parts)
+        plans = self._plans(list(needed), streaming, threads)
+        lengths = {} if streaming else {name: plan.num_rows for name, plan in plans.items()}
+        kind, stack = (classes.IterableDataset, stacked_streams) if streaming else (classes.Dataset, stacked)
+        loaded = []
+        for text, parts in asked:
+            info = self._info(self._files.of(parts[0].name).format, lengths)
+            slices = [_sliced(plans[part.name], part, not streaming) for part in parts]
+            plan = slices[0] if len(slices) == 1 else stack(slices)
+            loaded.append(kind._of(materialized(plan, in_memory=True) if in_memory else plan, info, text))
+        if isinstance(split, Mapping):
+            return (classes.IterableDatasetDict if streaming else classes.DatasetDict)(zip(split, loaded, strict=True))
+        return loaded if isinstance(split, list | tuple) else loaded[0]
+
+    def _plans(self, splits: Sequence[str], streaming: bool, threads: int | None) -> dict[str, Node]:
+        """Splits that are loaded together get one type for each column that they share."""
+        formats = {split: self._files.of(split).format for split in splits}
+        opened = {split: self._opened(split, streaming, threads) for split in splits if formats[split] in READERS}
+        plans: dict[str, Node] = {split: Scan.of(source) for split, source in sources_alike(opened).items()}
+        for format in set(formats.values()) - READERS.keys():
+            plans |= self._media_plans(format, [split for split in splits if formats[split] == format], streaming)
+        return {split: self._narrowed(plans[split]) for split in splits}
+
+    def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
+        format, files = self._files.of(split)
+        opening = self._opening(format, threads)
+        return opening.stream(files) if streaming else opening.indexed(files)
+
+    def _opening(self, format: str, threads: int | None = None) -> Opening:
+        reader = READERS[format]
+        options = self._options_for(format, [*reader.defaults, *reader.needless, *_SHARED_OPTIONS])
+        shared = {key: options.pop(key) for key in _SHARED_OPTIONS if key in options}
+        if shared.get("on_bad_files", "error") not in ("error", "warn", "skip"):
+            raise ValueError(f"on_bad_files must be 'error', 'warn' or 'skip', not {shared['on_bad_files']!r}.")
+        if self._filters is not None and "filters" in reader.defaults:
+            options["filters"] = as_expression(self._filters)
+        if self._filters is None and self._columns is not None:  # A filter may read any column.
+            shared["columns"] = frozenset(self._columns)
+        opening = Opening(reader, reader.checked_options(options), self._declared, self._trusted, **shared)
+        return replace(opening, cache_dir=self.cache_dir, convert_again=self._convert_again, threads=threads)
+
+    def _media_plans(self, format: str, splits: Sequence[str], streaming: bool) -> dict[str, Node]:
+        options = self._options_for(format, media_folder.OPTIONS)
+        everywhere = [file for split in self.split_names for file in self._files.of(split).files]
+        own = {split: self._files.of(split).files for split in splits}
+        read = media_folder.read_media_folder(format, own, everywhere, options, self._declared)
+        plans: dict[str, Node] = {}
+        for split, (table, features) in read.items():
+            rows = StoredRows.of([table], features, f"{format} of {table.num_rows} rows", from_files=True)
+            rows.file_identities, plan = [file.identity for file in own[split]], Scan.of(rows)
+            shards = max(1, min(table.num_rows, _MOST_MEDIA_SHARDS))
+            plans[split] = Scan.of(PlanSource(plan, shards)) if streaming else plan
+        return plans
+
+    def _options_for(self, format: str, known: Collection[str]) -> dict[str, Any]:
+        """Cards keep notes such as `language` among their options, and whoever loads one cannot edit it."""
+        if unknown := [key for key in self._card_options if key not in known]:
+            message = f"The card of {self._origin.name!r} sets {unknown}, which the format {format!r} does not take."
+            warnings.warn(f"{message} That was ignored.", DataWarning, stacklevel=2)
+        return {key: value for key, value in self._card_options.items() if key in known} | self._options
+
+    def _narrowed(self, plan: Node) -> Node:
+        if self._filters is not None:
+            plan = Filter(plan, arrow_engine.bind(as_expression(self._filters), plan.features))
+        return plan if self._columns is None else Project.keeping(plan, list(self._columns))
+
+    def _info(self, format: str, lengths: Mapping[str, int | None]) -> DatasetInfo:
+        described = self._origin.card.info(self.config.name)
+        counts = {each.get("name"): each for each in described.get("splits") or () if isinstance(each, dict)}
+        sizes = {
+            name: {key: counts.get(name, {}).get(key, 0) for key in ("num_bytes", "num_examples")}
+            for name in self.split_names
+        }
+        for name, length in lengths.items():
+            if length is not None:
+                sizes[name]["num_examples"] = length
+        return DatasetInfo(
+            builder_name=format,
+            dataset_name=self._origin.name,
+            config_name=self.config.name,
+            splits={name: SplitInfo(name, **size) for name, size in sizes.items()},
+            download_size=described.get("download_size"),
+            dataset_size=described.get("dataset_size"),
+        )
+
+
+def _by_split(data_files: DataFiles) -> dict[str, Any]:
+    if isinstance(data_files, Mapping):
+        return {str(split): patterns for split, patterns in data_files.items()}
+    return {"train": data_files}
+
+
+def _expressions_in(split: Any) -> list[str]:
+    if isinstance(split, Mapping):
+        return list(map(str, split.values()))
+    return list(map(str, split)) if isinstance(split, list | tuple) else [str(split)]
+
+
+def _for_other_files(origin: Origin, name: str | None) -> Config:
+    """The default config's options tell how this dataset's files are written, whichever of them are read."""
+    default = origin.card.configs.get(origin.card.default_config or "") if name is None else None
+    return Config(name or "default", options=default.options if default else {})
+
+
+def _chosen(origin: Origin, name: str | None) -> Config:
+    configs = origin.card.configs
+    if not configs and (origin.format or name in (None, "default")):
+        return Config(name or "default")
+    if (name := name or origin.card.default_config) not in configs:
+        asked = "has several configs" if name is None else f"has no config {name!r}"
+        raise ValueError(f"{origin.name!r} {asked}. Pass one of {list(configs) or ['default']} as the second argument.")
+    return configs[name]
+
+
+def _sliced(plan: Node, part: SplitPart, indexed: bool) -> Node:
+    if not (part.start or part.stop):
+        return plan
+    length = (access.count(plan) if indexed else plan.num_rows) if part.needs_length else None
+    if part.needs_length and length is None:
+        raise ValueError(
+            f"A stream of {part.name!r} does not know its length, which a percentage or a negative bound needs. "
+            "Give row numbers, or load without streaming=True."
+        )
+    return Slice(plan, *part.bounds(length))

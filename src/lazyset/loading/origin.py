@@ -1,0 +1,51 @@
+"""What the first argument of `load_dataset` names."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lazyset.errors import DatasetNotFoundError
+from lazyset.io.discovery.card import Card
+from lazyset.io.discovery.layout import format_names
+from lazyset.io.discovery.locate import Folder
+from lazyset.io.fs.hub import Token, is_repository_name, repository_url
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a dataset's files are, and what its card says."""
+
+    name: str
+    folder: Folder
+    card: Card
+    format: str | None = None
+    """If the user named it."""
+    file: str | None = None
+    """If the user named one file, and no format."""
+
+    @classmethod
+    def find(
+        cls, path: str | os.PathLike[str], revision: str | None, token: Token, options: Mapping[str, Any] | None
+    ) -> "Origin":
+        """A format's name is tried first, then a folder, a file and a repository on the Hub."""
+        url, here = os.fspath(path), Folder(os.curdir, options, token)
+        if isinstance(path, str) and path in format_names():
+            return cls(path, here, Card(None), format=path)
+        name = os.path.basename(url.rstrip("/") if "://" in url else os.path.abspath(url))
+        if not (folder := here / url).exists():
+            if url.endswith(".py"):
+                raise DatasetNotFoundError(
+                    f"{url!r} is a loading script, which lazyset never runs. Load its data files."
+                )
+            if here.file(url):
+                return cls(name.partition("?")[0], here, Card(None), file=url)
+            if not isinstance(path, str) or not is_repository_name(url):
+                raise DatasetNotFoundError(
+                    f"{url!r} is neither a folder, a file nor one of the formats {format_names()}."
+                )
+            endpoint = (options or {}).get("hf", options or {}).get("endpoint")
+            folder = here / repository_url(url, revision, token, endpoint)
+        elif revision is not None:
+            raise ValueError(f"revision= is for a dataset on the Hub, and {url!r} is a folder. Leave it out.")
+        return cls(name, folder, Card(folder.file("README.md")))

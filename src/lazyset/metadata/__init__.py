@@ -1,0 +1,1 @@
+"""What describes a dataset apart from its rows: `DatasetInfo`, and the names and sizes of its splits."""

@@ -1,0 +1,39 @@
+"""Keeping plans shallow, however many steps a loop adds."""
+
+from lazyset.physical.reader import access, is_pending, single_pass
+from lazyset.plan.nodes import Concat, Node, Scan, is_from_files, sources, walk
+from lazyset.store.rows.stored import StoredRows
+
+_DEEPEST = 48
+_TANGLED_DEPTH = 12
+_MOST_PATHS_PER_NODE = 8
+_MOST_TINY_PARTS = 32
+
+
+def kept_shallow(plan: Node) -> Node:
+    """A deep plan has its work finished, which turns its steps into one gather, or failing that is copied."""
+    if isinstance(plan, Concat):
+        plan = _with_tail_joined(plan)
+    if plan.depth > _TANGLED_DEPTH and plan.paths > _MOST_PATHS_PER_NODE * sum(1 for _ in walk(plan)):
+        return materialized(plan)
+    if plan.depth <= _DEEPEST:
+        return plan
+    plan = access.resolve_all(plan)
+    return plan if plan.depth <= _DEEPEST // 2 else materialized(plan)
+
+
+def _with_tail_joined(plan: Concat) -> Concat:
+    """A loop that adds a few rows at a time would otherwise go through all its earlier parts at every turn."""
+    count = _MOST_TINY_PARTS
+    parts, lengths = plan.parts[-count:], plan.lengths[-count:]
+    if len(parts) < count or max(lengths) >= count or is_pending(tail := Concat(parts, lengths)):
+        return plan
+    if not all(isinstance(source, StoredRows) for source in sources(tail)):
+        return plan
+    return Concat((*plan.parts[:-count], materialized(tail)), (*plan.lengths[:-count], sum(lengths)))
+
+
+def materialized(plan: Node, *, in_memory: bool = False) -> Node:
+    """Returns the same rows, stored in their order. Unless `in_memory`, they count as from files if they came so."""
+    from_files, plan = is_from_files(plan) and not in_memory, access.resolve_all(plan)
+    return Scan.of(StoredRows.of(single_pass.tables(plan), plan.features, from_files=from_files))

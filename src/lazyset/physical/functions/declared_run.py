@@ -1,0 +1,166 @@
+"""The run of a function with `cache=`. On the user's word, each call's result is filed by the values it was given."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from itertools import groupby
+
+import numpy as np
+
+from lazyset.features.arrays import Integers
+from lazyset.physical.functions.assembly import Part, assemble, spans
+from lazyset.physical.functions.call_index import ABSENT, CallIndex
+from lazyset.physical.functions.content_index import ContentIndex
+from lazyset.physical.functions.run import Done, Run
+from lazyset.physical.functions.task import Task
+from lazyset.physical.reader import access
+from lazyset.plan.positions import ENDLESS
+from lazyset.plan.steps import Derived
+from lazyset.store.batches import Batch, Origin, StoredBatch
+from lazyset.store.results import Results
+
+Identities = Callable[[tuple[str, ...]], np.ndarray]
+"""Gives the identities of some calls, going by these columns."""
+
+_CALLS_IN_A_BATCH = 1 << 32
+"""A call's place is its batch's number times this, and its own number in that batch."""
+
+
+class DeclaredRun(Run):
+    caches = True
+
+    def __init__(self, task: Task, results: Results, *, reuse: bool) -> None:
+        super().__init__(task, results)
+        self._reuse = reuse
+        results.keep_while(self)
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._batches: list[StoredBatch | Derived] = []
+        self._unwritten: deque[int] = deque()
+        self._indexes: dict[tuple[str, ...], CallIndex] = {}
+        """One for each choice of columns that calls are known by."""
+        self._listed: set[str] = set()
+        self._unfiled: ContentIndex | None = None
+        """What runs without `cache=` left, such as one that failed."""
+
+    def missing(self, rows: range, chunk_rows: int) -> list[range]:
+        chunks = (rows[start : start + chunk_rows] for start in range(0, len(rows), chunk_rows))
+        return [chunk for chunk in chunks if ABSENT in self._look_up(chunk, self._identities(chunk))]
+
+    def workers_finished(self) -> None:
+        self._look_for_others()
+
+    def _look_for_others(self) -> None:
+        self._finish_writing()
+        if self._unfiled is not None:
+            self._index_files(self.results.files(self.name))
+
+    def _next_shared(self, span: range, free: range) -> Done:
+        if self._process != os.getpid():
+            self._finish_writing()
+            self._unwritten.clear()
+        return super()._next_shared(span, free)
+
+    def _compute(self, rows: range, rank: int | None) -> Done:
+        bounds, identities = self.task.call_bounds(len(rows)), self._identities(rows)
+        places = self._look_up(rows, identities)
+        if (absent := np.flatnonzero(places == ABSENT)).size:
+            # Of calls with equal arguments only the first is made, as would happen in a later run.
+            calls = absent[np.sort(np.unique(identities(self._given())[absent], return_index=True)[1])]
+            wanted = rows if len(calls) == len(places) else rows.start + spans(bounds[calls], bounds[calls + 1])
+            computed = self._call_function(wanted, rank)
+            columns = self._given(computed.read)
+            done = len(self.task.call_bounds(len(computed.rows))) - 1
+            # Any of these calls may later be taken without the others, and must not have their types then.
+            for own, result in computed.by_shape() or [(list(range(done)), computed.result)]:
+                self._file(rows, columns, identities(columns)[calls[own]], result)
+            if computed.failure:
+                raise computed.failure
+            if len(calls) == len(places):
+                return rows[: len(computed.rows)], computed.result
+            places = self._find(identities)
+        count = int(np.argmax(np.append(places, ABSENT) == ABSENT))
+        return rows[: bounds[count]], self._assembled(rows[: bounds[count]], places[:count])
+
+    def _identities(self, rows: range) -> Identities:
+        return cache(partial(self.task.call_identities, rows))
+
+    def _given(self, also_read: Iterable[str] = ()) -> tuple[str, ...]:
+        """Returns the columns that the function is given, and any others whose values went into its result."""
+        given = {*(self.task.call.input_columns or self.task.child.columns), *also_read}
+        return tuple(name for name in self.task.child.columns if name in given)
+
+    def _look_up(self, rows: range, identities: Identities) -> Integers:
+        """Returns the place of each call on these rows."""
+        access.fetch(self.task.child, (), rows)
+        if self._unfiled is None:
+            self._unfiled = ContentIndex(self._index_files(self.results.files("" if self._reuse else self.name)))
+        places, bounds, tried = self._find(identities), self.task.call_bounds(len(rows)), -1
+        while ABSENT in places and (first := int(np.argmax(places == ABSENT))) > tried:
+            if self._take_unfiled(rows.start + int(bounds[tried := first])):
+                places = self._find(identities)
+        return places
+
+    def _find(self, identities: Identities) -> Integers:
+        places = np.full(len(identities(self._given())), ABSENT)
+        for columns, index in self._indexes.items():
+            if columns == self._given(columns):
+                places = np.maximum(places, index.find(identities(columns)))  # The latest has the highest place.
+        for number in np.unique(places[places != ABSENT] // _CALLS_IN_A_BATCH).tolist():
+            if self._result(number) is None:
+                places[places // _CALLS_IN_A_BATCH == number] = ABSENT
+        return places
+
+    def _take_unfiled(self, row: int) -> bool:
+        """Files the calls of a batch that begins at this row, and returns whether there was one."""
+        assert self._unfiled is not None
+        for batch in self._unfiled.matches(self.task, range(row, ENDLESS)):
+            if (result := self._load(batch)) is not None:
+                columns = self._given(batch.origin.columns)
+                self._file(batch.rows, columns, self.task.call_identities(batch.rows, columns), result)
+                return True
+        return False
+
+    def _index_files(self, files: list[str]) -> list[StoredBatch]:
+        """Adds the calls in those of the files that are new, and returns the batches that are not filed by call."""
+        new = [file for file in files if file not in self._listed]
+        self._listed.update(new)
+        batches = list(self.results.batches_in(new))
+        filed = [(batch._replace(calls=None), batch.calls) for batch in batches if batch.calls is not None]
+        for columns, own in groupby(reversed(filed), lambda pair: pair[0].origin.columns):
+            self._index(columns, list(own))
+        return [batch for batch in batches if batch.calls is None]
+
+    def _index(self, columns: tuple[str, ...], batches: Sequence[tuple[StoredBatch | Derived, np.ndarray]]) -> None:
+        """Adds batches, the latest last, each with the identities of its calls."""
+        starts = (len(self._batches) + np.arange(len(batches))) * _CALLS_IN_A_BATCH
+        places = spans(starts, starts + np.array([len(calls) for _, calls in batches], np.int64))
+        self._batches += [batch for batch, _ in batches]
+        identities = np.concatenate([calls for _, calls in batches])
+        self._indexes.setdefault(columns, CallIndex()).add(identities[::-1], places[::-1])
+
+    def _file(self, rows: range, columns: tuple[str, ...], calls: np.ndarray, result: Derived) -> None:
+        self._index(columns, [(result, calls)])
+        if self._writes:
+            self._unwritten.append(len(self._batches) - 1)
+            self._keep(Batch(rows, Origin(columns, "", "", None, False), result, calls))
+
+    def _note_written(self, batches: Sequence[StoredBatch]) -> None:
+        for batch in batches:  # From now on it takes no memory.
+            self._batches[self._unwritten.popleft()] = batch
+            self.files[batch.file] = None
+            self._listed.add(batch.file)
+
+    def _result(self, number: int) -> Derived | None:
+        batch = self._batches[number]
+        return self._load(batch) if isinstance(batch, StoredBatch) else batch
+
+    def _assembled(self, rows: range, places: Integers) -> Derived:
+        """Returns the results of these calls, one after another."""
+        numbers, calls = np.divmod(places, _CALLS_IN_A_BATCH)
+        order = np.argsort(numbers, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+        parts = [(self._result(int(numbers[own[0]])), own) for own in groups]
+        return assemble(self.task, rows, [Part(result, calls[own], own) for result, own in parts if result])

@@ -1,0 +1,98 @@
+"""A run's missing rows, computed by workers. They write the results, and report only where those are."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
+
+from lazyset.physical.functions.run import Run
+from lazyset.physical.reader import access, prepare
+from lazyset.physical.workers import Workers, may_fork
+from lazyset.plan.positions import shard_range
+from lazyset.plan.steps import Call
+from lazyset.progress import progress
+from lazyset.store.batches import StoredBatch
+
+_TASKS_ON_AN_EXECUTOR = 64
+_MOST_CHUNKS_IN_A_TASK = 256
+
+
+@dataclass
+class _Job:
+    blank: Run
+    chunk_rows: int
+    last_rows: frozenset[int] | None
+    """Where each process's share ends. On an executor, any task may be a worker's last."""
+    _run: Run | None = field(default=None, init=False)
+
+    def __call__(self, span: range, rank: int) -> tuple[int, tuple[Sequence[StoredBatch], str | None]]:
+        """Returns how many rows the function was called on, and the run's report."""
+        run = self._run or self.blank.fresh()
+        before = run.rows_computed
+        self._run = run if self.last_rows else None
+        for chunk in _cut([span], self.chunk_rows):
+            run.fill(chunk, rank)
+        return run.rows_computed - before, run.report(last=not self.last_rows or span.stop in self.last_rows)
+
+
+def compute_in_workers(run: Run, packages: Collection[str], workers: Workers, chunk_rows: int, label: str) -> None:
+    """`packages` are the libraries that the function uses."""
+    call = run.task.call
+    prepare(run.task.child)
+    total = access.count(run.task.child)
+    total -= total % dropped_batch_size(call)
+    fork = workers.executor is None and may_fork({*packages, call.presenter.name or ""})
+    fill = partial(_fill, run, workers, range(total), chunk_rows, label, fork)
+    run.prepare(fill)
+    fill(run.missing(range(total), chunk_rows))
+    run.workers_finished()
+
+
+def dropped_batch_size(call: Call) -> int:
+    return call.batch_size if call.batched and call.drop_last_batch and call.batch_size else 1
+
+
+def _fill(run: Run, workers: Workers, rows: range, chunk_rows: int, label: str, fork: bool, spans: list[range]) -> None:
+    if not spans:
+        return
+    batch, count = run.task.batch_size or len(rows), workers.num_proc or 1
+    if workers.executor is not None:
+        size = chunk_rows * min(max(1, len(rows) // chunk_rows // _TASKS_ON_AN_EXECUTOR), _MOST_CHUNKS_IN_A_TASK)
+        shares = [_cut(spans, size)]
+    elif run.task.call.with_rank:  # As in `datasets`, a row's rank is that of its shard, whatever is left to do.
+        shares = [_cut(_within(spans, own), chunk_rows) for [own] in _divided([rows], count, batch)]
+    else:
+        shares = [_cut(own, chunk_rows) for own in _divided(spans, count, batch)]
+    blank = run.for_workers(forked=fork)
+    last_rows = None if workers.executor is not None else frozenset(share[-1].stop for share in shares if share)
+    with progress(label, len(rows), done=len(rows) - sum(map(len, spans))) as advance:
+        began = time.monotonic()
+        for span, (computed, report) in workers.run(_Job(blank, chunk_rows, last_rows), shares, fork=fork):
+            run.receive(*report)
+            run.rows_computed += computed
+            run.spend((now := time.monotonic()) - began)
+            began = now
+            advance(len(span))
+
+
+def _within(spans: list[range], rows: range) -> list[range]:
+    return [part for span in spans if (part := range(max(span.start, rows.start), min(span.stop, rows.stop)))]
+
+
+def _divided(spans: list[range], count: int, batch: int) -> list[list[range]]:
+    """Into at most `count` consecutive shares, cut only between batches."""
+    starts = list(accumulate((-(-len(span) // batch) for span in spans), initial=0))
+    owned = (shard_range(starts[-1], count, rank) for rank in range(min(count, starts[-1])))
+    return [
+        [
+            part
+            for span, at in zip(spans, starts, strict=False)
+            if (part := span[max(0, own.start - at) * batch : max(0, own.stop - at) * batch])
+        ]
+        for own in owned
+    ]
+
+
+def _cut(spans: list[range], size: int) -> list[range]:
+    return [span[start : start + size] for span in spans for start in range(0, len(span), size)]

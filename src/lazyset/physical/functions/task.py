@@ -1,0 +1,140 @@
+"""A function, applied to any rows of a dataset."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lazyset.features import Features
+from lazyset.features.arrays import Integers, columns_of, from_numbers
+from lazyset.features.infer import Typed
+from lazyset.features.media.paths import file_digests, has_paths
+from lazyset.features.types import identical
+from lazyset.physical.reader import access
+from lazyset.plan.identity import batch_identity, group_identities, identity_of
+from lazyset.plan.nodes import Node
+from lazyset.plan.positions import Positions, as_array
+from lazyset.plan.steps import Call, Derived, Outputs
+from lazyset.store.batches import Origin
+from lazyset.udf.effects import Observer
+from lazyset.udf.filtering import filter_result
+from lazyset.udf.inputs import Inputs
+from lazyset.udf.mapping import MapResult
+from lazyset.udf.proof import LibrarySettings
+
+SECONDS = 1.5
+"""For a chunk, and between two writes. A kill loses at most one of each."""
+
+Columns = Mapping[str, pa.ChunkedArray]
+
+
+class Computed(NamedTuple):
+    rows: Positions
+    """Those that were done."""
+    result: Derived
+    read: Columns
+    """The values in those rows of the columns that the result depends on."""
+    failure: BaseException | None
+    """What the function raised on the next row."""
+    by_shape: Callable[[], list[tuple[list[int], Derived]]]
+    """Gives the result in groups of calls that do not affect each other's types, or nothing if one group would do."""
+
+
+@dataclass
+class Task:
+    child: Node
+    call: Call
+    outputs: Outputs | None
+    """None for a filter."""
+    settings: LibrarySettings | None = None
+    """Those at the call, if the function runs later."""
+    _types: tuple[Features, str] | None = field(default=None, init=False)
+
+    def compute(self, rows: Positions, rank: int | None, observer: Observer | None = None) -> Computed:
+        """Returns the result for these rows, or for the first of them if they are slow or one of them fails."""
+        access.fetch(self.child, (), rows)  # Functions beneath run first, since they may widen the types.
+        if self.settings is None:
+            return self._compute(rows, rank, observer)
+        return self.settings.apply_to(lambda: self._compute(rows, rank, observer))
+
+    def read(self, columns: Iterable[str], rows: Positions) -> Columns:
+        return columns_of(access.fetch(self.child, list(columns), rows))
+
+    def origin(self, rows: range, read: Columns, rank: int | None) -> Origin:
+        """Returns the identity of these rows, whose values are at hand."""
+        files = self._file_digests(read)
+        first = self.first_row_identity(rows.start, {name: own.slice(0, 1) for name, own in read.items()})
+        whole = batch_identity([*read.values(), *files], f"{first} {len(rows)}")
+        return Origin(tuple(read), first, whole, rank if self.call.with_rank else None, bool(files))
+
+    def first_row_identity(self, row: int, read: Columns) -> str:
+        return batch_identity(read.values(), self._context(read) + f" {row}" * self.call.with_indices)
+
+    def still_has(self, rows: range, origin: Origin) -> bool:
+        """Tells whether these rows are the ones that a batch was computed from."""
+        if access.reach(self.child, rows.stop) < rows.stop:
+            return False
+        return self.origin(rows, self.read(origin.columns, rows), origin.rank) == origin
+
+    def call_identities(self, rows: Positions, columns: Iterable[str]) -> np.ndarray:
+        """Returns for each call on these rows the identity of its values in these columns, and of its indices."""
+        read = self.read(columns, rows)
+        indices = [from_numbers(as_array(rows))] * self.call.with_indices
+        values = [*read.values(), *self._file_digests(read), *indices]
+        return group_identities(values, self.call_bounds(len(rows)), self._context(read))
+
+    def call_bounds(self, count: int) -> Integers:
+        """Returns where each call starts among so many rows, and where the last one ends."""
+        return np.append(np.arange(0, count, self.batch_size or count), count)
+
+    @property
+    def batch_size(self) -> int | None:
+        """The rows in each call. None stands for all."""
+        return self.call.batch_size if self.call.batched else 1
+
+    def restored(self, result: Derived) -> Derived:
+        """Returns a stored result with the input's own features, which also say how far media paths may lead."""
+        known = self.child.features
+        changed = {
+            name: Typed(typed.array, known[name]) if identical(typed.feature, known.get(name, {})) else typed
+            for name, typed in result.changed.items()
+        }
+        return result._replace(changed=changed)
+
+    def _compute(self, rows: Positions, rank: int | None, observer: Observer | None) -> Computed:
+        child, read = self.child, dict[str, pa.ChunkedArray]()
+
+        def column(name: str) -> pa.ChunkedArray:
+            if name not in read:
+                with observer.looking_away() if observer else nullcontext():
+                    read[name] = access.fetch(child, [name], rows).column(0)
+            return read[name]
+
+        inputs = Inputs(self.call, child.features, column, rows if isinstance(rows, range) else rows.tolist())
+        with observer.watching() if observer else nullcontext():
+            results = inputs.results(rank, time.monotonic() + SECONDS)
+        try:
+            mapped = None if self.outputs is None else MapResult(inputs, results, self.outputs)
+            result = mapped.whole() if mapped else filter_result(inputs, results)
+        except Exception:
+            if inputs.failure is None:
+                raise
+            raise inputs.failure from inputs.failure.__cause__
+        done = rows[: len(inputs.numbers)]
+        used = {name: read[name].slice(0, len(done)) for name in sorted(read)}
+        return Computed(done, result, used, inputs.failure, mapped.by_shape if mapped else list)
+
+    def _file_digests(self, read: Columns) -> list[pa.Array]:
+        features = self.child.features
+        return [file_digests(own, features[name]) for name, own in read.items() if has_paths(own, features[name])]
+
+    def _context(self, read: Columns) -> str:
+        """Returns what else the result depends on: the name and type of every column, and which of them were read."""
+        features = self.child.features
+        if self._types is None or list(self._types[0].items()) != list(features.items()):
+            self._types = features, identity_of(features)
+        return f"{self._types[1]} {[place for place, name in enumerate(features) if name in read]}"

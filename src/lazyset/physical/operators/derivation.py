@@ -1,0 +1,222 @@
+"""New and changed columns, computed from a chunk of the input at a time. The other columns pass through."""
+
+from bisect import bisect_right, insort
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from lazyset.errors import CastError, SchemaError
+from lazyset.features import Features, Json
+from lazyset.features.cast import MISFITS, cast_column
+from lazyset.features.infer import Typed
+from lazyset.features.types import NULL, identical
+from lazyset.features.widen import widen
+from lazyset.physical.operators.base import Computing, Rows, Step
+from lazyset.plan.nodes import Node
+from lazyset.plan.positions import ENDLESS, Positions, as_array, highest, is_run
+from lazyset.plan.steps import Derived
+from lazyset.progress import progress
+from lazyset.store.rows.stored import StoredRows
+
+
+class Derivation(Computing):
+    """Chunks run in order, unless the step is `aligned`: then each keeps its rows' numbers, and can run alone."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        child: Node,
+        step: Step[Derived],
+        chunk_rows: int,
+        label: str,
+        *,
+        aligned: bool = False,
+        multiple_of: int = 1,
+        use_json: bool = True,
+    ) -> None:
+        super().__init__(rows, child)
+        self.step, self._chunk_rows, self._label = step, chunk_rows, label
+        self._aligned, self._multiple_of, self._use_json = aligned, multiple_of, use_json
+        self.store = StoredRows({}, "computed columns")
+        self.names: tuple[str, ...] = ()
+        self._columns_are_fixed = False
+        self._may_resize = False
+        self.idle = True
+        self.chunks_done = 0
+        self._consumed = 0
+        """The input rows before this one are done, and have become the first `store.length` rows."""
+        self._done_early: dict[int, int] = {}
+        """The start and stop of each finished chunk beyond those."""
+        self._early_starts: list[int] = []
+
+    @property
+    def features(self) -> Features:
+        known, features = self._child.features | self.store.features, Features()
+        features.update((name, known[name]) for name in self.names)
+        return features
+
+    @property
+    def num_rows(self) -> int | None:
+        if self.finished:
+            return self.store.length
+        length = self._child.num_rows if self._aligned else None
+        return None if length is None else length - length % self._multiple_of
+
+    @property
+    def rows_so_far(self) -> tuple[int, int]:
+        """How many have gone in, and how many have come out."""
+        early = sum(stop - start for start, stop in self._done_early.items())
+        return self._consumed + early, self.store.length + early
+
+    def reach(self, wanted: int) -> int:
+        if self._aligned and not self.finished:
+            return min(wanted, self._input_length(wanted))
+        self._advance(wanted)
+        return min(wanted, self.store.length)
+
+    def finish(self) -> None:
+        self._advance(ENDLESS)
+
+    def compute(self, rows: Positions) -> None:
+        if self.finished or (last := highest(rows)) < self.store.length:
+            return
+        if not self._aligned:
+            self._advance(last + 1)
+            return
+        size = self._chunk_rows
+        numbers = range(rows[0] // size, last // size + 1) if is_run(rows) else np.unique(as_array(rows) // size)
+        with self._lock:
+            starts = [start for n in numbers if self._first_undone(start := int(n) * size) < start + size]
+            with progress(self._label, len(starts) * size) as advance:
+                place = 0
+                while place < len(starts):
+                    together = starts[place : place + self._chunks_at_once]
+                    count = len(together) if together[-1] - together[0] == (len(together) - 1) * size else 1
+                    advance(self._run_chunk(starts[place], count))
+                    place += count
+
+    def _advance(self, wanted: int) -> None:
+        if self.store.length < wanted and not self.finished:
+            with self._lock, progress(self._label, self._child.num_rows, done=self._consumed) as advance:
+                while self.store.length < wanted and not self.finished:
+                    advance(self._run_chunk(self._consumed, self._chunks_at_once if wanted == ENDLESS else 1))
+
+    def _input_length(self, wanted: int) -> int:
+        """Rows that would form an incomplete last batch do not count, if such a batch is dropped."""
+        length = self._rows.reach(self._child, min(wanted + -wanted % self._multiple_of, ENDLESS))
+        return length - length % self._multiple_of
+
+    def fix_shape(self) -> None:
+        """Promise the columns that the chunks so far gave, and the input's length if they could not change it."""
+        self._columns_are_fixed, self._aligned = True, not self._may_resize
+
+    def run_next_chunk(self) -> int:
+        """Returns the number of input rows."""
+        return self._run_chunk(self._consumed)
+
+    def _run_chunk(self, start: int, count: int = 1) -> int:
+        stop = min(start + self._chunk_rows * count, ENDLESS)
+        span = range(start, self._input_length(stop))
+        while (row := self._first_undone(start)) < span.stop:
+            later = bisect_right(self._early_starts, row)
+            after = self._done_early[self._early_starts[later - 1]] if later else self._consumed
+            free = range(after, min([ENDLESS, *self._early_starts[later : later + 1]]))
+            self._accept(*self._run(self.step, range(row, min(span.stop, free.stop)), free, self._chunk_rows))
+        length = span.stop if span.stop < stop else self._child.num_rows
+        if length is not None and self._consumed >= length - length % self._multiple_of and not self.finished:
+            self.finished = True
+            self.step.conclude()
+        return row - start
+
+    def _first_undone(self, row: int) -> int:
+        row = max(row, self._consumed)
+        while (place := bisect_right(self._early_starts, row)) and row < (
+            stop := self._done_early[self._early_starts[place - 1]]
+        ):
+            row = stop
+        return row
+
+    def _accept(self, span: range, derived: Derived) -> None:
+        self._admit_names(span, derived)
+        resized = derived.num_rows != len(span)
+        if resized and self._aligned:
+            raise self._too_late(span, f"became {derived.num_rows} rows, though the first batch kept its length")
+        start = span.start if self._aligned else self.store.length
+        absent = [name for name in self.names if name not in derived.names]
+        nulls = {name: Typed(pa.nulls(derived.num_rows), NULL) for name in absent}
+        values = derived.changed | nulls
+        for name in values:
+            self._start_storing(name, from_input=name in self._child.features)
+        passed = [name for name in self.store.features if name not in values]
+        values |= zip(passed, self._from_input(passed, span), strict=True)
+        for name, array in {name: self._fit(name, typed, span) for name, typed in values.items()}.items():
+            in_file = derived.mapped and name in derived.changed and array is derived.changed[name].array
+            self.store.put(name, start, array, mapped=in_file)
+        self._record(span, derived)
+
+    def _record(self, span: range, derived: Derived) -> None:
+        self.chunks_done += 1
+        self.idle &= derived.idle
+        self._may_resize |= derived.may_resize
+        if span.start > self._consumed:
+            self._done_early[span.start] = span.stop
+            insort(self._early_starts, span.start)
+            return
+        self._consumed, length = span.stop, self.store.length + derived.num_rows
+        while self._consumed in self._done_early:
+            self._consumed = length = self._done_early.pop(self._early_starts.pop(0))
+        self.store.length = length
+
+    def _admit_names(self, span: range, derived: Derived) -> None:
+        new = [name for name in derived.names if name not in self.names]
+        if new and self._columns_are_fixed:
+            raise self._too_late(span, f"gave the column {new[0]!r}, which the first batch did not")
+        if self.chunks_done:
+            for name in new:
+                self._start_storing(name, from_input=False)
+        self.names += tuple(new)
+
+    def _start_storing(self, name: str, *, from_input: bool) -> None:
+        """Give a column to the store, with what it held in the chunks that are done."""
+        if name in self.store.features:
+            return
+        self.store.set_feature(name, NULL)
+        for start, stop in [(0, self.store.length), *self._done_early.items()]:
+            for first in range(start, stop, self._chunk_rows):
+                span = range(first, min(first + self._chunk_rows, stop))
+                [typed] = self._from_input([name], span) if from_input else [Typed(pa.nulls(len(span)), NULL)]
+                self.store.put(name, first, self._fit(name, typed, span))
+
+    def _from_input(self, names: list[str], span: range) -> Iterable[Typed]:
+        columns = self._rows.fetch(self._child, names, span).columns if names else []
+        features = self._child.features if names else {}
+        return [Typed(column, features[name]) for name, column in zip(names, columns, strict=True)]
+
+    def _fit(self, name: str, typed: Typed, span: range) -> pa.Array | pa.ChunkedArray:
+        """The values in the stored column's type, once that has been widened to hold them."""
+        known = self.store.features[name]
+        if identical(typed.feature, known):
+            return typed.array
+        try:
+            common = widen(known, typed.feature, use_json=self._use_json)
+            for feature in [common, Json()] if self._use_json else [common]:
+                try:
+                    values = cast_column(typed.array, feature, name)
+                    if feature != known:
+                        self.store.set_feature(name, feature)
+                    return values
+                except MISFITS:
+                    continue
+        except TypeError:
+            pass
+        raise CastError(
+            f"Column {name!r} is {typed.feature} in rows {span.start} to {span.stop - 1}, but {known} in others, and "
+            "no type holds both. Return one type, or pass features=."
+        )
+
+    def _too_late(self, span: range, event: str) -> SchemaError:
+        return SchemaError(
+            f"{self._label}: rows {span.start} to {span.stop - 1} {event}, and the rest of the plan was built on "
+            "that. Pass lazy=False, so that every row runs at the call."
+        )

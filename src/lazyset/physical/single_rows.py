@@ -1,0 +1,84 @@
+"""Reading one row as Python values. Building a table for it would cost ten times as much."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+from lazyset.features.to_python import row_decoder
+from lazyset.physical.reader import access
+from lazyset.plan import nodes
+from lazyset.plan.nodes import Node
+from lazyset.store.rows.decoded import rows_of
+
+RowReader = Callable[[int], dict[str, Any]]
+
+
+def python_row_reader(plan: Node, columns: Sequence[str]) -> RowReader:
+    plan = access.resolve_all(plan)
+    read = _reader(plan, {name: name for name in columns})
+    decode = row_decoder({name: plan.features[name] for name in columns})
+    return read if decode is None else lambda row: decode(read(row))
+
+
+def _reader(node: Node, names: Mapping[str, str]) -> RowReader:
+    """For a resolved plan. `names` gives each key of the row, and its column in the node."""
+    match node:
+        case nodes.Scan():
+            return _scan_reader(node, names)
+        case nodes.Project():
+            return _reader(node.child, {key: node.names[name] for key, name in names.items()})
+        case nodes.Slice():
+            inner, start, step = _reader(node.child, names), node.start, node.step
+            return lambda row: inner(start + row * step)
+        case nodes.Gather():
+            inner, index = _reader(node.child, names), node.indices.item
+            return lambda row: inner(index(row))
+        case nodes.Concat():
+            parts, starts = [_reader(part, names) for part in node.parts], list(accumulate(node.lengths, initial=0))
+            return lambda row: parts[(place := bisect_right(starts, row) - 1)](row - starts[place])
+        case nodes.Zip():
+            return _zip_reader(node, names)
+        case nodes.Cast() if node.targets.keys().isdisjoint(names.values()):
+            return _reader(node.child, names)
+    return _table_reader(node, names)
+
+
+def _scan_reader(scan: nodes.Scan, names: Mapping[str, str]) -> RowReader:
+    held, first = rows_of(scan.source), scan.rows.start if scan.rows else 0
+    columns = [(key, held.columns[scan.names[name]]) for key, name in names.items()]
+    decode = _table_reader(scan, names)
+
+    def read(row: int) -> dict[str, Any]:
+        place, values = first + row, {}
+        try:
+            for key, column in columns:
+                values[key] = column.blocks.value(place)
+        except IndexError:
+            return decode(row)
+        return values
+
+    return read
+
+
+def _zip_reader(node: nodes.Zip, names: Mapping[str, str]) -> RowReader:
+    shares = ((part, {key: name for key, name in names.items() if name in part.features}) for part in node.parts)
+    parts, blank = [_reader(part, share) for part, share in shares if share], dict.fromkeys(names)
+
+    def read(row: int) -> dict[str, Any]:
+        values = blank.copy()
+        for part in parts:
+            values.update(part(row))
+        return values
+
+    return read
+
+
+def _table_reader(node: Node, names: Mapping[str, str]) -> RowReader:
+    columns = list(dict.fromkeys(names.values()))
+
+    def read(row: int) -> dict[str, Any]:
+        table = access.fetch(node, columns, range(row, row + 1))
+        return {key: table[name][0].as_py() for key, name in names.items()}
+
+    return read

@@ -1,0 +1,31 @@
+"""Plans one after another, with the columns of them all."""
+
+from collections.abc import Sequence
+
+from lazyset.features import Features
+from lazyset.features.types import identical
+from lazyset.features.widen import aligned
+from lazyset.physical.reader import access, settle
+from lazyset.plan.nodes import Cast, Concat, Node, Project
+from lazyset.plan.stream_nodes import Rotate
+
+
+def stacked(plans: Sequence[Node]) -> Node:
+    """Returns the rows of each dataset in turn. It finishes their functions, and counts them."""
+    return Concat(with_common_features(list(map(settle, plans))), tuple(map(access.count, plans)))
+
+
+def stacked_streams(plans: Sequence[Node]) -> Node:
+    """Returns the rows of each stream in turn. The streams' types must be known."""
+    return Rotate(with_common_features(plans))
+
+
+def with_common_features(plans: Sequence[Node]) -> tuple[Node, ...]:
+    """Returns each plan with the columns of them all, in types that hold them all."""
+    features = aligned(plan.features for plan in plans)
+    return tuple(_with_features(plan, features) for plan in plans)
+
+
+def _with_features(plan: Node, features: Features) -> Node:
+    changed = Features({name: own for name, own in features.items() if not identical(plan.features.get(name, {}), own)})
+    return Project.keeping(Cast(plan, changed) if changed else plan, list(features))

@@ -1,0 +1,1 @@
+"""Threads, worker processes and forks, and the scheduler that hands them tasks."""

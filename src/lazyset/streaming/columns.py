@@ -1,0 +1,130 @@
+"""The steps that treat each row alone and need no state: column verbs, casts and expressions."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from lazyset.engines import engine_for
+from lazyset.errors import SchemaError, require_columns
+from lazyset.features import Features
+from lazyset.features.arrays import columns_of, make_table
+from lazyset.features.cast import cast_column, conform
+from lazyset.features.infer import declare_column
+from lazyset.features.schema import pick
+from lazyset.features.to_python import to_python
+from lazyset.features.types import NULL
+from lazyset.features.widen import fill_nulls
+from lazyset.physical.operators.expressions import evaluate
+from lazyset.plan.nodes import Cast, Filter, Project, WithColumns
+from lazyset.plan.steps import Expression
+from lazyset.plan.stream_nodes import EditColumns
+from lazyset.streaming.batch import ArrowRows, Chunk, Record, infer_table
+from lazyset.streaming.groups import coalesced
+
+_MOST_ENCODED_ROWS = 256
+
+
+def project(node: Project | EditColumns, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    data, edited, checked = None, None, False
+    fill = node.fill if isinstance(node, EditColumns) else ()
+    for chunk in chunks:
+        if isinstance(chunk.data, list):
+            records = chunk.records()
+            if not checked and isinstance(node, EditColumns):
+                require_columns(node.mentioned, records[0])
+            checked = True
+            if fill:
+                records = [row | {name: None for name in fill if name not in row} for row in records]
+            else:
+                records = [_projected(row, _names(node, row)) for row in records]
+            yield Chunk(records, 0, chunk.length, chunk.marks, chunk.offset)
+            continue
+        if edited is None or chunk.data is not data:
+            data = chunk.data
+            if isinstance(node, EditColumns):
+                require_columns(node.mentioned, data.features)
+            names = _names(node, data.features)
+            table = make_table({new: data.table[old] for new, old in names.items()}, data.table.num_rows)
+            features = Features({new: data.features[old] for new, old in names.items()})
+            if absent := {name: NULL for name in fill if name not in features}:
+                table = conform(table, features := Features(features | absent))
+            edited = ArrowRows(table, features)
+        yield Chunk(edited, chunk.start, chunk.length, chunk.marks, chunk.offset)
+
+
+def cast(node: Cast, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    seen = 0
+    for chunk in coalesced(chunks, _MOST_ENCODED_ROWS):
+        rows = range(seen, seen := seen + chunk.length)
+        if isinstance(chunk.data, list):
+            values = chunk.stored_columns(node.targets)
+            columns = {
+                name: declare_column(name, values[name], f, rows.start).array for name, f in node.targets.items()
+            }
+        else:
+            own = columns_of(chunk.table()[0])
+            columns = {
+                name: cast_column(own.get(name, pa.nulls(len(rows))), feature, name, rows, parse_json=True)
+                for name, feature in node.targets.items()
+            }
+        yield _with_columns(chunk, columns, node.targets)
+
+
+def declare(features: Features, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """As Arrow, with exactly these columns."""
+    seen = 0
+    for chunk in coalesced(chunks, _MOST_ENCODED_ROWS):
+        own = chunk.stored_columns(features) if isinstance(chunk.data, list) else columns_of(chunk.table()[0])
+        if extra := [name for name in own if name not in features]:
+            raise SchemaError(
+                f"The stream has the columns {extra}, which features= lacks. Declare them, or remove them."
+            )
+        absent = pa.nulls(chunk.length)
+        columns = {name: declare_column(name, own.get(name, absent), f, seen).array for name, f in features.items()}
+        yield Chunk.of_table(make_table(columns, chunk.length), features, chunk.marks, chunk.offset)
+        seen += chunk.length
+
+
+def filter_rows(node: Filter, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    engine = engine_for(node.predicate.engine)
+    for chunk in coalesced(chunks):
+        if len(rows := engine.matching_rows(_inputs(chunk, [node.predicate]), node.predicate)):
+            yield chunk.take(rows)
+
+
+def with_columns(node: WithColumns, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    for chunk in coalesced(chunks):
+        computed = evaluate(_inputs(chunk, node.expressions), node.expressions)
+        yield _with_columns(chunk, columns_of(computed), node.outputs)
+
+
+def _names(node: Project | EditColumns, available: Iterable[str]) -> Mapping[str, str]:
+    return node.names if isinstance(node, Project) else node.names_among(available)
+
+
+def _projected(row: Record, names: Mapping[str, str]) -> Record:
+    return type(row)((new, dict.get(row, old)) for new, old in names.items())
+
+
+def _inputs(chunk: Chunk, expressions: Sequence[Expression]) -> pa.Table:
+    """The columns that the expressions read, in the types that they were checked against."""
+    expected = Features(item for expression in expressions for item in expression.inputs.items())
+    if isinstance(chunk.data, list):
+        records = chunk.records()
+        table, found = infer_table(
+            {name: [row.get(name) for row in records] for name in expected}, chunk.length, expected
+        )
+    else:
+        table, found = chunk.table()
+    return conform(table, {name: fill_nulls(found[name], feature) for name, feature in expected.items()})
+
+
+def _with_columns(chunk: Chunk, columns: Mapping[str, Any], features: Features) -> Chunk:
+    if isinstance(chunk.data, list):
+        values = zip(*(to_python(column, features[name]) for name, column in columns.items()), strict=True)
+        records = [row | dict(zip(columns, new, strict=True)) for row, new in zip(chunk.records(), values, strict=True)]
+        return Chunk(records, 0, chunk.length, chunk.marks, chunk.offset)
+    table, own = chunk.table()
+    table = make_table(columns_of(table) | dict(columns), chunk.length)
+    return Chunk.of_table(table, pick(own | features, table.column_names), chunk.marks, chunk.offset)

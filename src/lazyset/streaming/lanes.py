@@ -1,0 +1,149 @@
+"""A lane is the part of a stream that one worker of one rank began, described so that any other can finish it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from math import gcd
+from typing import Any, NamedTuple, TypeAlias
+
+from lazyset.plan import version1
+from lazyset.plan.nodes import Node, Scan
+from lazyset.plan.optimize import optimize_stream
+from lazyset.plan.stream_nodes import Even, Generate, NodeSplit, Prefetch, Rotate, Seeded, Strategy, Stride
+from lazyset.streaming.partitioning import share, strided, without_splits
+from lazyset.streaming.partitions import Parts
+from lazyset.streaming.spreading import mixed
+
+
+class Seat(NamedTuple):
+    """One of several ranks, or workers."""
+
+    place: int = 0
+    among: int = 1
+
+
+class Split(NamedTuple):
+    after: int
+    """The number of steps before it."""
+    rank: int
+    world_size: int
+    strategy: Strategy
+    even: Even
+
+
+@dataclass(frozen=True)
+class Lane:
+    splits: tuple[Split, ...]
+    seeds: tuple[int, ...]
+    worker: Seat
+    strides: tuple[tuple[int, int, Even], ...] = ()
+    """Each time that the lane was shared after it began, which row of how many fell to this reader."""
+    layout: str = ""
+    """A digest of how its files were cut and ordered."""
+
+    @classmethod
+    def of(cls, plan: Node, worker: Seat) -> "Lane":
+        splits, seeds, number = [], [], 0
+        for node in _in_order(plan):
+            if isinstance(node, NodeSplit):
+                splits.append(Split(number, node.rank, node.world_size, node.strategy, node.even))
+            number += _is_step(node)
+            seeds += [node.seed] if isinstance(node, Seeded) else []
+        return cls(tuple(splits), tuple(seeds), worker)
+
+    def build(self, plan: Node, epoch: int) -> tuple[Node, str]:
+        """The plan that reads this lane, whichever rank `plan` is for, and its layout."""
+        own = self._applied(plan, count(1), iter(self.seeds))
+        node = mixed(share(without_splits(own), *self.worker), epoch)
+        arrangement = [_arrangement(each) for each in _in_order(node) if not isinstance(each, Prefetch)]
+        layout = version1.digest(arrangement)[:10]
+        for stride in self.strides:
+            node = strided(node, *stride)
+        return optimize_stream(node), layout
+
+    def _applied(self, node: Node, numbers: Iterator[int], seeds: Iterator[int]) -> Node:
+        children = tuple(self._applied(child, numbers, seeds) for child in node.children)
+        if isinstance(node, NodeSplit):
+            return children[0]
+        node = node if children == node.children else node.with_children(children)
+        if isinstance(node, Seeded):
+            node = replace(node, seed=next(seeds))
+        number = next(numbers) if _is_step(node) else None
+        for split in self.splits:
+            node = NodeSplit(node, *split[1:]) if split.after == number else node
+        return node
+
+
+Progress: TypeAlias = tuple[Lane, Any]
+"""A lane, and the position in it."""
+
+
+def steps_of(plan: Node) -> list[Node]:
+    """What all ranks have in common, each step after its inputs."""
+    return list(filter(_is_step, _in_order(plan)))
+
+
+def rank_of(node: Node) -> Seat:
+    """Splitting a rank's share again makes more ranks."""
+    beneath = max(map(rank_of, node.children), key=lambda seat: seat.among, default=Seat())
+    if isinstance(node, NodeSplit):
+        return Seat(beneath.place * node.world_size + node.rank, beneath.among * node.world_size)
+    return beneath
+
+
+def dealt(unfinished: Sequence[Progress], seat: Seat, even: Even = None) -> list[Progress]:
+    """What falls to one seat. Lanes that are left over are shared by stride, and with `even` all of them are."""
+    lanes, (place, among) = _reunited(unfinished), seat
+    if even and among > 1:
+        return [(_sharing(lane, place, among, even), position) for lane, position in lanes]
+    whole = len(lanes) - len(lanes) % among
+    teams = gcd(len(lanes) - whole, among)
+    team, size = place // (among // teams), among // teams
+    # The rows of a short last round go to the first sharers, so each lane starts with another.
+    shared = [
+        (_sharing(lane, (place + turn) % size, size, None), position)
+        for turn, (lane, position) in enumerate(lanes[whole + team :: teams])
+    ]
+    return lanes[place:whole:among] + shared
+
+
+def _sharing(lane: Lane, index: int, among: int, even: Even) -> Lane:
+    return replace(lane, strides=(*lane.strides, (index, among, even)))
+
+
+def _reunited(lanes: Sequence[Progress]) -> list[Progress]:
+    """Sharers that kept in step are one lane again, so that resizing often does not multiply lanes."""
+    families: dict[object, list[Progress]] = {}
+    for number, (lane, position) in enumerate(lanes):
+        key = (replace(lane, strides=lane.strides[:-1]), lane.strides[-1][1:]) if lane.strides else number
+        families.setdefault(key, []).append((lane, position))
+    united: list[Progress] = []
+    for family in families.values():
+        lane, position = family[0]
+        if lane.strides and len(family) == lane.strides[-1][1] and all(own == position for _, own in family):
+            family = [(replace(lane, strides=lane.strides[:-1]), position)]
+        united += family
+    return united if len(united) == len(lanes) else _reunited(united)
+
+
+def _in_order(node: Node) -> Iterator[Node]:
+    for child in node.children:
+        yield from _in_order(child)
+    yield node
+
+
+def _is_step(node: Node) -> bool:
+    return not isinstance(node, NodeSplit | Prefetch)
+
+
+def _arrangement(node: Node) -> object:
+    match node:
+        case Scan(source=Parts() as parts):
+            return parts.layout
+        case Generate():
+            return node.shards
+        case Rotate():
+            return len(node.parts), node.width, node.turn
+        case Stride():
+            return node.index, node.count
+    return node.salt if isinstance(node, Seeded) else None

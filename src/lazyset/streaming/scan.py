@@ -1,0 +1,80 @@
+"""Reading the shards of a source, or of a generator, in turn."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from lazyset.errors import StateError
+from lazyset.features import Features
+from lazyset.features.arrays import make_table
+from lazyset.plan.nodes import Scan
+from lazyset.plan.source import START, Cursor, SourceBatch
+from lazyset.plan.steps import Call
+from lazyset.plan.stream_nodes import Generate
+from lazyset.streaming.batch import Chunk, Marks, State
+from lazyset.streaming.loader_workers import current_worker, undivided
+
+ShardReader = Callable[[int, Sequence[str], Cursor], Iterator[SourceBatch]]
+
+
+def cursor_state(shard: int, cursor: Cursor) -> State:
+    return {"shard_idx": shard, "shard_example_idx": cursor.row, "bookmark": list(cursor.bookmark)}
+
+
+def scan(node: Scan, state: State, read_shard: ShardReader | None = None) -> Iterator[Chunk]:
+    """Yields the rows that follow the state. `read_shard` stands in for the source's own `scan`."""
+    cursor, columns = Cursor(state["shard_example_idx"], tuple(state["bookmark"])), list(node.names.values())
+    for shard in range(state["shard_idx"], node.source.num_shards):
+        for piece in (read_shard or node.source.scan)(shard, columns, cursor):
+            yield renamed_chunk(node, piece, _marks(shard, piece.cursor.bookmark), piece.cursor.row)
+        cursor = START
+
+
+def generate(node: Generate, state: State) -> Iterator[Chunk]:
+    """A generator cannot seek, so resuming runs its current shard again."""
+    call, done = node.call, state["shard_example_idx"]
+    for shard in range(state["shard_idx"], len(node.shards)):
+        rows, marks = _generated(call, node.shards[shard]), _marks(shard, ())
+        if (replayed := sum(1 for _ in islice(rows, done))) < done:
+            raise StateError(
+                f"The state is at row {done} of shard {shard}, but {call.name} now ends it after {replayed}. "
+                "To resume, a generator must yield the same rows every time."
+            )
+        for number, row in enumerate(rows, done):
+            if type(row) is not dict and not isinstance(row, Mapping):
+                raise TypeError(f"{call.name} yielded a {type(row).__name__} as row {number}. Yield a dict for each.")
+            yield Chunk([dict(row)], 0, 1, marks, number)
+        done = 0
+
+
+def state_at_row(node: Scan, row: int) -> State | None:
+    """The state after `row` rows, if the source's footers tell."""
+    for shard in range(node.source.num_shards):
+        if (length := node.source.shard_rows(shard)) is None:
+            return None
+        if row < length:
+            return cursor_state(shard, Cursor(row))
+        row -= length
+    return cursor_state(node.source.num_shards, START)
+
+
+def renamed_chunk(node: Scan, piece: SourceBatch, marks: Marks, offset: int) -> Chunk:
+    table, features = piece.table, piece.features
+    if list(node.names) != table.column_names:
+        table = make_table({new: table[old] for new, old in node.names.items()}, table.num_rows)
+        features = Features({new: features[old] for new, old in node.names.items()})
+    return Chunk.of_table(table, features, marks, offset)
+
+
+def _generated(call: Call, shard: int) -> Iterator[Any]:
+    own = {name: value[shard : shard + 1] if isinstance(value, list) else value for name, value in call.kwargs.items()}
+    if current_worker() is None:
+        yield from call.function(**own)
+        return
+    rows, end = undivided(lambda: iter(call.function(**own))), object()
+    while (row := undivided(next, rows, end)) is not end:
+        yield row
+
+
+def _marks(shard: int, bookmark: tuple[int, ...]) -> Marks:
+    return lambda row: cursor_state(shard, Cursor(row, bookmark))
