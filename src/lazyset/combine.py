@@ -9,15 +9,15 @@ import numpy as np
 from lazyset.api.dataset import Dataset
 from lazyset.api.stream import IterableDataset
 from lazyset.api.stream.arranging import seed_or_chance
-from lazyset.errors import SchemaError
+from lazyset.errors import SchemaError, require_distinct
 from lazyset.features.widen import aligned
 from lazyset.formatting import Format
 from lazyset.metadata.info import DatasetInfo
 from lazyset.physical.stacking import stacked, with_common_features
 from lazyset.plan.draws import Stopping, interleaving
-from lazyset.plan.nodes import Node, Zip, require_distinct
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Concat, EditColumns, Interleave, Zip
 from lazyset.plan.positions import select
-from lazyset.plan.stream_nodes import Beside, EditColumns, Interleave, Rotate
 from lazyset.streaming.preview import Peeked
 
 
@@ -36,7 +36,7 @@ def concatenate_datasets(
     if axis not in (0, 1):
         raise ValueError(f"axis must be 0 or 1, not {axis!r}.")
     if isinstance(parts[0], IterableDataset):
-        return _stream_of(_side_by_side(parts) if axis else Rotate(_alike(parts)), parts, info, split)
+        return _stream_of(_side_by_side(parts) if axis else Concat(_alike(parts)), parts, info, split)
     lengths = [len(part) for part in parts]
     if axis == 1 and len(set(lengths)) > 1:
         raise SchemaError(f"Datasets put side by side must have one length, but these have {lengths} rows.")
@@ -121,7 +121,7 @@ def _alike(parts: list[IterableDataset]) -> tuple[Node, ...]:
 
 def _side_by_side(parts: list[IterableDataset]) -> Node:
     require_distinct([name for part in parts for name in part._sampled.names or ()])
-    return Beside(tuple(part._plan for part in parts), tuple(tuple(part._sampled.names or ()) for part in parts))
+    return Zip(tuple(part._plan for part in parts), padded=tuple(tuple(part._sampled.names or ()) for part in parts))
 
 
 def _common_format(parts: list[Dataset], plan: Node) -> Format:

@@ -7,7 +7,7 @@ import numpy as np
 from lazyset.api.arguments import at_least, shard_index
 from lazyset.api.dataset import Dataset
 from lazyset.api.stream import IterableDataset
-from lazyset.plan.stream_nodes import Even, Strategy
+from lazyset.plan.nodes import Even, Strategy
 
 AnyDataset = TypeVar("AnyDataset", Dataset, IterableDataset)
 

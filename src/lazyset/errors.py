@@ -116,3 +116,11 @@ def require_columns(wanted: Iterable[str], available: Iterable[str]) -> None:
     for name in wanted:
         if name not in names:
             raise ColumnError.unknown(name, names)
+
+
+def require_distinct(names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ColumnError(f"Two columns would be named {name!r}. Rename or remove one of them.")
+        seen.add(name)

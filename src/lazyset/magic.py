@@ -14,7 +14,6 @@ from lazyset.api.queries import run_sql
 from lazyset.api.view import View
 from lazyset.display.preview import ROWS_IF_ALL
 from lazyset.display.text import one_line
-from lazyset.engines import engine_for
 from lazyset.errors import LazysetError
 from lazyset.physical.reader import access
 
@@ -58,10 +57,12 @@ def _run(query: str, variables: Mapping[str, Any]) -> Dataset:
         raise UsageError("Write a query, as in: %sql select count(*) from ds")
     params, tables = _parameters(query, variables), _tables(variables)
     try:
-        if engine_for("DuckDB").tables_in(query) is None:  # It would open them all, and finish their deferred work.
+        from lazyset.engines import duckdb
+
+        if duckdb.tables_in(query) is None:  # It would open them all, and finish their deferred work.
             tables = {name: view for name, view in tables.items() if _mentions(query, name)}
         result = run_sql(query, params or None, tables)
-        access.reach(result._plan, ROWS_IF_ALL + 1)  # A view alone would give up on a slow query.
+        access.count(result._plan, ROWS_IF_ALL + 1)  # A view alone would give up on a slow query.
     except Exception as error:
         raise UsageError(one_line(error, named=not isinstance(error, LazysetError))) from None
     return result

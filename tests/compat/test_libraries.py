@@ -18,7 +18,7 @@ from helpers import assert_identical, column, load, png_bytes, run_script
 import lazyset
 from lazyset import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 from lazyset.compat.disguise import from_hf
-from lazyset.physical.reader import is_pending
+from lazyset.physical.results import is_pending
 from lazyset.store.entries import entries
 
 torch = pytest.importorskip("torch")

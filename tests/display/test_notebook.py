@@ -39,7 +39,7 @@ from lazyset import (
     Video,
 )
 from lazyset.distributed import split_dataset_by_node
-from lazyset.physical.reader import is_pending
+from lazyset.physical.results import is_pending
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/explore.ipynb"
 MARKUP = "\"'><i id=injected>x</i>"

@@ -14,7 +14,7 @@ ODD_NAMES = ["^a$", "*", 'say "hi"', "x.y", "rn", "c0", "file_row_number", "a b"
 
 
 def test_relational_steps_become_the_engines_own(numbers):
-    planned = numbers.shard(4, 1).select([7, 2, 2]).cast_column("id", Value("int32")).sort("id")
+    planned = numbers.shard(4, 1).select([7, 2, 2]).sort("id")
     assert "parquet scan" in planned.to_lazyframe().explain().lower()
     assert "parquet" in planned.to_duckdb().explain().lower()
     assert planned.to_duckdb().fetchall() == planned.to_lazyframe().collect().rows()
@@ -24,8 +24,9 @@ def test_relational_steps_become_the_engines_own(numbers):
 def test_explain_shows_the_rewritten_plan_and_who_runs_it(numbers):
     planned = numbers.skip(10).take(500).sort("id").filter("id > 20").select_columns("id")
     assert [" ".join(line.split()) for line in planned.explain().splitlines()] == [
-        "Sort by id [Polars]",
-        "`- Filter id > 20 [DuckDB]",
+        "Project (id) [pyarrow]",
+        "`- Sort by id [DuckDB, fused query 1]",
+        "`- Filter id > 20 [DuckDB, fused query 1]",
         "`- Scan parquet rows.parquet rows 10:510 (id) [pyarrow]",
     ]
     assert numbers.shuffle(seed=0).shard(2, 1).select([0, 1]).explain().startswith("Gather 2 rows")

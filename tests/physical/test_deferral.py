@@ -17,7 +17,7 @@ import pytest
 from helpers import call_log, column, png_bytes, small_tokenizer
 
 from lazyset import Dataset, Image, SchemaError
-from lazyset.physical.reader import is_pending
+from lazyset.physical.results import is_pending
 
 ROWS = 20_000
 FACTOR = 2

@@ -13,7 +13,7 @@ import lazyset
 from lazyset import ClassLabel, Dataset
 from lazyset.errors import QueryError
 from lazyset.io.formats.parquet.reader import ParquetReader
-from lazyset.physical.reader import is_pending
+from lazyset.physical.results import is_pending
 
 ROWS = 40_000
 

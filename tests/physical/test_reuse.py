@@ -21,6 +21,7 @@ from lazyset import Dataset, DatasetDict
 from lazyset.engines.duckdb.session import Session
 from lazyset.errors import CacheWarning, QueryError
 from lazyset.physical.functions import notices
+from lazyset.physical.results import is_pending
 
 WEEK = 1500
 
@@ -476,7 +477,7 @@ def interrupt(monkeypatch):
 def test_a_query_is_finished_before_a_step_builds_on_it(step):
     query = Dataset.from_dict({"n": np.arange(200_000)}).sql("select n from self order by random()")
     assert (first := step(query)[0])["twice"] == 2 * first["n"]
-    assert query._plan.memo.work.finished
+    assert not is_pending(query._plan)
 
 
 @pytest.mark.parametrize("order", ["n", "random()"])

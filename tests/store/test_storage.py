@@ -16,6 +16,7 @@ import lazyset
 from lazyset.config import BATCH_BYTES
 from lazyset.errors import SourceChangedError
 from lazyset.io.formats.parquet.reader import ParquetReader
+from lazyset.physical.results import started
 from lazyset.plan.row_size import RowSize
 from lazyset.store.rows import units
 
@@ -167,7 +168,7 @@ def test_one_long_document_does_not_make_every_batch_small(tmp_path):
             writer.write_table(pa.table({"text": texts}))
     sized = load("parquet", str(tmp_path / "rows.parquet")).with_columns(size="length(text)")
     assert sized[ROWS]["size"] == 20_000_000
-    assert sized._plan.memo.work.rows_so_far[0] > 10_000
+    assert started(sized._plan).rows_so_far[0] > 10_000
 
 
 def test_a_slice_checks_only_its_own_files(parquet):

@@ -4,7 +4,7 @@ import pytest
 from helpers import define, png_bytes, run_script, small_tokenizer, verdict
 
 from lazyset import ClassLabel, Dataset, Image, Video
-from lazyset.physical.reader import is_pending
+from lazyset.physical.results import is_pending
 
 SETTING = """
 import argparse, collections, copy, dataclasses, enum, functools, hashlib, io, itertools, json, math, operator, os

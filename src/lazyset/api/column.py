@@ -17,7 +17,8 @@ from lazyset.features.types import has_media
 from lazyset.formatting import Format
 from lazyset.physical.bounds import checked_rows, sliced_rows
 from lazyset.physical.reader import access
-from lazyset.plan.nodes import Node
+from lazyset.physical.results import with_present_types
+from lazyset.plan.node import Node
 from lazyset.plan.positions import Positions
 from lazyset.plan.steps import Presenter
 
@@ -32,7 +33,7 @@ class Column(Sequence[Any]):
         self._plan, self.column_name, self._presenter, self._fields = plan, name, presenter, fields
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Column, (access.resolve_all(self._plan), self.column_name, self._presenter, self._fields)
+        return Column, (access.materialize(self._plan), self.column_name, self._presenter, self._fields)
 
     def __copy__(self) -> "Column":
         twin = object.__new__(type(self))
@@ -44,6 +45,7 @@ class Column(Sequence[Any]):
 
     @property
     def features(self) -> Feature:
+        self._plan = with_present_types(self._plan)
         feature = self._plan.features[self.column_name]
         for field in self._fields:
             feature = feature[field]
@@ -119,17 +121,17 @@ class TransformedColumn(Column):
         self._format = format
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (access.resolve_all(self._plan), self.column_name, self._format, self._fields)
+        return type(self), (access.materialize(self._plan), self.column_name, self._format, self._fields)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[row] for row in takewhile(lambda row: access.reach(self._plan, row + 1) > row, count()))
+        return (self[row] for row in takewhile(lambda row: access.count(self._plan, row + 1) > row, count()))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(list(self), dtype)
 
     def _batch(self, rows: Positions) -> Any:
         table = access.fetch(self._plan, self._format.shown(self._plan.columns), rows)
-        batch = self._format.batch(table, self._plan.features)
+        batch = self._format.batch(table, with_present_types(self._plan).features)
         if self.column_name not in batch:
             raise KeyError(f"The transform returns no {self.column_name!r}. For the stored one, use with_format(None).")
         values = batch[self.column_name]

@@ -16,7 +16,7 @@ from lazyset.io.fs.compressing import Compression, compressing
 from lazyset.io.fs.file_systems import file_system
 from lazyset.physical.parallel_export import export_in_workers, reported
 from lazyset.physical.workers import Workers
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 from lazyset.progress import progress
 from lazyset.store.atomic import Staging, atomic_file
 from lazyset.utils.py_utils import convert_file_size_to_int

@@ -9,7 +9,8 @@ from typing import Any
 
 from lazyset.display import preview as glimpse
 from lazyset.display.page import page, splits_page
-from lazyset.plan.nodes import Node
+from lazyset.physical.results import known_length
+from lazyset.plan.node import Node
 from lazyset.streaming.partitioning import count_shards, without_splits
 from lazyset.streaming.passes import Passes
 
@@ -35,7 +36,7 @@ class DatasetDisplay(_Shown):
         return page(glimpse.of_dataset(self._plan))
 
     def _plain_text(self) -> str:
-        length = "Unknown until len() counts them" if self._plan.num_rows is None else self._plan.num_rows
+        length = "Unknown until len() counts them" if (known := known_length(self._plan)) is None else known
         return f"Dataset({{\n    features: {list(self._plan.columns)},\n    num_rows: {length}\n}})"
 
     def _glimpse(self, rows: int) -> glimpse.Glimpse:

@@ -11,7 +11,6 @@ import pyarrow as pa
 from lazyset.api.arguments import at_least, names_of
 from lazyset.api.destinations import Destination, write_pieces
 from lazyset.api.view import View
-from lazyset.engines import engine_for
 from lazyset.features import Features
 from lazyset.features.arrays import concat_tables, slice_table
 from lazyset.features.cast import conform
@@ -82,7 +81,9 @@ class Exports(View):
 
         With `batched`, an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
         """
-        convert = partial(engine_for("Polars").to_user_frame, overrides=schema_overrides or {}, rechunk=rechunk)
+        from lazyset.engines import polars
+
+        convert = partial(polars.to_user_frame, overrides=schema_overrides or {}, rechunk=rechunk)
         return self._export(lambda table, _: convert(table), batch_size, batched)
 
     def _export(self, convert: Callable[[pa.Table, Features], Any], batch_size: int | None, batched: bool) -> Any:

@@ -8,9 +8,9 @@ import numpy as np
 
 from lazyset.api.view import View
 from lazyset.classes import classes
-from lazyset.engines import engine_for
 from lazyset.errors import QueryError
 from lazyset.plan.nodes import Project, Sql
+from lazyset.plan.optimize import optimize
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
@@ -40,16 +40,17 @@ def run_sql(query: str, params: Any, tables: Mapping[str, Any]) -> "Dataset":
                 "Choose one of its splits." if isinstance(table, dict) else "Make it one, or pass a value in params=."
             )
             raise TypeError(f"The table {name!r} is a {type(table).__name__}, not a dataset or a stream. {hint}")
-    engine = engine_for("DuckDB")
-    query, params = engine.without_terminator(query), _plain(params)
-    mentioned = engine.tables_in(query)
+    from lazyset.engines import duckdb
+
+    query, params = duckdb.without_terminator(query), _plain(params)
+    mentioned = duckdb.tables_in(query)
     used = [str(name) for name in tables if mentioned is None or str(name).lower() in mentioned]
     if alike := [name for name in used if sum(name.lower() == other.lower() for other in used) > 1]:
         raise QueryError(f"SQL ignores case, so it cannot tell the tables {alike} apart. Rename one.")
     plans = {name: tables[name]._as_query_input() for name in used}
-    bound = engine.bind_query(query, params, {name: plan.features for name, plan in plans.items()}, list(tables))
-    parts = tuple(Project.keeping(plan, bound.reads[name]) for name, plan in plans.items())
-    return classes.Dataset._of(Sql(parts, tuple(plans), query, params, bound.outputs, bound.needs_order))
+    bound = duckdb.bind_query(query, params, {name: plan.features for name, plan in plans.items()}, list(tables))
+    parts = tuple(optimize(Project.keeping(plan, bound.reads[name])) for name, plan in plans.items())
+    return classes.Dataset._of(Sql(parts, tuple(plans), params, bound.needs_order, query=query, outputs=bound.outputs))
 
 
 def _plain(value: Any) -> Any:

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from lazyset.formatting.tables import declared_table
 from lazyset.physical.measuring import declared_size
-from lazyset.physical.reader import access, settle
-from lazyset.plan.nodes import Node
+from lazyset.physical.reader import access
+from lazyset.physical.results import materialize_functions
+from lazyset.plan.node import Node
 
 
 class TableView:
@@ -20,7 +21,7 @@ class TableView:
     @cached_property
     def table(self) -> pa.Table:
         """All the rows, which are read now and then kept."""
-        features = settle(self._plan).features
+        features = materialize_functions(self._plan).features
         rows = declared_table(access.fetch(self._plan, list(features), range(len(self))), features)
         return rows.replace_schema_metadata(self.schema.metadata)
 
@@ -32,7 +33,7 @@ class TableView:
     @property
     def schema(self) -> pa.Schema:
         """The Arrow schema, in the declared types. It finishes deferred functions."""
-        return settle(self._plan).features.arrow_schema
+        return materialize_functions(self._plan).features.arrow_schema
 
     @property
     def column_names(self) -> list[str]:
@@ -56,7 +57,10 @@ class TableView:
 
     def column(self, key: str | int) -> pa.ChunkedArray:
         """One column, by name or by place. The others are not read."""
-        name, features = key if isinstance(key, str) else self.column_names[key], settle(self._plan).features
+        name, features = (
+            key if isinstance(key, str) else self.column_names[key],
+            materialize_functions(self._plan).features,
+        )
         if name not in features:
             raise KeyError(name)
         return declared_table(access.fetch(self._plan, [name], range(len(self))), features).column(0)

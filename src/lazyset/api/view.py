@@ -9,17 +9,15 @@ from typing import Any, Literal, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
-from lazyset.engines.fusion import fused_with_aggregates
 from lazyset.errors import ColumnError, require_columns
 from lazyset.features import Feature, Features
 from lazyset.features.types import has_media, identical
 from lazyset.formatting import Format
 from lazyset.metadata.info import DatasetInfo, InfoField
 from lazyset.metadata.splits import NamedSplit
-from lazyset.plan.explain import explain
-from lazyset.plan.nodes import Cast, Filter, Node, Project, Slice, WithColumns
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Cast, EditColumns, Filter, Project, Slice, WithColumns
 from lazyset.plan.steps import Call, Expression
-from lazyset.plan.stream_nodes import EditColumns
 
 
 class View(ABC):
@@ -91,10 +89,6 @@ class View(ABC):
     size_in_bytes = InfoField()
     supervised_keys = InfoField()
     version = InfoField()
-
-    def explain(self) -> str:
-        """The optimised plan, last step first, with who runs each step. Nothing is run."""
-        return explain(self._plan, fused_with_aggregates(self._plan))
 
     def take(self, n: int) -> Self:
         """The first `n` rows, or all if there are fewer. Nothing is read now.
@@ -173,12 +167,13 @@ class View(ABC):
         return Cast(self._plan, targets) if targets else self._plan
 
     def _bind(self, native: object, name: str | None, *, predicate: bool = False) -> Expression:
-        return engines.bind(native, name, self._final_features(), predicate=predicate)
+        return engines.language_of(native).bind(native, name, self._final_features(), predicate=predicate)
 
     def _filter_by_expression(self, native: object, fingerprint: str | None, **for_functions: object) -> Self:
         if given := [name for name, value in for_functions.items() if value]:
             raise ValueError(f"{given[0]} is for a function, and this filter is an expression. Leave it out.")
-        return self._derive(Filter(self._plan, self._bind(native, None, predicate=True)), fingerprint)
+        predicate = self._bind(native, None, predicate=True)
+        return self._derive(Filter(self._plan, (predicate,)), fingerprint)
 
     def _call(
         self,

@@ -15,7 +15,6 @@ from lazyset.cli.interrupts import querying
 from lazyset.cli.messages import UsageError
 from lazyset.cli.output import show
 from lazyset.cli.sources import builders, load, main_split
-from lazyset.engines import engine_for
 from lazyset.errors import QueryError
 from lazyset.loading.builder import DatasetBuilder
 
@@ -29,7 +28,9 @@ def sql(arguments: Namespace) -> int:
     names, sources = zip(*map(_named, arguments.sources), strict=True)
     if repeated := [name for name in names if sum(name.lower() == other.lower() for other in names) > 1]:
         raise UsageError(f"Several sources would be the table {repeated[0]!r}. Name each, as in NAME=SOURCE.")
-    mentioned = engine_for("DuckDB").tables_in(query)
+    from lazyset.engines import duckdb
+
+    mentioned = duckdb.tables_in(query)
     if mentioned is None:
         _require_select(query)
     found = builders([[source] for source in sources], arguments)

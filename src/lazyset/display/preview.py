@@ -9,8 +9,9 @@ from lazyset.display.text import counted, one_line
 from lazyset.features import Feature, Features, List
 from lazyset.features.arrays import concat_tables
 from lazyset.physical.preview import first_rows
-from lazyset.physical.reader import is_pending
-from lazyset.plan.nodes import Gather, Node, Project, Slice, sources, walk
+from lazyset.physical.results import is_pending, known_length, with_present_types
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import Gather, Project, Slice, sources
 from lazyset.plan.optimize import optimize
 from lazyset.streaming.partitioning import count_shards, without_splits
 from lazyset.streaming.preview import Obstacle, sample
@@ -58,14 +59,14 @@ def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> 
         if rows is not None and length is not None and most < length <= most_if_all:
             rows = _first_rows(shown, length)[0] or rows
     except Exception as error:
-        return Glimpse("Dataset", plan.features, _length(plan.num_rows), error=one_line(error))
+        return Glimpse("Dataset", plan.features, _length(known_length(plan)), error=one_line(error))
     if rows is None:
         note = "The rows are not computed yet. `.head().cache()` computes the first ones, and `.cache()` all."
     elif length is None:
         note = f"First {counted(rows.num_rows, 'row')}. `len()` counts them all."
     else:
         note = "" if rows.num_rows == length else f"First {rows.num_rows} of {counted(length, 'row')}."
-    return Glimpse("Dataset", plan.features, _length(length), rows, note)
+    return Glimpse("Dataset", with_present_types(plan).features, _length(length), rows, note)
 
 
 def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Glimpse:
@@ -91,14 +92,14 @@ def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Glimpse:
 
 
 def _first_rows(plan: Node, most: int) -> tuple[pa.Table | None, int | None]:
-    inputs = sources(plan)
-    if plan.num_rows is None and sum((each.num_rows or 0) * each.row_bytes for each in inputs) > _MOST_BYTES_COUNTED:
+    inputs, known = sources(plan), known_length(plan)
+    if known is None and sum((each.num_rows or 0) * each.row_bytes for each in inputs) > _MOST_BYTES_COUNTED:
         # Counting would take all of the time allowed, and still not finish.
         rows, length = first_rows(Slice(plan, 0, ROWS_IF_ALL + 1), most)
-        return rows, length if length is not None and length <= ROWS_IF_ALL else plan.num_rows
+        return rows, length if length is not None and length <= ROWS_IF_ALL else known_length(plan)
     in_files = any(each.medium in ("disk", "network") for each in inputs)
-    if plan.num_rows and not is_pending(plan) and in_files and any(isinstance(node, Gather) for node in walk(plan)):
-        return _scattered_rows(plan, min(most, plan.num_rows)), plan.num_rows
+    if known and not is_pending(plan) and in_files and any(isinstance(node, Gather) for node in walk(plan)):
+        return _scattered_rows(plan, min(most, known)), known
     return first_rows(plan, most)
 
 

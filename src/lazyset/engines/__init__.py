@@ -1,36 +1,52 @@
-"""Polars and DuckDB: compiling a plan for each, running it, and translating its errors.
-
-The two packages have the same shape. Import them where they are first needed, since the engines load slowly.
-"""
+"""Polars, DuckDB and pyarrow behind one interface. Each is imported where it is first needed, as they load slowly."""
 
 import sys
-from importlib import import_module
-from types import ModuleType
+from typing import Any, Protocol
 
-from lazyset.engines import forks  # noqa: F401  It must be watching before the first fork.
+import pyarrow as pa
+
+from lazyset.engines import arrow
 from lazyset.features import Features
-from lazyset.plan.steps import Engine, Expression
+from lazyset.plan.node import Node
+from lazyset.plan.steps import EngineName, Expression
 
 
-def engine_for(name: Engine) -> ModuleType:
-    return import_module(f"{__name__}.{name.lower()}")
+class Engine(Protocol):
+    def collect(self, query: Node) -> pa.Table:
+        """Returns the rows of a query in order. Its leaves are `Input`s, and each step is one that the engine has."""
+
+
+class Language(Engine, Protocol):
+    """An engine that users write expressions for."""
+
+    def bind(self, native: Any, name: str | None, features: Features, *, predicate: bool = False) -> Expression:
+        """Returns the expression, once it has been checked against these columns. It gives a value for each row."""
+
+    def bind_aggregate(self, native: Any, name: str | None, features: Features) -> Expression:
+        """Returns the expression, once it has been checked against these columns. It gives a value for each group."""
+
+
+def engine_for(name: EngineName) -> Engine:
+    return arrow if name == "pyarrow" else _language(name)
 
 
 def is_expression(value: object) -> bool:
-    """Whether the value is SQL text or a Polars expression."""
+    """Tells whether the value is SQL text or a Polars expression."""
     return isinstance(value, str) or ("polars" in sys.modules and isinstance(value, sys.modules["polars"].Expr))
 
 
-def bind(native: object, name: str | None, features: Features, *, predicate: bool = False) -> Expression:
-    """Check an expression against the columns, with the engine that it is written for."""
-    return _written_for(native).bind(native, name, features, predicate=predicate)
-
-
-def bind_aggregate(native: object, name: str | None, features: Features) -> Expression:
-    return _written_for(native).bind_aggregate(native, name, features)
-
-
-def _written_for(native: object) -> ModuleType:
+def language_of(native: object) -> Language:
+    """Returns the engine that an expression is written for."""
     if not is_expression(native):
         raise TypeError(f"An expression is SQL text or a Polars expression, not a {type(native).__name__}.")
-    return engine_for("DuckDB" if isinstance(native, str) else "Polars")
+    return _language("DuckDB" if isinstance(native, str) else "Polars")
+
+
+def _language(name: EngineName) -> Language:
+    if name == "Polars":
+        from lazyset.engines import polars
+
+        return polars
+    from lazyset.engines import duckdb
+
+    return duckdb

@@ -115,3 +115,9 @@ def concat_tables(tables: Sequence[pa.Table]) -> pa.Table:
     if not tables[0].num_columns:
         return make_table({}, sum(table.num_rows for table in tables))
     return pa.concat_tables(tables)
+
+
+def compacted(table: pa.Table) -> pa.Table:
+    """Returns a copy that holds nothing of the arrays that the table's were cut from."""
+    columns = {name: pa.concat_arrays([single_array(column)]) for name, column in columns_of(table).items()}
+    return make_table(columns, table.num_rows)

@@ -5,7 +5,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.engines import engine_for
 from lazyset.extras import require
 from lazyset.features import Feature, Features
 from lazyset.features.arrays import columns_of, make_table, single_array, slice_table
@@ -65,7 +64,9 @@ class PolarsPresenter(ArrowPresenter):
     name = "polars"
 
     def batch(self, table: pa.Table, features: Features) -> Any:
-        return engine_for("Polars").to_user_frame(table, {}, rechunk=False)
+        from lazyset.engines import polars
+
+        return polars.to_user_frame(table, {}, rechunk=False)
 
     def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
         return self.batch(pa.table([column], [""]), Features())[:, 0]

@@ -3,7 +3,7 @@
 import copy
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, takewhile
 
@@ -20,7 +20,7 @@ from lazyset.io.text import TextReader
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_of
 from lazyset.plan.row_size import RowSize
-from lazyset.plan.source import START, Cursor, Medium, ParquetFiles, RowGroup, Source, SourceBatch
+from lazyset.plan.source import START, Cursor, Medium, ParquetRows, RowGroup, Source, SourceBatch
 
 _BRIEF_PIECE_BYTES = 256 << 10
 
@@ -122,7 +122,7 @@ class FileSource(Source):
 
     @cached_property
     def file_ends(self) -> list[int]:
-        return list(accumulate(self._file_rows)) or self._shard_ends
+        return list(accumulate(self._file_rows)) or self.shard_ends
 
     @cached_property
     def signature(self) -> str:
@@ -166,28 +166,27 @@ class FileSource(Source):
     def mapped(self) -> bool:
         return all(reader.mapped and stored_alike(reader.features or {}, self.features) for reader in self.readers)
 
-    def parquet_files(self, columns: Sequence[str]) -> ParquetFiles | None:
-        readers = [reader for reader in self.readers if isinstance(reader, ParquetReader) and reader.is_whole_on_disk]
-        if not readers or len(readers) < len(self.readers):
+    def parquet_rows(self, shard: int, columns: Sequence[str]) -> ParquetRows | None:
+        if not (isinstance(reader := self.readers[shard], ParquetReader) and reader.is_whole_on_disk):
             return None
-        schema, features = readers[0].schema, readers[0].features
-        if not all(name in features and identical(features[name], self.features[name]) for name in columns):
+        found = reader.features
+        if not all(name in found and identical(found[name], self.features[name]) for name in columns):
             return None
-        if not all(reader.schema.equals(schema) for reader in readers):
-            return None
-        self.verify()
-        lengths = [sum(group.num_rows for group in reader.segments) for reader in readers]
-        return ParquetFiles([reader.file.path for reader in readers], lengths, schema)
+        if self._surveyed:
+            self._check_footer(self._rule, reader, found)
+        self._rule.require_declared(reader)
+        reader.file.verify()
+        length = sum(group.num_rows for group in reader.segments)
+        return ParquetRows(reader.file.path, reader.schema, length, range(length))
+
+    def column_widths(self, shard: int) -> Mapping[str, float]:
+        return reader.column_widths() if isinstance(reader := self.readers[shard], ParquetReader) else {}
 
     def verify(self) -> None:
         for reader in self.readers:
             reader.file.verify()
 
     def verify_rows(self, rows: range) -> None:
-        first, last = (bisect_right(self._shard_ends, row) for row in (rows.start, rows.stop - 1))
+        first, last = (bisect_right(self.shard_ends, row) for row in (rows.start, rows.stop - 1))
         for reader in self.readers[first : last + 1]:
             reader.file.verify()
-
-    @cached_property
-    def _shard_ends(self) -> list[int]:
-        return list(accumulate(self.shard_rows(shard) or 0 for shard in range(self.num_shards)))

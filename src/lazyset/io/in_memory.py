@@ -12,7 +12,8 @@ from lazyset.features.cast import cast_column
 from lazyset.features.infer import Typed, as_column, declare_column, infer_column
 from lazyset.features.records import transpose
 from lazyset.features.types import feature_of
-from lazyset.plan.nodes import Node, Scan
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Scan
 from lazyset.store.rows.stored import StoredRows
 
 DeclaredFeatures = Mapping[str, Feature] | None

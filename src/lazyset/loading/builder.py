@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from lazyset.classes import classes
-from lazyset.engines import pyarrow as arrow_engine
+from lazyset.engines.arrow import bind_filters
 from lazyset.errors import DataWarning
 from lazyset.features import Feature, Features
 from lazyset.io.discovery import media_folder
@@ -23,10 +23,11 @@ from lazyset.loading.origin import Origin
 from lazyset.loading.split_files import SplitFiles
 from lazyset.metadata.info import DatasetInfo
 from lazyset.metadata.splits import SplitInfo
-from lazyset.physical.compaction import materialized
+from lazyset.physical.compaction import copied
 from lazyset.physical.reader import access
 from lazyset.physical.stacking import stacked, stacked_streams
-from lazyset.plan.nodes import Filter, Node, Project, Scan, Slice
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Filter, Project, Scan, Slice
 from lazyset.store.rows.stored import StoredRows
 from lazyset.streaming.plan_source import PlanSource
 
@@ -115,7 +116,7 @@ class DatasetBuilder:
             info = self._info(self._files.of(parts[0].name).format, lengths)
             slices = [_sliced(plans[part.name], part, not streaming) for part in parts]
             plan = slices[0] if len(slices) == 1 else stack(slices)
-            loaded.append(kind._of(materialized(plan, in_memory=True) if in_memory else plan, info, text))
+            loaded.append(kind._of(copied(plan, in_memory=True) if in_memory else plan, info, text))
         if isinstance(split, Mapping):
             return (classes.IterableDatasetDict if streaming else classes.DatasetDict)(zip(split, loaded, strict=True))
         return loaded if isinstance(split, list | tuple) else loaded[0]
@@ -169,7 +170,7 @@ class DatasetBuilder:
 
     def _narrowed(self, plan: Node) -> Node:
         if self._filters is not None:
-            plan = Filter(plan, arrow_engine.bind(as_expression(self._filters), plan.features))
+            plan = Filter(plan, (bind_filters(as_expression(self._filters), plan.features),))
         return plan if self._columns is None else Project.keeping(plan, list(self._columns))
 
     def _info(self, format: str, lengths: Mapping[str, int | None]) -> DatasetInfo:

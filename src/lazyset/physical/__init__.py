@@ -1,1 +1,1 @@
-"""Running plans: by row number in `access`, and as resumable streams in `streams`."""
+"""Running a dataset's plan: lowering its steps to operators, and reading their rows by number."""

@@ -3,7 +3,8 @@
 import numpy as np
 
 from lazyset.physical.reader import access
-from lazyset.plan.nodes import Node
+from lazyset.physical.results import known_length
+from lazyset.plan.node import Node
 from lazyset.plan.positions import ENDLESS, Positions, as_array, highest
 
 
@@ -13,13 +14,13 @@ def checked_rows(plan: Node, rows: Positions) -> Positions:
         return range(0)
     if not isinstance(rows, range) and not len(rows):
         return rows
-    known = plan.num_rows
+    known = known_length(plan)
     if (
         known and not isinstance(rows, range) and rows.view(np.uint64).max() < known
     ):  # Unsigned, a negative one is huge.
         return rows
     first, last = (min(rows[0], rows[-1]) if isinstance(rows, range) else int(rows.min())), highest(rows)
-    length = access.reach(plan, ENDLESS if first < 0 else min(last + 1, ENDLESS))
+    length = access.count(plan, ENDLESS if first < 0 else min(last + 1, ENDLESS))
     if last >= length or first < -length:
         raise IndexError(f"There is no row {last if last >= length else first}: the dataset has {length} rows.")
     if first >= 0:
@@ -30,4 +31,4 @@ def checked_rows(plan: Node, rows: Positions) -> Positions:
 
 def sliced_rows(plan: Node, key: slice) -> range:
     from_the_start = key.stop is not None and all(part is None or part >= 0 for part in (key.start, key.stop, key.step))
-    return range(access.reach(plan, min(key.stop, ENDLESS) if from_the_start else ENDLESS))[key]
+    return range(access.count(plan, min(key.stop, ENDLESS) if from_the_start else ENDLESS))[key]

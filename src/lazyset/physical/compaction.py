@@ -1,7 +1,9 @@
 """Keeping plans shallow, however many steps a loop adds."""
 
-from lazyset.physical.reader import access, is_pending, single_pass
-from lazyset.plan.nodes import Concat, Node, Scan, is_from_files, sources, walk
+from lazyset.physical.reader import access, single_pass
+from lazyset.physical.results import is_pending
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import Concat, Scan, is_from_files, sources
 from lazyset.store.rows.stored import StoredRows
 
 _DEEPEST = 48
@@ -15,11 +17,11 @@ def kept_shallow(plan: Node) -> Node:
     if isinstance(plan, Concat):
         plan = _with_tail_joined(plan)
     if plan.depth > _TANGLED_DEPTH and plan.paths > _MOST_PATHS_PER_NODE * sum(1 for _ in walk(plan)):
-        return materialized(plan)
+        return copied(plan)
     if plan.depth <= _DEEPEST:
         return plan
-    plan = access.resolve_all(plan)
-    return plan if plan.depth <= _DEEPEST // 2 else materialized(plan)
+    plan = access.materialize(plan)
+    return plan if plan.depth <= _DEEPEST // 2 else copied(plan)
 
 
 def _with_tail_joined(plan: Concat) -> Concat:
@@ -30,10 +32,10 @@ def _with_tail_joined(plan: Concat) -> Concat:
         return plan
     if not all(isinstance(source, StoredRows) for source in sources(tail)):
         return plan
-    return Concat((*plan.parts[:-count], materialized(tail)), (*plan.lengths[:-count], sum(lengths)))
+    return Concat((*plan.parts[:-count], copied(tail)), (*plan.lengths[:-count], sum(lengths)))
 
 
-def materialized(plan: Node, *, in_memory: bool = False) -> Node:
+def copied(plan: Node, *, in_memory: bool = False) -> Node:
     """Returns the same rows, stored in their order. Unless `in_memory`, they count as from files if they came so."""
-    from_files, plan = is_from_files(plan) and not in_memory, access.resolve_all(plan)
+    from_files, plan = is_from_files(plan) and not in_memory, access.materialize(plan)
     return Scan.of(StoredRows.of(single_pass.tables(plan), plan.features, from_files=from_files))

@@ -3,15 +3,19 @@
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
-from lazyset.physical.operators.base import Selecting
-from lazyset.physical.reader import work_of
+from lazyset.physical.operators.filter import FilterOperator
+from lazyset.physical.results import known_length, started
 from lazyset.plan import nodes
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 from lazyset.plan.positions import ENDLESS
 
 
 def end_of_file(node: Node, row: int) -> int:
     """Returns the first row after this one that comes from another file, as far as the rows reached so far tell."""
+    if isinstance(operator := started(node), FilterOperator):
+        kept = operator.positions
+        place = bisect_left(kept, end_of_file(operator.child, int(kept[row]))) if row < len(kept) else ENDLESS
+        return place if place < len(kept) else ENDLESS
     match node:
         case nodes.Scan():
             ends, first = node.source.file_ends, node.rows.start if node.rows else 0
@@ -23,14 +27,7 @@ def end_of_file(node: Node, row: int) -> int:
             return starts[place] + min(end_of_file(node.parts[place], row - starts[place]), node.lengths[place])
         case nodes.Slice(step=1):
             return end_of_file(node.child, row + node.start) - node.start
-        case nodes.Filter() | nodes.PythonFilter():
-            work = work_of(node)
-            assert isinstance(work, Selecting)
-            kept = work.positions()
-            place = bisect_left(kept, end_of_file(node.child, int(kept[row])))
-            return place if place < len(kept) else ENDLESS
-        case nodes.PythonMap() if node.call.batched and node.num_rows != node.child.num_rows:
-            return ENDLESS
         case nodes.Project() | nodes.Cast() | nodes.WithColumns() | nodes.PythonMap() | nodes.Zip():
-            return end_of_file(node.children[0], row) if node.num_rows == node.children[0].num_rows else ENDLESS
+            child = node.children[0]
+            return end_of_file(child, row) if known_length(node) == known_length(child) else ENDLESS
     return ENDLESS

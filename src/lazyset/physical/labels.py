@@ -10,7 +10,8 @@ from lazyset.config import BATCH_BYTES
 from lazyset.features import ClassLabel, Features, List
 from lazyset.features.arrays import list_parts, make_list, null_mask, single_array
 from lazyset.physical.reader import access
-from lazyset.plan.nodes import Node, Project, Scan, Zip
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Project, Scan, Zip
 from lazyset.store.rows.stored import StoredRows
 
 

@@ -4,12 +4,13 @@ import numpy as np
 
 from lazyset.features.sizes import declared_nbytes
 from lazyset.physical.reader import access, single_pass
-from lazyset.plan.nodes import Cast, Gather, Node, Project
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Cast, Gather, Project
 from lazyset.progress import progress
 
 
 def declared_size(plan: Node) -> int:
-    plan, total = _in_stored_order(access.resolve_all(plan)), 0
+    plan, total = _in_stored_order(access.materialize(plan)), 0
     with progress("Measuring", plan.num_rows) as advance:
         for table in single_pass.tables(plan):
             total += declared_nbytes(table, plan.features)

@@ -12,10 +12,10 @@ import pyarrow as pa
 from lazyset.features import Features
 from lazyset.io.embedding import embedded, holds_media
 from lazyset.io.formats.parquet.writer import publish_shards, split_by_size, write_parquet
-from lazyset.physical.operators.base import row_bytes
 from lazyset.physical.reader import access, single_pass
+from lazyset.physical.results import row_bytes
 from lazyset.physical.workers import Workers
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import select, shard_range
 from lazyset.progress import progress
@@ -92,7 +92,7 @@ def export_in_workers(
     group_rows: int | None,
     options: Mapping[str, Any],
 ) -> int:
-    plan, tag = access.resolve_all(plan), uuid.uuid4().hex
+    plan, tag = access.materialize(plan), uuid.uuid4().hex
     # Nothing tells beforehand what media will weigh.
     spans = spans_of(plan, num_shards or tasks_for(plan, workers, most_bytes or 1, one_each=holds_media(plan.features)))
     encode = partial(write_parquet, group_rows=group_rows, options=options)

@@ -8,25 +8,26 @@ from lazyset.errors import Unaffordable
 from lazyset.features.arrays import concat_tables
 from lazyset.features.cast import conform
 from lazyset.physical.budget import little_work
-from lazyset.physical.reader import access, is_pending, single_pass
-from lazyset.plan.nodes import Node
+from lazyset.physical.reader import access, single_pass
+from lazyset.physical.results import is_pending, known_length, with_present_types
+from lazyset.plan.node import Node
 
 
 def first_rows(plan: Node, most: int) -> tuple[pa.Table | None, int | None]:
-    """Some of the first `most` rows, or None if any would take too long; and the length, if that is known by then."""
+    """Returns some of the first `most` rows, or None if any would take too long, and the length if it is known."""
     if not is_pending(plan):
-        return single_pass.fetch(plan, plan.columns, range(access.reach(plan, most))), access.count(plan)
+        return single_pass.fetch(plan, plan.columns, range(access.count(plan, most))), access.count(plan)
     tables, length = [], None
     with suppress(Unaffordable), little_work():
         for row in range(most):
-            if access.reach(plan, row + 1) <= row:
+            if access.count(plan, row + 1) <= row:
                 length = row
                 break
             tables.append(access.fetch(plan, plan.columns, range(row, row + 1)))
-        length = plan.num_rows if length is None else length
-        if length is None and not plan.provisional:
+        if length is None and not with_present_types(plan).provisional:
             length = access.count(plan)
+    length = known_length(plan) if length is None else length
     if not tables and length != 0:
-        return None, plan.num_rows
-    rows = [conform(table, plan.features) for table in tables or [pa.table({})]]
-    return concat_tables(rows), plan.num_rows if length is None else length
+        return None, length
+    features = with_present_types(plan).features
+    return concat_tables([conform(table, features) for table in tables or [pa.table({})]]), length

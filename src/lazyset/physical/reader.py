@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import assert_never, cast
 
 import numpy as np
 import pyarrow as pa
@@ -9,31 +10,25 @@ import pyarrow as pa
 from lazyset.config import BATCH_BYTES
 from lazyset.features.arrays import make_table
 from lazyset.features.cast import cast_column
-from lazyset.physical.operators.base import Computing, Selecting, Work, rows_per_batch
-from lazyset.physical.operators.expressions import expression_columns, expression_filter
-from lazyset.physical.operators.ordering import Ordering
-from lazyset.physical.operators.query import Query
-from lazyset.physical.operators.relational import Replacing
+from lazyset.physical.lowering import lower
+from lazyset.physical.operators.base import Columns, Operator
+from lazyset.physical.operators.sql import SqlOperator
+from lazyset.physical.results import is_pending, known_length, rows_per_batch, start, started
 from lazyset.plan import nodes
-from lazyset.plan.nodes import Node, Worked, walk
+from lazyset.plan.node import Node, walk
 from lazyset.plan.optimize import optimize
-from lazyset.plan.positions import ENDLESS, Positions, as_array, compose, highest, is_ascending, is_run, select
-from lazyset.plan.relational import Relational
-from lazyset.runtime.threads import Lock
+from lazyset.plan.positions import ENDLESS, Positions, as_array, compose, highest, is_ascending, is_run
 from lazyset.store.rows.column_batches import unsort
 from lazyset.store.rows.decoded import DecodedRows, rows_of
-
-Columns = dict[str, pa.ChunkedArray]
+from lazyset.store.rows.stored import StoredRows
 
 _FIRST_WINDOW_ROWS = 64
 _MOST_WINDOW_ROWS = 1 << 16
 _ALL = range(ENDLESS)
 
-_starting = Lock()
 
-
-class Access:
-    """It holds nothing: decoded rows stay with their source, and results with their node.
+class Reader:
+    """It holds nothing: decoded rows are filed under their source, and results under their node.
 
     Without `keep`, rows that are decoded in order are not held for a later pass.
     """
@@ -41,119 +36,102 @@ class Access:
     def __init__(self, *, keep: bool) -> None:
         self._keep = keep
 
-    def count(self, node: Node) -> int:
-        return self.reach(node, ENDLESS)
-
-    def reach(self, node: Node, wanted: int) -> int:
-        """The node's length, or `wanted` if it has that many rows."""
-        if (length := node.num_rows) is not None:
-            return min(length, wanted)
-        match node:
-            case nodes.Slice():
-                needed = highest(node.apply(_ALL)[:wanted]) + 1
-                return len(node.apply(range(self.reach(node.child, needed))))
-            case nodes.Project() | nodes.Cast() | nodes.WithColumns() | nodes.Sort() | nodes.Shuffle():
-                return self.reach(node.child, wanted)
-        assert isinstance(node, Worked)
-        return work_of(node).reach(wanted)
+    def count(self, node: Node, limit: int = ENDLESS) -> int:
+        """Returns the node's length, or `limit` if it has that many rows."""
+        if (length := known_length(node)) is not None:
+            return min(length, limit)
+        if isinstance(node, nodes.Slice):
+            needed = highest(node.apply(_ALL)[:limit]) + 1
+            return len(node.apply(range(self.count(node.child, ENDLESS if needed > ENDLESS // 2 else needed))))
+        # Whoever sets a limit is about to read those rows, so the step may as well be fused with its input.
+        if node.keeps_length and (not node.takes_work or (limit == ENDLESS and not started(node))):
+            return self.count(node.children[0], limit)
+        return operator_of(node).count(limit)
 
     def fetch(self, node: Node, columns: Sequence[str], rows: Positions) -> pa.Table:
-        """Rows that exist, in storage types. Read the node's features afterwards: this may widen them."""
+        """Returns rows that exist, in storage types. It may widen the types that `with_present_types` gives."""
         found = self._columns(node, columns, rows)
         return make_table({name: found[name] for name in columns}, len(rows))
 
     def windows(self, node: Node, columns: Sequence[str], multiple: int, most_bytes: int) -> Iterator[pa.Table]:
-        """All the rows in order, in tables that start small, and whose lengths are multiples of `multiple`."""
+        """Yields all the rows in order, in tables that start small, and whose lengths are multiples of `multiple`."""
         verify_sources(node)
+        if node.has_work and not node.provisional:
+            node = optimize(nodes.narrowed(node, set(columns)))
         start, size = 0, _FIRST_WINDOW_ROWS
         while True:
             size = rows_per_batch(node, size, most_bytes)
-            stop = self.reach(node, min(start + max(multiple, size - size % multiple), ENDLESS))
+            stop = self.count(node, min(start + max(multiple, size - size % multiple), ENDLESS))
             if stop <= start:
                 return
             yield self.fetch(node, columns, range(start, stop))
             start, size = stop, min(size * (2 if is_pending(node) else 16), _MOST_WINDOW_ROWS)
 
-    def tables(self, node: Node) -> Generator[pa.Table, None, None]:
-        if isinstance(scan := optimize(node), nodes.Scan) and scan.num_rows is None:  # A stream, beneath a query.
-            for piece in scan.source.scan(0, list(scan.names.values())):
-                yield piece.table.rename_columns(list(scan.names))
+    def tables(self, node: Node, columns: Sequence[str] | None = None) -> Generator[pa.Table, None, None]:
+        """Yields all the rows in order, in batches, with these columns or with all."""
+        columns = node.columns if columns is None else columns
+        if isinstance(node, nodes.Scan) and node.num_rows is None:  # A stream, beneath a query.
+            for batch in node.source.scan(0, [node.names[name] for name in columns]):
+                yield batch.table.rename_columns(columns)
         else:
-            yield from self.windows(node, node.columns, 1, BATCH_BYTES)
+            yield from self.windows(node, columns, 1, BATCH_BYTES)
 
-    def resolve(self, node: Node) -> Node:
-        """The node with its own work finished, as plain slices, gathers and scans."""
-        if not isinstance(node, Worked):
+    def materialize(self, node: Node) -> Node:
+        """Returns a plan of the same rows that is only views and scans. All the work that its columns need is done."""
+        if not (node := optimize(node)).has_work:
             return node
-        if isinstance(node, nodes.ComputedSelection):
-            return select(node.child, self.positions(node))
-        work = work_of(node)
-        if isinstance(work, Replacing):
-            return work.plan()
-        work.finish()
-        assert isinstance(work, Computing)
-        stored, length = nodes.Scan.of(work.store), work.store.length
-        passed = [name for name in node.columns if name not in stored.names]
-        if not passed:
-            return nodes.Project.keeping(stored, node.columns)
-        assert isinstance(node, nodes.Unary)
-        beside = select(nodes.Project.keeping(node.child, passed), range(length))
-        return nodes.Project.keeping(nodes.Zip((beside, stored), length), node.columns)
+        if node.takes_work:
+            return self.materialize(operator_of(node).result())
+        if isinstance(node, nodes.Project) and node.child.takes_work:
+            return self.materialize(node.with_children([operator_of(node.child).result()]))
+        return optimize(node.with_children([self.materialize(child) for child in node.children]))
 
-    def positions(self, node: nodes.ComputedSelection) -> Positions:
-        work = work_of(node)
-        assert isinstance(work, Selecting)
-        work.finish()
-        return work.positions()
-
-    def resolve_all(self, node: Node) -> Node:
-        """The plan with all its work finished, and nothing left of its functions and expressions."""
-        resolved: dict[Node, Node] = {}
-        for each in walk(node := optimize(node)):
-            if isinstance(each, Worked):
-                work_of(each)  # Before its input is swapped, so that the result stays with the original too.
-            children = tuple(resolved[child] for child in each.children)
-            resolved[each] = self.resolve(each if children == each.children else each.with_children(children))
-        return optimize(resolved[node])
+    def materialize_rows(self, node: Node) -> None:
+        """Does the work that the plan's own rows need, which after a slice is less than `materialize` does."""
+        if is_pending(node):
+            _Rehearsal(keep=False).fetch(node, node.columns, range(self.count(node)))
 
     def _columns(self, node: Node, columns: Sequence[str], rows: Positions) -> Columns:
-        match node:
+        if node.takes_work:
+            return self._computed(node, columns, rows)
+        match view := cast(nodes.DatasetView, node):
             case nodes.Scan():
-                held, names = rows_of(node.source), [node.names[name] for name in columns]
-                rows = rows if node.rows is None else compose(node.rows, rows)
-                found = (
-                    held.read(names, rows, keep=self._keep) if isinstance(held, DecodedRows) else held.read(names, rows)
-                )
-                return dict(zip(columns, found, strict=True))
+                return self._scan(view, columns, rows)
             case nodes.Slice():
-                return self._columns(node.child, columns, compose(node.apply(_ALL), rows))
+                return self._columns(view.child, columns, compose(view.apply(_ALL), rows))
             case nodes.Gather():
-                return self._columns(node.child, columns, compose(node.indices, rows))
+                return self._columns(view.child, columns, compose(view.indices, rows))
             case nodes.Project():
-                inner = self._columns(node.child, list(dict.fromkeys(node.names[name] for name in columns)), rows)
-                return {name: inner[node.names[name]] for name in columns}
+                inner = self._columns(view.child, list(dict.fromkeys(view.names[name] for name in columns)), rows)
+                return {name: inner[view.names[name]] for name in columns}
             case nodes.Cast():
-                return self._cast(node, columns, rows)
+                return self._cast(view, columns, rows)
             case nodes.Concat():
-                return self._concatenated(node, columns, rows)
+                return self._concatenated(view, columns, rows)
             case nodes.Zip():
-                parts = (self._columns(part, _among(columns, part.features), rows) for part in node.parts)
+                # Without columns, a reader is asking that the functions beneath be run on these rows.
+                shares = view.by_part(columns) if columns else {part: [] for part in view.parts}
+                parts = (self._columns(part, share, rows) for part, share in shares.items())
                 return {name: column for part in parts for name, column in part.items()}
-            case nodes.WithColumns() if columns and node.outputs.keys().isdisjoint(columns):
-                return self._columns(node.child, columns, rows)
-        assert isinstance(node, Worked)
-        work = work_of(node)
-        if isinstance(work, Replacing):
-            return self._columns(work.plan(), columns, rows)
-        if isinstance(work, Selecting):
-            work.reach(highest(rows) + 1)
-            return self._columns(node.children[0], columns, compose(work.positions(), rows))
-        assert isinstance(work, Computing)
-        work.compute(rows)
-        stored = _among(columns, work.store.features)
-        found_here = dict(zip(stored, work.store.read(stored, rows), strict=True))
-        passed = [name for name in columns if name not in found_here]
-        return found_here | self._columns(node.children[0], passed, rows) if passed else found_here
+            case _:
+                assert_never(view)
+
+    def _computed(self, node: Node, columns: Sequence[str], rows: Positions) -> Columns:
+        if not started(node) and nodes.is_unused(node, set(columns)):
+            return self._columns(node.children[0], columns, rows)
+        store, beneath, rows_beneath = operator_of(node).locate(columns, rows)
+        found = self._stored(store, _among(columns, store.features), rows) if store else {}
+        others = [name for name in columns if name not in found]
+        return found | self._columns(beneath, others, rows_beneath) if beneath and (others or not columns) else found
+
+    def _scan(self, node: nodes.Scan, columns: Sequence[str], rows: Positions) -> Columns:
+        rows = rows if node.rows is None else compose(node.rows, rows)
+        found = self._stored(rows_of(node.source), [node.names[name] for name in columns], rows)
+        return {name: found[node.names[name]] for name in columns}
+
+    def _stored(self, held: StoredRows | DecodedRows, names: Sequence[str], rows: Positions) -> Columns:
+        found = held.read(names, rows, keep=self._keep) if isinstance(held, DecodedRows) else held.read(names, rows)
+        return dict(zip(names, found, strict=True))
 
     def _cast(self, node: nodes.Cast, columns: Sequence[str], rows: Positions) -> Columns:
         found = self._columns(node.child, _among(columns, node.child.features), rows)
@@ -189,79 +167,46 @@ class Access:
         }
 
 
-access = Access(keep=True)
-single_pass = Access(keep=False)
+class _Rehearsal(Reader):
+    """It sets off the work that a read would, and reads nothing."""
+
+    def _stored(self, held: StoredRows | DecodedRows, names: Sequence[str], rows: Positions) -> Columns:
+        return dict.fromkeys(names, pa.chunked_array([pa.nulls(len(rows))]))
+
+    def _cast(self, node: nodes.Cast, columns: Sequence[str], rows: Positions) -> Columns:
+        self._columns(node.child, _among(columns, node.child.features), rows)
+        return dict.fromkeys(columns, pa.chunked_array([pa.nulls(len(rows))]))
 
 
-def work_of(node: Worked) -> Work:
-    """The node's work, set up if it is new. That of a Python function was set up by its call."""
-    if node.memo.work is None:
-        for child in node.children:
-            pin_queries(child)
-        with _starting:
-            node.memo.work = node.memo.work or _new_work(node)
-    work = node.memo.work
-    assert isinstance(work, Work)
-    return work
+access = Reader(keep=True)
+single_pass = Reader(keep=False)
 
 
-def pin_queries(node: Node, wanted: int = ENDLESS) -> None:
-    """Runs the queries beneath as far as the node's first `wanted` rows need, and fixes those rows for good.
+def operator_of(node: Node) -> Operator:
+    """Returns the operator of a step that takes work, which is started if it is new."""
+    if operator := started(node):
+        return operator
+    for child in node.children:
+        pin_queries(child)
+    return start(node, lambda: lower(node, access, single_pass))
+
+
+def pin_queries(node: Node, limit: int = ENDLESS) -> None:
+    """Runs the queries beneath as far as the node's first `limit` rows need, and fixes those rows for good.
 
     A step does this before it computes anything. A query that is interrupted later starts again, and may give others.
     """
-    match node:
-        case nodes.Sql() | nodes.Foreign():
-            work = work_of(node)
-            assert isinstance(work, Query)
-            work.pin(wanted)
-        case nodes.Slice():
-            pin_queries(node.child, highest(node.apply(_ALL)[:wanted]) + 1)
-        case nodes.Gather():
-            pin_queries(node.child, highest(node.indices) + 1)
-        case nodes.WithColumns():  # Its other columns are read without it.
-            pin_queries(node.child)
-        case Worked():
-            pass  # It does so itself.
-        case _:
-            for child in node.children:
-                pin_queries(child, wanted)
-
-
-def _new_work(node: Node) -> Work:
-    match node:
-        case nodes.Filter():
-            return expression_filter(access, node)
-        case nodes.WithColumns():
-            return expression_columns(access, node)
-        case nodes.Sort() | nodes.Shard() | nodes.Shuffle():
-            return Ordering(access, node)
-        case Relational():
-            return Replacing(access, node)
-    assert isinstance(node, nodes.Sql | nodes.Foreign)
-    return Query(single_pass, node)
-
-
-def is_pending(plan: Node) -> bool:
-    """Whether any step still has work to do."""
-    return any(isinstance(node, Worked) and not (node.memo.work and node.memo.work.finished) for node in walk(plan))
-
-
-def settle(plan: Node) -> Node:
-    """Finish the plan's Python functions, which makes its types final and keeps them off the engines' threads."""
-    for node in walk(plan):
-        if isinstance(node, nodes.PythonMap | nodes.PythonFilter):
-            work_of(node).finish()
-    return plan
-
-
-def prepare(plan: Node) -> None:
-    """Do the work that the plan's own rows need, so that processes which read them do not each repeat it."""
-    if is_pending(plan):
-        access.fetch(plan, (), range(access.count(plan)))
-        for node in walk(plan):
-            if isinstance(node, nodes.WithColumns):
-                work_of(node).finish()
+    if isinstance(node, nodes.Query):
+        operator = operator_of(node)
+        assert isinstance(operator, SqlOperator)
+        operator.pin(limit)
+    elif isinstance(node, nodes.Slice):
+        pin_queries(node.child, highest(node.apply(_ALL)[:limit]) + 1)
+    elif isinstance(node, nodes.Gather):
+        pin_queries(node.child, highest(node.indices) + 1)
+    elif node.has_work and not started(node):
+        for child in node.children:
+            pin_queries(child, ENDLESS if node.takes_work else limit)
 
 
 def verify_sources(plan: Node) -> None:

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from lazyset.features import Features
 from lazyset.features.types import identical
 from lazyset.features.widen import aligned
-from lazyset.physical.reader import access, settle
-from lazyset.plan.nodes import Cast, Concat, Node, Project
-from lazyset.plan.stream_nodes import Rotate
+from lazyset.physical.reader import access
+from lazyset.physical.results import materialize_functions
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Cast, Concat, Project
 
 
 def stacked(plans: Sequence[Node]) -> Node:
     """Returns the rows of each dataset in turn. It finishes their functions, and counts them."""
-    return Concat(with_common_features(list(map(settle, plans))), tuple(map(access.count, plans)))
+    return Concat(with_common_features(list(map(materialize_functions, plans))), tuple(map(access.count, plans)))
 
 
 def stacked_streams(plans: Sequence[Node]) -> Node:
     """Returns the rows of each stream in turn. The streams' types must be known."""
-    return Rotate(with_common_features(plans))
+    return Concat(with_common_features(plans))
 
 
 def with_common_features(plans: Sequence[Node]) -> tuple[Node, ...]:

@@ -1,6 +1,5 @@
 """A FAISS index whose vectors are numbered as a dataset's rows are."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,15 +12,15 @@ from lazyset.features import List
 from lazyset.features.arrays import list_parts, single_array
 from lazyset.features.dtypes import is_number
 from lazyset.features.types import storage_type
-from lazyset.physical.operators.base import Computing
-from lazyset.physical.reader import access, settle, single_pass, verify_sources, work_of
+from lazyset.physical.operators.map import MapOperator
+from lazyset.physical.reader import access, operator_of, single_pass, verify_sources
+from lazyset.physical.results import materialize_functions
 from lazyset.plan import nodes
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 from lazyset.progress import progress
+from lazyset.runtime.forks import is_forked
 
 Device = int | Sequence[int] | None
-
-_FIRST_PROCESS = os.getpid()
 
 
 class SearchResults(NamedTuple):
@@ -90,7 +89,7 @@ class FaissIndex:
             raise ValueError(f"The queries must have the shape (n, {width}), not {vectors.shape}.")
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
-        if os.getpid() != _FIRST_PROCESS:
+        if is_forked():
             _faiss().omp_set_num_threads(1)  # After a fork, OpenMP would wait for ever for its parent's threads.
         return BatchedSearchResults(*self.faiss_index.search(vectors, k, **kwargs))
 
@@ -117,7 +116,7 @@ class ColumnVectors:
     """A column of lists, which is sliced as a matrix is and read only then."""
 
     def __init__(self, plan: Node, column: str) -> None:
-        feature = settle(plan).features[column]
+        feature = materialize_functions(plan).features[column]
         if not isinstance(feature, List) or not is_number(storage_type(feature.feature)):
             raise ValueError(f"Only a column of lists of numbers can be indexed, and {column!r} is {feature}.")
         verify_sources(plan)
@@ -171,10 +170,10 @@ def inherited(indexes: Mapping[str, Attached], parent: Node, plan: Node) -> dict
 
 def _written(plan: Node) -> Mapping[str, object]:
     if isinstance(plan, nodes.PythonMap):
-        work = work_of(plan)
-        work.finish()  # Any later row could be the one that changes a vector.
-        assert isinstance(work, Computing)
-        return work.store.features
+        operator = operator_of(plan)
+        operator.finish()  # Any later row could be the one that changes a vector.
+        assert isinstance(operator, MapOperator)
+        return operator.store.features
     return plan.outputs if isinstance(plan, nodes.WithColumns) else {}
 
 

@@ -5,7 +5,8 @@ from typing import TypeAlias
 import numpy as np
 
 from lazyset.features.arrays import Integers
-from lazyset.plan.nodes import Gather, Node, Shard, Shuffle, Slice
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Gather, Shard, Shuffle, Slice
 
 Positions: TypeAlias = range | Integers
 

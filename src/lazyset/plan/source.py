@@ -1,8 +1,10 @@
 """The contract between a plan and wherever its rows come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -40,12 +42,13 @@ class RowGroup(NamedTuple):
     """An estimate of their decoded size."""
 
 
-class ParquetFiles(NamedTuple):
-    """Local files that an engine may read by itself."""
+class ParquetRows(NamedTuple):
+    """Consecutive rows of a local file that an engine may read by itself."""
 
-    paths: list[str]
-    num_rows: list[int]
+    path: str
     schema: pa.Schema
+    file_rows: int
+    rows: range
 
 
 class Source(ABC):
@@ -58,12 +61,6 @@ class Source(ABC):
     """Whether the rows came from files, as opposed to the program's memory."""
     calls_python = False
     """Whether reading the rows runs a function of the user's."""
-
-    decoded: Any = None
-    """Where execution keeps the rows that it has read."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "decoded"}
 
     @abstractmethod
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
@@ -142,9 +139,18 @@ class Source(ABC):
         """Whether reading a group again costs nothing, because it is memory-mapped."""
         return False
 
-    def parquet_files(self, columns: Sequence[str]) -> ParquetFiles | None:
-        """The files, if they hold `columns` exactly as the features describe them."""
+    def parquet_rows(self, shard: int, columns: Sequence[str]) -> ParquetRows | None:
+        """Returns where a shard's rows lie, if a file holds `columns` exactly as the features describe them."""
         return None
+
+    def column_widths(self, shard: int) -> Mapping[str, float]:
+        """Returns about how many bytes a value of each column has, if the format stores the columns apart."""
+        return {}
+
+    @cached_property
+    def shard_ends(self) -> list[int]:
+        """The number of rows up to the end of each shard, for a source that can count them."""
+        return list(accumulate(self.shard_rows(shard) or 0 for shard in range(self.num_shards)))
 
     def verify(self) -> None:  # noqa: B027
         """Raise `SourceChangedError` if the data is no longer what was opened."""

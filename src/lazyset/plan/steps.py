@@ -11,14 +11,14 @@ import pyarrow as pa
 from lazyset.features import Feature, Features
 from lazyset.features.infer import Typed
 
-Engine = Literal["Polars", "DuckDB", "pyarrow"]
+EngineName = Literal["Polars", "DuckDB", "pyarrow"]
 
 
 @dataclass(frozen=True, eq=False)
 class Expression:
     """A Polars expression or a SQL one, already checked against the columns it is for."""
 
-    engine: Engine
+    engine: EngineName
     native: Any
     text: str
     identity: str
@@ -36,9 +36,13 @@ class Expression:
         return tuple(self.inputs)
 
 
-def output_names(expressions: Sequence[Expression]) -> list[str]:
-    """Returns the names of the columns that the expressions give, in order."""
-    return [name for expression in expressions for name in expression.outputs]
+def output_features(expressions: Sequence[Expression]) -> Features:
+    """Returns the columns that the expressions give, in order."""
+    return Features(item for expression in expressions for item in expression.outputs.items())
+
+
+def columns_read(expressions: Sequence[Expression]) -> set[str]:
+    return {name for expression in expressions for name in expression.inputs}
 
 
 class Presenter(Protocol):

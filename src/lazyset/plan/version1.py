@@ -14,11 +14,12 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from lazyset.features import Features
-from lazyset.plan import nodes, stream_nodes
+from lazyset.plan import nodes
+from lazyset.plan.node import Node, parameter_names
 from lazyset.plan.source import Source
 from lazyset.plan.steps import Call, Expression, Outputs
 
-# The name of each step, and its fields. "-" is one that was always None.
+# The name of each step, and its fields. "-" is one that was always None. A newer step goes by its own.
 _STEPS: dict[type, str] = {
     nodes.Scan: "Scan source names rows",
     nodes.Project: "Project names",
@@ -28,17 +29,17 @@ _STEPS: dict[type, str] = {
     nodes.PythonFilter: "PythonFilter - call",
     nodes.WithColumns: "WithColumns - expressions",
     nodes.PythonMap: "PythonMap - call outputs",
-    stream_nodes.Generate: "Generate call shards declared",
-    stream_nodes.EditColumns: "EditColumns keep remove rename fill",
-    stream_nodes.Mix: "Mix salt size open_shards",
-    stream_nodes.Stride: "Stride index count even",
-    stream_nodes.Repeat: "Repeat times",
-    stream_nodes.Batch: "Batch size by drop_last",
-    stream_nodes.Pack: "Pack names length separately",
-    stream_nodes.Decode: "Decode threads",
-    stream_nodes.Rotate: "Rotate width turn",
-    stream_nodes.Interleave: "Interleave salt weights stopping",
-    stream_nodes.Beside: "Beside names",
+    nodes.Generate: "Generate call shards declared",
+    nodes.EditColumns: "EditColumns keep remove rename fill",
+    nodes.WindowShuffle: "Mix salt size open_shards",
+    nodes.Stride: "Stride index count even",
+    nodes.Repeat: "Repeat times",
+    nodes.Batch: "Batch size by drop_last",
+    nodes.Pack: "Pack names length separately",
+    nodes.Decode: "Decode threads",
+    nodes.Concat: "Rotate width turn",
+    nodes.Interleave: "Interleave salt weights stopping",
+    nodes.Zip: "Beside padded",
 }
 _CALL = "verb input_columns with_indices with_rank batched batch_size drop_last_batch".split()
 _OUTPUTS = "remove features keep_types use_json".split()
@@ -55,9 +56,10 @@ def digest(*parts: object) -> str:
     return hasher.hexdigest()[:16]
 
 
-def step_digest(node: nodes.Node) -> str:
+def step_digest(node: Node) -> str:
     """Returns the digest of a step's arguments, in terms that another machine shares. Code and seeds are left out."""
-    name, *fields = _STEPS[type(node)].split()
+    spelling = _STEPS.get(type(node))
+    name, *fields = spelling.split() if spelling else (type(node).__name__, *parameter_names(node))
     return digest(name, *(None if field == "-" else _argument(getattr(node, field)) for field in fields))[:10]
 
 

@@ -8,10 +8,11 @@ from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from lazyset.runtime.forks import Stage, after_fork, before_fork
+
 T = TypeVar("T")
 
 _MOST_THREADS = 8
-_FIRST_PROCESS = os.getpid()
 
 _pool: ThreadPoolExecutor | None = None
 _running: set[Future[Any]] = set()
@@ -30,11 +31,6 @@ class Lock:
 
     def __exit__(self, *exception: object) -> None:
         self._lock.release()
-
-
-def is_forked() -> bool:
-    """Tells whether this process was forked from the one that loaded lazyset."""
-    return os.getpid() != _FIRST_PROCESS
 
 
 @cache
@@ -68,5 +64,5 @@ def _after_fork() -> None:
         lock._lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+before_fork(Stage.DRAIN_THREADS, _before_fork)
+after_fork(_after_fork)

@@ -13,7 +13,7 @@ from lazyset.features.lazy_row import stored_items
 from lazyset.features.records import transpose
 from lazyset.features.to_python import to_rows
 from lazyset.features.types import has_media
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 from lazyset.plan.positions import Positions, as_array, is_run
 
 State: TypeAlias = dict[str, Any]

@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from lazyset.errors import StateError
-from lazyset.plan import nodes, stream_nodes
-from lazyset.plan.nodes import Node
+from lazyset.plan import nodes
+from lazyset.plan.node import Combination, Node
 from lazyset.streaming.batch import State
 from lazyset.streaming.partitioning import count_shards
 
 
 def initial_state(node: Node) -> State:
     """The state before any row."""
-    counters = _counters(node)
+    counters = node.counters
     match node:
-        case nodes.Scan() | stream_nodes.Generate():
+        case nodes.Scan() | nodes.Generate():
             return counters
-        case stream_nodes.Rotate():
+        case nodes.Concat() | nodes.RoundRobin():
             return {"inputs": []} | counters  # Those that have begun. One that has ended is None.
-        case nodes.Combination():
+        case Combination():
             return {"inputs": list(map(initial_state, node.parts))} | counters
     beneath = initial_state(node.children[0])
     return {"input": beneath} | counters if counters else beneath
@@ -26,15 +26,15 @@ def initial_state(node: Node) -> State:
 
 def check_state(node: Node, state: Any, path: str) -> None:
     """Raise `StateError` unless a pass over `node` could have been here."""
-    counters = _counters(node)
+    counters = node.counters
     require_shape(state, counters, path)
-    if isinstance(node, nodes.Combination):
+    if isinstance(node, Combination):
         require_shape(state, {"inputs": []}, path)
-        inputs, rotating = state["inputs"], isinstance(node, stream_nodes.Rotate)
-        if len(inputs) > len(node.parts) or (len(inputs) < len(node.parts) and not rotating):
+        inputs, opens_lazily = state["inputs"], isinstance(node, nodes.Concat | nodes.RoundRobin)
+        if len(inputs) > len(node.parts) or (len(inputs) < len(node.parts) and not opens_lazily):
             raise malformed(f"{path}.inputs has {len(inputs)} entries for {len(node.parts)} inputs")
         for place, (part, own) in enumerate(zip(node.parts, inputs, strict=False)):
-            if own is not None or not rotating:
+            if own is not None or not opens_lazily:
                 check_state(part, own, f"{path}.inputs[{place}]")
     elif node.children:
         check_state(node.children[0], *((state.get("input"), f"{path}.input") if counters else (state, path)))
@@ -63,39 +63,18 @@ def malformed(problem: str) -> StateError:
     return StateError(f"The state is malformed: {problem}. Load it as state_dict() gave it, or start the epoch afresh.")
 
 
-def _counters(node: Node) -> State:
-    match node:
-        case nodes.Scan() | stream_nodes.Generate():
-            return {"shard_idx": 0, "shard_example_idx": 0, "bookmark": []}
-        case nodes.PythonMap() | nodes.PythonFilter() if not node.call.batched:
-            return {"seen": 0} if node.call.with_indices else {}
-        case nodes.PythonMap() | nodes.PythonFilter() | stream_nodes.Mix():
-            return {"seen": 0, "delivered": 0}
-        case nodes.Slice():
-            return {"seen": 0}
-        case stream_nodes.Repeat():
-            return {"round": 0}
-        case stream_nodes.Pack():
-            return {"offset": 0}
-        case stream_nodes.Rotate():
-            return {"current": 0, "taken": 0}
-        case stream_nodes.Interleave():
-            return {"drawn": 0, "finished": []}
-    return {}
-
-
 def _limits(node: Node, state: State) -> dict[str, int | None]:
     match node:
         case nodes.Scan() if state["shard_idx"] < node.source.num_shards:
             return {"shard_example_idx": node.source.shard_rows(state["shard_idx"])}
-        case nodes.Scan() | stream_nodes.Generate():
+        case nodes.Scan() | nodes.Generate():
             return {"shard_idx": count_shards(node)}
         case nodes.Slice():
             return {"seen": node.stop}
-        case stream_nodes.Mix():
+        case nodes.WindowShuffle():
             return {"delivered": node.size}
-        case stream_nodes.Repeat():
+        case nodes.Repeat():
             return {"round": node.times}
-        case stream_nodes.Rotate():
+        case nodes.Concat() | nodes.RoundRobin():
             return {"current": max(0, len(state["inputs"]) - 1), "taken": node.turn}
     return {}

@@ -12,7 +12,7 @@ from lazyset.features import Features
 from lazyset.features.cast import conform
 from lazyset.features.types import NULL, leaves
 from lazyset.features.widen import widen
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 from lazyset.streaming.batch import Chunk
 from lazyset.streaming.groups import coalesced
 

@@ -1,11 +1,10 @@
-"""The steps that treat each row alone and need no state: column verbs, casts and expressions."""
+"""The steps that treat each row alone and need no state: column verbs and casts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from lazyset.engines import engine_for
 from lazyset.errors import SchemaError, require_columns
 from lazyset.features import Features
 from lazyset.features.arrays import columns_of, make_table
@@ -14,12 +13,8 @@ from lazyset.features.infer import declare_column
 from lazyset.features.schema import pick
 from lazyset.features.to_python import to_python
 from lazyset.features.types import NULL
-from lazyset.features.widen import fill_nulls
-from lazyset.physical.operators.expressions import evaluate
-from lazyset.plan.nodes import Cast, Filter, Project, WithColumns
-from lazyset.plan.steps import Expression
-from lazyset.plan.stream_nodes import EditColumns
-from lazyset.streaming.batch import ArrowRows, Chunk, Record, infer_table
+from lazyset.plan.nodes import Cast, EditColumns, Project
+from lazyset.streaming.batch import ArrowRows, Chunk, Record
 from lazyset.streaming.groups import coalesced
 
 _MOST_ENCODED_ROWS = 256
@@ -68,7 +63,7 @@ def cast(node: Cast, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
                 name: cast_column(own.get(name, pa.nulls(len(rows))), feature, name, rows, parse_json=True)
                 for name, feature in node.targets.items()
             }
-        yield _with_columns(chunk, columns, node.targets)
+        yield with_columns(chunk, columns, node.targets)
 
 
 def declare(features: Features, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -86,19 +81,6 @@ def declare(features: Features, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         seen += chunk.length
 
 
-def filter_rows(node: Filter, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    engine = engine_for(node.predicate.engine)
-    for chunk in coalesced(chunks):
-        if len(rows := engine.matching_rows(_inputs(chunk, [node.predicate]), node.predicate)):
-            yield chunk.take(rows)
-
-
-def with_columns(node: WithColumns, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    for chunk in coalesced(chunks):
-        computed = evaluate(_inputs(chunk, node.expressions), node.expressions)
-        yield _with_columns(chunk, columns_of(computed), node.outputs)
-
-
 def _names(node: Project | EditColumns, available: Iterable[str]) -> Mapping[str, str]:
     return node.names if isinstance(node, Project) else node.names_among(available)
 
@@ -107,20 +89,10 @@ def _projected(row: Record, names: Mapping[str, str]) -> Record:
     return type(row)((new, dict.get(row, old)) for new, old in names.items())
 
 
-def _inputs(chunk: Chunk, expressions: Sequence[Expression]) -> pa.Table:
-    """The columns that the expressions read, in the types that they were checked against."""
-    expected = Features(item for expression in expressions for item in expression.inputs.items())
-    if isinstance(chunk.data, list):
-        records = chunk.records()
-        table, found = infer_table(
-            {name: [row.get(name) for row in records] for name in expected}, chunk.length, expected
-        )
-    else:
-        table, found = chunk.table()
-    return conform(table, {name: fill_nulls(found[name], feature) for name, feature in expected.items()})
-
-
-def _with_columns(chunk: Chunk, columns: Mapping[str, Any], features: Features) -> Chunk:
+def with_columns(chunk: Chunk, columns: Mapping[str, Any], features: Features) -> Chunk:
+    """Returns the rows with these columns added, or in place of their own."""
+    if not columns:
+        return chunk
     if isinstance(chunk.data, list):
         values = zip(*(to_python(column, features[name]) for name, column in columns.items()), strict=True)
         records = [row | dict(zip(columns, new, strict=True)) for row, new in zip(chunk.records(), values, strict=True)]

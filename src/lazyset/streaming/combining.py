@@ -5,13 +5,12 @@ from itertools import islice
 
 import numpy as np
 
-from lazyset.errors import SchemaError
+from lazyset.errors import SchemaError, require_distinct
 from lazyset.features import Features
 from lazyset.features.arrays import Integers, columns_of, make_table
 from lazyset.features.cast import conform
 from lazyset.features.types import NULL
-from lazyset.plan.nodes import require_distinct
-from lazyset.plan.stream_nodes import Beside, Interleave, Rotate
+from lazyset.plan.nodes import Concat, Interleave, RoundRobin, Zip
 from lazyset.streaming.batch import ArrowRows, Chunk, Feed, Marks, Place, Runner, State
 from lazyset.streaming.checkpoints import initial_state
 from lazyset.streaming.groups import coalesced, joined
@@ -20,7 +19,7 @@ _DRAWS_AT_ONCE = 2048
 _MOST_ROWS_AHEAD = 256
 
 
-def rotate(node: Rotate, state: State, runner: Runner) -> Iterator[Chunk]:
+def round_robin(node: Concat | RoundRobin, state: State, runner: Runner) -> Iterator[Chunk]:
     feeds = {
         number: Feed(runner.chunks(node.parts[number], own), own)
         for number, own in enumerate(state["inputs"])
@@ -43,11 +42,11 @@ def rotate(node: Rotate, state: State, runner: Runner) -> Iterator[Chunk]:
         places = {number: feed.place for number, feed in feeds.items()}
         chunk = feeds[current].take(min(available, node.turn - taken) if node.width > 1 else available)
         places[current] = chunk.marks, chunk.offset
-        yield chunk.marked(_rotation_marks(places, begun, current, taken if node.width > 1 else None))
+        yield chunk.marked(_round_robin_marks(places, begun, current, taken if node.width > 1 else None))
         taken += chunk.length
 
 
-def _rotation_marks(places: dict[int, Place], begun: int, current: int, taken: int | None) -> Marks:
+def _round_robin_marks(places: dict[int, Place], begun: int, current: int, taken: int | None) -> Marks:
     def after(count: int) -> State:
         inputs: list[State | None] = [None] * begun
         for number, (marks, offset) in places.items():
@@ -131,10 +130,10 @@ def _interleaving_marks(
     return after
 
 
-def beside(node: Beside, state: State, runner: Runner) -> Iterator[Chunk]:
+def zip_streams(node: Zip, state: State, runner: Runner) -> Iterator[Chunk]:
     feeds = [Feed(runner.chunks(part, own), own) for part, own in zip(node.parts, state["inputs"], strict=True)]
-    while any(counts := [feed.available() for feed in feeds]) and (node.names or counts[0]):
-        if not node.names and not all(counts):
+    while any(counts := [feed.available() for feed in feeds]) and (node.padded or counts[0]):
+        if not node.padded and not all(counts):
             name = node.parts[1].columns[0]
             raise SchemaError(f"The column {name!r} ended before the stream. Give a value for each row.")
         count = min(filter(None, counts))
@@ -143,8 +142,8 @@ def beside(node: Beside, state: State, runner: Runner) -> Iterator[Chunk]:
         )
 
 
-def _padding(node: Beside, number: int, count: int, place: Place) -> Chunk:
-    features = Features({name: node.parts[number].features.get(name, NULL) for name in node.names[number]})
+def _padding(node: Zip, number: int, count: int, place: Place) -> Chunk:
+    features = Features({name: node.parts[number].features.get(name, NULL) for name in node.padded[number]})
     return Chunk.of_table(conform(make_table({}, count), features), features, lambda _: place[0](place[1]))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from lazyset.errors import StateError
-from lazyset.plan.nodes import Node
-from lazyset.plan.stream_nodes import Rotate
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import RoundRobin
 from lazyset.streaming.batch import State
 from lazyset.streaming.checkpoints import check_state, initial_state
 from lazyset.streaming.lanes import Lane, Progress, Seat, dealt
@@ -48,7 +48,7 @@ class Course:
                 )
             parts.append(node)
         width = len(parts) if is_endless(plan) else _MOST_OPEN_LANES
-        return parts[0] if len(parts) == 1 else Rotate(tuple(parts), width, _ROWS_PER_TURN)
+        return parts[0] if len(parts) == 1 else RoundRobin(tuple(parts), width, _ROWS_PER_TURN)
 
     def checked(self, plan: Node, epoch: int) -> "Course":
         check_state(self.build(plan, epoch), self.position, "examples_iterable")

@@ -2,7 +2,7 @@
 
 import sys
 
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 
 _USUAL_DEPTH, _DEEPEST = 50, 2000
 _USUAL_FRAMES, _FRAMES_PER_STEP = 1000, 8

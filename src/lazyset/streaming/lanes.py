@@ -7,9 +7,9 @@ from math import gcd
 from typing import Any, NamedTuple, TypeAlias
 
 from lazyset.plan import version1
-from lazyset.plan.nodes import Node, Scan
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Concat, Even, Generate, NodeSplit, Prefetch, RoundRobin, Scan, Seeded, Strategy, Stride
 from lazyset.plan.optimize import optimize_stream
-from lazyset.plan.stream_nodes import Even, Generate, NodeSplit, Prefetch, Rotate, Seeded, Strategy, Stride
 from lazyset.streaming.partitioning import share, strided, without_splits
 from lazyset.streaming.partitions import Parts
 from lazyset.streaming.spreading import mixed
@@ -142,7 +142,7 @@ def _arrangement(node: Node) -> object:
             return parts.layout
         case Generate():
             return node.shards
-        case Rotate():
+        case Concat() | RoundRobin():
             return len(node.parts), node.width, node.turn
         case Stride():
             return node.index, node.count

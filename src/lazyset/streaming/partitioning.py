@@ -8,43 +8,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from lazyset.plan import nodes
-from lazyset.plan import stream_nodes as streams
-from lazyset.plan.nodes import Node, Scan, Slice
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import (
+    Concat,
+    Even,
+    Generate,
+    Interleave,
+    NodeSplit,
+    RoundRobin,
+    Scan,
+    Seeded,
+    Slice,
+    Stride,
+    WindowShuffle,
+)
 from lazyset.plan.positions import ENDLESS, shard_range
-from lazyset.plan.stream_nodes import Even, Generate, Interleave, Mix, NodeSplit, Rotate, Seeded, Stride
 from lazyset.streaming.partitions import Part, Parts
 
 _SHARD_BYTES = 64 << 20
 _SHARDS_THAT_EVEN_OUT = 8
 
 
-def is_one_to_one(node: Node) -> bool:
-    """Whether each row becomes one row, whatever the others are."""
-    if isinstance(node, nodes.PythonMap):
-        return not node.call.batched and not node.call.with_indices
-    edits = nodes.Project | nodes.Cast | nodes.WithColumns | streams.EditColumns
-    return isinstance(node, edits | streams.Prefetch | streams.Decode)
-
-
-def is_row_wise(node: Node) -> bool:
-    if isinstance(node, nodes.PythonFilter):
-        return not node.call.batched and not node.call.with_indices
-    return is_one_to_one(node) or isinstance(node, nodes.Filter)
-
-
-def forms_groups(node: Node) -> bool:
-    """Whether it works on groups of rows, which each reader may form of its own."""
-    match node:
-        case nodes.PythonMap() | nodes.PythonFilter():
-            return node.call.batched and node.call.batch_size is not None and not node.call.with_indices
-        case streams.Batch():
-            return not node.by
-    return isinstance(node, streams.Pack) and node.separately
-
-
 def is_endless(node: Node) -> bool:
     match node:
-        case streams.Repeat(times=None):
+        case nodes.Repeat(times=None):
             return True
         case Slice() if node.stop is not None:
             return False
@@ -57,15 +44,15 @@ def divides(node: Node) -> bool:
     """Whether running it on shares of its inputs gives shares of its rows."""
     if isinstance(node, Interleave):
         return node.stopping == "all_exhausted_without_replacement" or all(map(is_endless, node.parts))
-    return is_row_wise(node) or forms_groups(node) or isinstance(node, Mix | streams.Repeat | Rotate)
+    return node.is_row_wise or node.forms_groups or isinstance(node, WindowShuffle | nodes.Repeat | Concat | RoundRobin)
 
 
 def count_shards(node: Node) -> int:
     if isinstance(node, Scan | Generate):
         return node.source.num_shards if isinstance(node, Scan) else len(node.shards)
-    if isinstance(node, streams.Beside) and not node.names:
+    if isinstance(node, nodes.Zip) and not node.padded:
         return count_shards(node.parts[0])
-    return (sum if isinstance(node, Rotate) else min)(map(count_shards, node.children))
+    return (sum if isinstance(node, Concat | RoundRobin) else min)(map(count_shards, node.children))
 
 
 def deals_shards(node: Node) -> bool:
@@ -80,7 +67,7 @@ def with_shards(node: Node, shards: Sequence[int]) -> Node:
             return with_parts(node, [parts.parts[shard] for shard in shards])
         case Generate():
             return replace(node, shards=tuple(node.shards[shard] for shard in shards))
-        case Rotate():
+        case Concat() | RoundRobin():
             children, first = [], 0
             for part in node.parts:
                 own = range(first, first := first + count_shards(part))
@@ -129,10 +116,10 @@ def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal
         # A reader that lacked one of the inputs would skew the mixture.
         return share(node, index, most, contiguous=contiguous) if index < most else Slice(node, 0, 0)
     if divides(node):
-        equal = equal or (isinstance(node, streams.Repeat) and node.times is None)
+        equal = equal or (isinstance(node, nodes.Repeat) and node.times is None)
         children = [share(child, index, count, contiguous=contiguous, equal=equal) for child in node.children]
         return _over(node, children, index)
-    if (narrow := narrowed(node)) is not None:
+    if (narrow := pushed_into_scan(node)) is not None:
         return share(narrow, index, count, contiguous=contiguous, equal=equal)
     return strided(node, index, count)
 
@@ -141,12 +128,12 @@ def strided(node: Node, index: int, count: int, even: Even = None) -> Node:
     """A stride, as low as it can go and pick the same rows. It needs no state, so positions keep their meaning."""
     if count == 1:
         return node
-    if is_one_to_one(node):
+    if node.is_one_to_one:
         return node.with_children([strided(node.children[0], index, count, even)])
     return Stride(node, index, count, even)
 
 
-def narrowed(node: Node) -> Node | None:
+def pushed_into_scan(node: Node) -> Node | None:
     """A slice or a stride as a scan of only its rows, where footers tell which those are."""
     if isinstance(node, Slice):
         return _with_rows(node.child, lambda own: _parts(own, own.sliced(node.start, node.stop, node.step)))
@@ -187,7 +174,7 @@ def _dealt(node: Node, index: int, count: int, contiguous: bool) -> Node:
 
 def _most_readers(node: Node) -> int:
     """How many can each be given some of every input."""
-    node = narrowed(node) or node
+    node = pushed_into_scan(node) or node
     if isinstance(node, Generate):
         return max(1, len(node.shards))
     if isinstance(node, Scan):
@@ -216,12 +203,12 @@ def _share_of_scan(node: Scan, index: int, count: int, contiguous: bool) -> Node
 def _with_rows(node: Node, choose: Callable[[Parts], Parts | None], salt: int | None = None) -> Node | None:
     """With rows chosen in the scan, if each row there is one here. With a `salt`, their order need not be kept."""
     if isinstance(node, Slice | Stride):
-        narrow = narrowed(node)
+        narrow = pushed_into_scan(node)
         return narrow and _with_rows(narrow, choose, salt)
     if isinstance(node, Scan):
         chosen = choose(Parts.of(node.source))
         return None if chosen is None else replace(node, source=chosen)
-    if is_one_to_one(node) or (isinstance(node, Mix) and salt is not None):
+    if node.is_one_to_one or (isinstance(node, WindowShuffle) and salt is not None):
         child = _with_rows(node.children[0], choose, salt)
         return child and _over(node, [child], salt or 0)
     return None

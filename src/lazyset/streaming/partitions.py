@@ -14,7 +14,7 @@ from lazyset.features.arrays import slice_table, take_rows
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_of
 from lazyset.plan.positions import shard_range
-from lazyset.plan.source import START, Cursor, Medium, Source, SourceBatch
+from lazyset.plan.source import START, Cursor, Medium, ParquetRows, Source, SourceBatch
 
 _LEAST_BYTES = 4096
 
@@ -73,7 +73,7 @@ class Parts(Source):
             return [part]
         if (rows := self.rows_of(part)) is None:
             return self._cut_bytes(part, count)
-        bounds = [0, len(rows)] if self.whole.seeks_rows else self._segment_bounds(part.shard, rows)
+        bounds = [0, len(rows)] if self.whole.seeks_rows else self.row_group_bounds(part.shard, rows)
         if len(bounds) - 1 < (wanted := count if self.whole.seeks_rows else min(least, count)):
             bounds = [len(rows) * n // wanted for n in range(wanted + 1)]
         elif len(bounds) - 1 > count:
@@ -84,9 +84,10 @@ class Parts(Source):
         """A part for each group, or for each `size` bytes of a file of lines."""
         if (rows := self.rows_of(part)) is None:
             return self._cut_bytes(part, len(self._span_of(part) or ()) // size)
-        return [Part(part.shard, rows[a:b]) for a, b in pairwise(self._segment_bounds(part.shard, rows))] or [part]
+        return [Part(part.shard, rows[a:b]) for a, b in pairwise(self.row_group_bounds(part.shard, rows))] or [part]
 
-    def _segment_bounds(self, shard: int, rows: range) -> list[int]:
+    def row_group_bounds(self, shard: int, rows: range) -> list[int]:
+        """Returns the places among these rows at which a row group begins or ends."""
         ends = accumulate(group.num_rows for group in self.whole.shard_row_groups(shard) or ())
         return sorted({0, *(bisect_left(rows, end) for end in ends)})
 
@@ -126,6 +127,11 @@ class Parts(Source):
     def shard_rows(self, shard: int) -> int | None:
         rows = self.rows_of(self.parts[shard])
         return None if rows is None else len(rows)
+
+    def parquet_rows(self, shard: int, columns: Sequence[str]) -> ParquetRows | None:
+        part = self.parts[shard]
+        file = None if part.rows and part.rows.step != 1 else self.whole.parquet_rows(part.shard, columns)
+        return file if file is None or part.rows is None else file._replace(rows=part.rows)
 
     @property
     def num_rows(self) -> int | None:

@@ -10,7 +10,8 @@ from typing import Any
 from weakref import WeakSet
 
 from lazyset.errors import StateError
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
+from lazyset.runtime.forks import Stage, before_fork
 from lazyset.streaming import saved_state
 from lazyset.streaming.batch import Chunk, State
 from lazyset.streaming.board import Board, new_board
@@ -202,5 +203,4 @@ def _before_fork() -> None:
             passes._share()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork)
+before_fork(Stage.SHARE_RESULTS, _before_fork)

@@ -6,13 +6,14 @@ from typing import Any
 
 from lazyset.config import STREAM_BATCH_BYTES
 from lazyset.features.schema import pick
-from lazyset.physical.forking import prepare_at_fork
+from lazyset.physical.forking import materialize_at_fork
 from lazyset.physical.identities import rows_identity
-from lazyset.physical.operators.base import row_bytes
-from lazyset.physical.reader import access, settle, verify_sources
+from lazyset.physical.reader import access, verify_sources
+from lazyset.physical.results import materialize_functions, row_bytes
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_of
-from lazyset.plan.nodes import Node, Slice
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Slice
 from lazyset.plan.positions import shard_range
 from lazyset.plan.source import START, Cursor, RowGroup, Source, SourceBatch
 
@@ -21,13 +22,13 @@ _PROBED_ROWS = 32
 
 class PlanSource(Source):
     def __init__(self, plan: Node, num_shards: int) -> None:
-        self._plan = settle(plan)
+        self._plan = plan = materialize_functions(plan)
         self._length = access.count(plan)
         self.features, self.num_shards = plan.features, num_shards
-        prepare_at_fork(self, plan)
+        materialize_at_fork(self, plan)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_plan": access.resolve_all(self._plan)}
+        return vars(self) | {"_plan": access.materialize(self._plan)}
 
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
         rows, row = shard_range(self._length, self.num_shards, shard)[start.row :], start.row

@@ -1,7 +1,6 @@
 """Working ahead of a stream's reader, on other threads. States are taken at delivery, so they never notice."""
 
 import atexit
-import os
 import sys
 import threading
 from collections import deque
@@ -14,6 +13,7 @@ from typing import Any
 
 from lazyset.config import SIGNAL_SECONDS
 from lazyset.features.lazy_row import stored_items
+from lazyset.runtime.forks import Stage, before_fork
 from lazyset.streaming.batch import ArrowRows, Chunk, Record
 from lazyset.streaming.groups import coalesced
 
@@ -149,5 +149,4 @@ def _pause_all(seconds: float = _SECONDS_WAITED) -> None:
 
 
 atexit.register(_pause_all)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lambda: _pause_all(_SECONDS_WAITED_TO_FORK))
+before_fork(Stage.PAUSE_READERS, lambda: _pause_all(_SECONDS_WAITED_TO_FORK))

@@ -23,10 +23,20 @@ from lazyset.physical.budget import little_work
 from lazyset.physical.functions.processes import run_confined
 from lazyset.physical.workers import may_fork
 from lazyset.plan.identity import Hasher
-from lazyset.plan.nodes import Filter, Memo, Node, PythonFilter, PythonMap, Slice, WithColumns, walk
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import (
+    EditColumns,
+    Filter,
+    Generate,
+    NodeSplit,
+    PythonFilter,
+    PythonMap,
+    Slice,
+    WindowShuffle,
+    WithColumns,
+)
 from lazyset.plan.optimize import optimize_stream
 from lazyset.plan.steps import Call
-from lazyset.plan.stream_nodes import EditColumns, Generate, Mix, NodeSplit
 from lazyset.streaming.batch import ArrowRows, Chunk, State
 from lazyset.streaming.checkpoints import initial_state
 from lazyset.streaming.groups import Group
@@ -120,7 +130,7 @@ def carried(step: Node, beneath: Peeked) -> Peeked | None:
             known = Features(known | step.outputs)
         case EditColumns() if not step.fill and known.keys() >= set(step.mentioned):
             known = Features({new: known[old] for new, old in step.names_among(known).items()})
-        case Filter() | PythonFilter() | Slice() | Mix():
+        case Filter() | PythonFilter() | Slice() | WindowShuffle():
             pass
         case _:
             return None
@@ -129,7 +139,7 @@ def carried(step: Node, beneath: Peeked) -> Peeked | None:
 
 def sample(plan: Node, most: int, epoch: int) -> Sample:
     """As many of the first `most` rows as come quickly, and what stopped the others."""
-    reordered = any(isinstance(node, Mix | NodeSplit) for node in walk(plan))
+    reordered = any(isinstance(node, WindowShuffle | NodeSplit) for node in walk(plan))
     try:
         return _harmlessly(partial(_sample, plan, most, epoch), plan, False)._replace(reordered=reordered)
     except _GaveUp as stop:
@@ -235,14 +245,14 @@ def _guard() -> Iterator[None]:
 
 def _in_file_order(node: Node) -> Node:
     """Every rank finds the same features, and fills no window for them."""
-    if isinstance(node, Mix | NodeSplit):
+    if isinstance(node, WindowShuffle | NodeSplit):
         return _in_file_order(node.child)
     return node.with_children(list(map(_in_file_order, node.children)))
 
 
 def _with_calls(node: Node, new_call: Callable[[PythonMap | PythonFilter], Call]) -> Node:
     node = node.with_children([_with_calls(child, new_call) for child in node.children])
-    return replace(node, call=new_call(node), memo=Memo()) if isinstance(node, PythonMap | PythonFilter) else node
+    return replace(node, call=new_call(node)) if isinstance(node, PythonMap | PythonFilter) else node
 
 
 def _frozen(node: PythonMap | PythonFilter) -> Call:

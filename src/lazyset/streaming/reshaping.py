@@ -20,7 +20,7 @@ from lazyset.features.arrays import (
 )
 from lazyset.features.records import transpose
 from lazyset.features.types import NULL
-from lazyset.plan.stream_nodes import Batch, Pack
+from lazyset.plan.nodes import Batch, Pack
 from lazyset.streaming.batch import ArrowRows, Chunk, Marks, Runner, State, infer_table
 from lazyset.streaming.groups import Group, coalesced, every, multiples, united
 

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 from lazyset.errors import StateError
 from lazyset.plan import version1
-from lazyset.plan.explain import describe_node
 from lazyset.plan.identity import identity_of
 from lazyset.plan.identity.code import version_of
-from lazyset.plan.nodes import Node, PythonFilter, PythonMap
-from lazyset.plan.stream_nodes import Generate, Seeded
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Generate, PythonStep, Seeded
 from lazyset.streaming.batch import State
 from lazyset.streaming.checkpoints import malformed, require_shape
 from lazyset.streaming.course import Course
@@ -177,8 +176,8 @@ def _steps(plan: Node) -> list[list[str]]:
     """For each step: its name, a digest of its parameters, and one of its function's code."""
     steps = []
     for node in steps_of(plan):
-        code = node.call.signature if isinstance(node, PythonMap | PythonFilter | Generate) else ""
-        steps.append([describe_node(node)[0][:40], version1.step_digest(node), code[:10]])
+        code = node.call.signature if isinstance(node, PythonStep | Generate) else ""
+        steps.append([node.describe()[:40], version1.step_digest(node), code[:10]])
     return steps
 
 
@@ -187,7 +186,7 @@ def _identity(node: Node) -> str:
 
     Other versions of Python, an engine or lazyset may write the same thing differently, so it begins with theirs.
     """
-    if isinstance(node, PythonMap | PythonFilter):
+    if isinstance(node, PythonStep):
         parts, packages = [node.call.identity], ["numpy"]
     else:
         expressions = getattr(node, "expressions", ())
@@ -228,7 +227,7 @@ def _require_same_seeds(plan: Node, states: Sequence[State], *, by_rank_too: boo
         theirs = {state["seeds"][place] for state in states}
         compared = by_rank_too or (len(theirs) == 1 and rank_of(node).among == 1)
         if compared and not node.drawn and node.seed not in theirs:
-            raise _another_stream(f"{describe_node(node)[0]!r} had the seed {theirs.pop()}, and here has {node.seed}")
+            raise _another_stream(f"{node.describe()!r} had the seed {theirs.pop()}, and here has {node.seed}")
 
 
 def _another_stream(problem: str) -> StateError:

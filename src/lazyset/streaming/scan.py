@@ -7,10 +7,9 @@ from typing import Any
 from lazyset.errors import StateError
 from lazyset.features import Features
 from lazyset.features.arrays import make_table
-from lazyset.plan.nodes import Scan
+from lazyset.plan.nodes import Generate, Scan
 from lazyset.plan.source import START, Cursor, SourceBatch
 from lazyset.plan.steps import Call
-from lazyset.plan.stream_nodes import Generate
 from lazyset.streaming.batch import Chunk, Marks, State
 from lazyset.streaming.loader_workers import current_worker, undivided
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from lazyset.plan.nodes import Scan, Slice
+from lazyset.plan.nodes import Repeat, Scan, Slice, Stride, WindowShuffle
 from lazyset.plan.positions import ENDLESS
-from lazyset.plan.stream_nodes import Mix, Repeat, Stride
 from lazyset.streaming.batch import Chunk, Marks, Runner, State, counted
 from lazyset.streaming.checkpoints import initial_state
 from lazyset.streaming.groups import every, grouped, multiples, regrouped
@@ -38,7 +37,7 @@ def stride(node: Stride, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             yield chunk.take(rows).marked(every(chunk, node.count))
 
 
-def mix(node: Mix, state: State, runner: Runner) -> Iterator[Chunk]:
+def window_shuffle(node: WindowShuffle, state: State, runner: Runner) -> Iterator[Chunk]:
     def permuted(window: Chunk, first: int) -> Chunk:
         return window.take(permutation(window.length, node.seed, runner.epoch, *node.salt, first, 0))
 

@@ -12,16 +12,15 @@ import numpy as np
 
 from lazyset.features.arrays import Integers
 from lazyset.plan import nodes
-from lazyset.plan.nodes import Node, Scan
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Concat, Generate, RoundRobin, Scan, WindowShuffle
 from lazyset.plan.positions import shard_range
-from lazyset.plan.stream_nodes import Generate, Mix, Rotate
 from lazyset.streaming.partitioning import (
     count_shards,
     deals_shards,
     divides,
-    forms_groups,
     is_endless,
-    narrowed,
+    pushed_into_scan,
     with_parts,
     with_shards,
 )
@@ -42,21 +41,21 @@ def permutation(length: int, *key: int) -> Integers:
 
 
 def mixed(node: Node, epoch: int) -> Node:
-    """The plan with the input of every `Mix` spread out."""
+    """The plan with the input of every `WindowShuffle` spread out."""
     children = tuple(mixed(child, epoch) for child in node.children)
-    if isinstance(node, Mix):
+    if isinstance(node, WindowShuffle):
         children = (_Spreader(node, epoch).spread(children[0], node.open_shards, _PLACES),)
     return node if children == node.children else node.with_children(children)
 
 
 class _Spreader:
-    def __init__(self, mix: Mix, epoch: int) -> None:
+    def __init__(self, mix: WindowShuffle, epoch: int) -> None:
         self._mix, self._key, self._draws = mix, (mix.seed, epoch, *mix.salt), 0
 
     def spread(self, node: Node, shards: int, places: int) -> Node:
         """Reading from at most `shards` shards, in about `places` places. With none, only whole shards move."""
-        node = narrowed(node) or node
-        if isinstance(node, Mix) or not (isinstance(node, Scan | Generate) or divides(node)):
+        node = pushed_into_scan(node) or node
+        if isinstance(node, WindowShuffle) or not (isinstance(node, Scan | Generate) or divides(node)):
             return node
         if isinstance(node, Scan) and places and 0 < node.source.num_shards <= shards:
             return self._within_shards(node, places)
@@ -64,7 +63,7 @@ class _Spreader:
             if places:
                 return self._by_shards(node, shards)
             return with_shards(node, self._shuffled(range(count_shards(node))))
-        if forms_groups(node):
+        if node.forms_groups:
             # Rows that were neighbours stay so, for a function that joins them. Each place has a short last group.
             is_function = isinstance(node, nodes.PythonMap | nodes.PythonFilter) and not node.call.drop_last_batch
             if is_function and deals_shards(node) and not is_endless(node):
@@ -72,7 +71,7 @@ class _Spreader:
             return node.with_children([self.spread(node.children[0], shards=1, places=0)])
         count = len(node.children)
         children = [self.spread(child, max(1, shards // count), -(-places // count)) for child in node.children]
-        if isinstance(node, Rotate) and not is_endless(node):
+        if isinstance(node, Concat | RoundRobin) and not is_endless(node):
             children = self._shuffled(children)
             return self._in_turn(children, shards) if places else node.with_children(children)
         return node.with_children(children)
@@ -97,7 +96,7 @@ class _Spreader:
         width = min(width or len(parts), len(parts))
         turn = max(1, self._mix.size // width)
         parts = [self._premixed(part, turn) for part in parts]
-        return parts[0] if len(parts) == 1 else Rotate(tuple(parts), width, turn)
+        return parts[0] if len(parts) == 1 else RoundRobin(tuple(parts), width, turn)
 
     def _premixed(self, node: Node, turn: int) -> Node:
         """Text that is read from its start gets a longer window of its own, in place of more places."""

@@ -5,15 +5,16 @@ from itertools import chain
 
 import pyarrow as pa
 
+from lazyset.engines.inputs import parquet_input
 from lazyset.errors import CastError, SchemaError
 from lazyset.features import Features
 from lazyset.features.cast import conform
 from lazyset.features.schema import pick
 from lazyset.plan.identity import unique_identity
-from lazyset.plan.nodes import Node, Project, PythonFilter, PythonMap, Scan, walk
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import Generate, Project, PythonFilter, PythonMap, Scan
 from lazyset.plan.optimize import optimize_stream
 from lazyset.plan.source import START, Cursor, Source, SourceBatch
-from lazyset.plan.stream_nodes import Generate
 from lazyset.streaming.batch import ArrowRows, Chunk, infer_table
 from lazyset.streaming.groups import coalesced
 from lazyset.streaming.passes import Passes
@@ -56,7 +57,7 @@ class StreamSource(Source):
 
 def as_query_input(plan: Node, features: Features, epoch: int) -> Node:
     """Local Parquet that nothing is done to goes to the engine as files, so that predicates reach them."""
-    if isinstance(scan := optimize_stream(plan), Scan) and scan.source.parquet_files(list(scan.names.values())):
+    if isinstance(scan := optimize_stream(plan), Scan) and parquet_input(scan):
         return scan
     return Scan.of(StreamSource(plan, features, epoch))
 

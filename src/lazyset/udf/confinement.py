@@ -81,7 +81,7 @@ def _block_effects(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _is_importing(frame: FrameType | None) -> bool:
     """Tells whether an import lies between the event and lazyset's call of the function."""
-    while frame and not frame.f_globals.get("__name__", "").endswith("streams.peek"):
+    while frame and not frame.f_globals.get("__name__", "").endswith("streaming.preview"):
         if frame.f_code.co_filename.startswith("<frozen importlib"):
             return True
         frame = frame.f_back

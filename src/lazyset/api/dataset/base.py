@@ -14,11 +14,13 @@ from lazyset.features import Features
 from lazyset.formatting import Format
 from lazyset.metadata.info import DatasetInfo
 from lazyset.physical.compaction import kept_shallow
-from lazyset.physical.forking import prepare_at_fork
+from lazyset.physical.forking import materialize_at_fork
 from lazyset.physical.identities import rows_identity
-from lazyset.physical.reader import access, is_pending, settle, verify_sources
+from lazyset.physical.reader import access, operator_of, verify_sources
+from lazyset.physical.results import is_pending, materialize_functions, with_present_types
 from lazyset.physical.vector_index import Attached, inherited
-from lazyset.plan.nodes import Filter, Node, Slice, WithColumns
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Filter, Slice, WithColumns
 from lazyset.plan.optimize import optimize
 
 
@@ -27,14 +29,15 @@ class Indexed(View):
 
     def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
         # As in `datasets`, where a table without columns has no rows.
+        plan = with_present_types(plan)
         plan = kept_shallow(optimize(plan if plan.columns else Slice(plan, 0, 0)))
         super()._start(plan, info, split, format)
         if is_pending(plan):
-            prepare_at_fork(self, plan)
+            materialize_at_fork(self, plan)
 
     def _derive(self, plan: Node, fingerprint: str | None = None, renamed: Mapping[str, str] | None = None) -> Self:
         if isinstance(plan, Filter | WithColumns) and any(each.calls_python for each in plan.expressions):
-            access.resolve(plan)  # Its callback cannot be frozen, so it runs now.
+            operator_of(plan).finish()  # Its callback cannot be frozen, so it runs now.
         derived = super()._derive(plan, None, renamed)
         if fingerprint is not None:
             derived._fingerprint = fingerprint
@@ -43,11 +46,19 @@ class Indexed(View):
         return derived
 
     def _final_features(self) -> Features:
-        return settle(self._plan).features
+        self._plan = materialize_functions(self._plan)
+        return self._plan.features
+
+    def _present_features(self) -> Features:
+        """Returns the types of the rows that have been read, which a deferred function may have widened."""
+        if self._plan.provisional:
+            self._plan = with_present_types(self._plan)
+        return self._plan.features
 
     def _as_query_input(self) -> Node:
         verify_sources(self._plan)
-        return settle(self._plan)
+        self._final_features()
+        return self._plan
 
     def _content_for_identity(self) -> object:
         """Returns all that decides what a function which captures this dataset gets from it."""
@@ -57,14 +68,14 @@ class Indexed(View):
         return self._derive(self._plan, vars(self).get("_fingerprint"))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        copied = self._of(self._plan, self._info.copy(), self._split, self._format)
-        copied._indexes = copy.deepcopy(dict(self._indexes), memo)
-        return copied
+        twin = self._of(self._plan, self._info.copy(), self._split, self._format)
+        twin._indexes = copy.deepcopy(dict(self._indexes), memo)
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Deferred work is finished first, so that no process repeats it. Files are named, not copied."""
         state = {"_indexes": self._indexes} if self._indexes else None
-        return type(self)._of, (access.resolve_all(self._plan), self._info, self._split, self._format), state
+        return type(self)._of, (access.materialize(self._plan), self._info, self._split, self._format), state
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -96,7 +107,7 @@ class Indexed(View):
         return self.num_rows
 
     def __bool__(self) -> bool:
-        return access.reach(self._plan, 1) > 0
+        return access.count(self._plan, 1) > 0
 
     def __enter__(self) -> Self:
         return self

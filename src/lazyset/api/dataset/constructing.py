@@ -8,15 +8,15 @@ import pyarrow as pa
 from lazyset.api.arguments import declared_in, use_json
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.table_view import TableView
-from lazyset.engines import engine_for
 from lazyset.errors import SchemaError
 from lazyset.features import Features
 from lazyset.io.in_memory import DeclaredFeatures, arrow_plan, columns_plan, pandas_plan, records_plan
 from lazyset.metadata.info import DatasetInfo
 from lazyset.physical.bounds import checked_rows
-from lazyset.plan.nodes import Foreign, Node
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Foreign
 from lazyset.plan.positions import select
-from lazyset.plan.steps import Engine
+from lazyset.plan.steps import EngineName
 
 
 class Constructing(Indexed):
@@ -87,7 +87,9 @@ class Constructing(Indexed):
         cls, df: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
         """From a DataFrame, or from a LazyFrame, which runs once and only as far as rows are read."""
-        polars, declared = engine_for("Polars"), declared_in(features, info)
+        from lazyset.engines import polars
+
+        declared = declared_in(features, info)
         if polars.is_lazy(df):
             return cls._of(_foreign("Polars", df.clone(), polars.frame_features(df), declared), info, split)
         return cls._of(arrow_plan(polars.to_table(df), declared), info, split)
@@ -97,11 +99,13 @@ class Constructing(Indexed):
         cls, relation: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
         """From a relation, which runs to its end when a row is first read. Keep its connection open until then."""
-        found = engine_for("DuckDB").relation_features(relation)
+        from lazyset.engines import duckdb
+
+        found = duckdb.relation_features(relation)
         return cls._of(_foreign("DuckDB", relation, found, declared_in(features, info)), info, split)
 
 
-def _foreign(engine: Engine, query: Any, found: Features, declared: DeclaredFeatures) -> Node:
+def _foreign(engine: EngineName, query: Any, found: Features, declared: DeclaredFeatures) -> Node:
     if declared is not None and declared.keys() != found.keys():
         raise SchemaError(f"features= names the columns {list(declared)}, but the data has {list(found)}.")
-    return Foreign(engine, query, found if declared is None else Features(declared).copy())
+    return Foreign(engine, query=query, outputs=found if declared is None else Features(declared).copy())

@@ -18,7 +18,8 @@ from lazyset.features.arrays import slice_table
 from lazyset.formatting import Format
 from lazyset.physical.exporting import all_tables
 from lazyset.physical.parallel_export import spans_of
-from lazyset.physical.reader import access, settle, single_pass
+from lazyset.physical.reader import access, single_pass
+from lazyset.physical.results import known_length, materialize_functions
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import select
 
@@ -101,7 +102,7 @@ class Exporting(Indexed, Exports):
         >>> load_dataset("./shards", split="train")[:] == ds[:]
         True
         """
-        plan, shards = settle(self._plan), None
+        plan, shards = materialize_functions(self._plan), None
         if workers := workers_for(num_proc, executor):
             return export_parquet_in_workers(
                 path_or_buf,
@@ -122,7 +123,7 @@ class Exporting(Indexed, Exports):
             all_tables(plan) if shards is None else None,
             shards,
             plan.features,
-            total=plan.num_rows,
+            total=known_length(plan),
             prefix=self._split_name,
             group_rows=batch_size,
             max_shard_size=max_shard_size,
@@ -147,7 +148,8 @@ class Exporting(Indexed, Exports):
         return stream
 
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
-        return self._final_features(), all_tables(self._plan)
+        features = self._final_features()
+        return features, all_tables(self._plan)
 
     def _tables_of(self, size: int) -> Iterator[tuple[pa.Table, Features]]:
         features = self._final_features()
@@ -162,4 +164,4 @@ class Exporting(Indexed, Exports):
         return access.fetch(self._plan, list(features), range(len(self))), features
 
     def _rows_to_export(self) -> int | None:
-        return self._plan.num_rows
+        return known_length(self._plan)

@@ -18,7 +18,8 @@ from lazyset.io.in_memory import DeclaredFeatures, columns_plan
 from lazyset.metadata.info import DatasetInfo
 from lazyset.physical.functions.processes import run_in_processes
 from lazyset.physical.reader import single_pass
-from lazyset.plan.nodes import Node, Scan
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Scan
 from lazyset.plan.positions import shard_range
 from lazyset.store.rows.stored import StoredRows
 

@@ -12,9 +12,10 @@ from lazyset.io.open_files import open_arrow
 from lazyset.loading.entry import from_files
 from lazyset.metadata.info import DatasetInfo
 from lazyset.physical.bounds import checked_rows
-from lazyset.physical.compaction import materialized
+from lazyset.physical.compaction import copied
 from lazyset.physical.reader import access
-from lazyset.plan.nodes import Node, Scan
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Scan
 from lazyset.plan.positions import select
 
 
@@ -116,7 +117,7 @@ class Importing(Indexed):
         plan: Node = Scan.of(open_arrow(os.fspath(filename)))
         if indices_filename:
             plan = _rows_at(plan, Scan.of(open_arrow(os.fspath(indices_filename))))
-        dataset = cls._of(materialized(plan, in_memory=True) if in_memory else plan, info, split)
+        dataset = cls._of(copied(plan, in_memory=True) if in_memory else plan, info, split)
         return dataset._derive(dataset._cast_node(declared_in(None, info) or {}))
 
     @classmethod

@@ -15,9 +15,11 @@ from lazyset.features.arrays import slice_table
 from lazyset.features.types import has_media
 from lazyset.formatting.arrays import ArrayPresenter
 from lazyset.physical.bounds import checked_rows, sliced_rows
-from lazyset.physical.dense_batches import DenseReader, dense_reader
-from lazyset.physical.reader import access, is_pending
-from lazyset.physical.single_rows import python_row_reader
+from lazyset.physical.direct_reads import DenseReader, dense_reader, python_row_reader
+from lazyset.physical.reader import access
+from lazyset.physical.results import is_pending
+from lazyset.plan.nodes import Project
+from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import Positions
 from lazyset.udf.calling import came_from_a_function
 
@@ -51,10 +53,10 @@ class Reading(Indexed):
     def __getitems__(self, keys: Iterable[int]) -> list[Any]:
         """Several rows in one read, which is how a torch DataLoader asks."""
         table = access.fetch(self._plan, self._shown(), self._positions(keys))
-        return self._format.rows_together(table, self._plan.features)
+        return self._format.rows_together(table, self._present_features())
 
     def __iter__(self) -> Iterator[Any]:
-        size = 1 if has_media(self._plan.features) or self._format.type == "custom" else _ROWS_AT_ONCE
+        size = 1 if has_media(self._present_features()) or self._format.type == "custom" else _ROWS_AT_ONCE
         return chain.from_iterable(self._batches(size, self._format.rows, whole=False))
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
@@ -63,9 +65,8 @@ class Reading(Indexed):
         return self._batches(size, self._format.batch, whole=True, least=size if drop_last_batch else 1)
 
     def _batches(self, size: int, present: Callable[..., Any], *, whole: bool, least: int = 1) -> Iterator[Any]:
-        plan = self._plan
-        for window in access.windows(plan, self._shown(), size if whole else 1, _WINDOW_BYTES):
-            features = plan.features
+        for window in access.windows(self._plan, self._shown(), size if whole else 1, _WINDOW_BYTES):
+            features = self._present_features()
             for start in range(0, window.num_rows - least + 1, size):
                 yield present(slice_table(window, start, start + size), features)
 
@@ -83,7 +84,7 @@ class Reading(Indexed):
         if isinstance(presenter, ArrayPresenter) and (numbers := self._dense(rows)):
             return presenter.dense_batch(numbers)
         table = access.fetch(self._plan, self._shown(), rows)
-        return self._format.batch(table, self._plan.features)
+        return self._format.batch(table, self._present_features())
 
     def _dense(self, rows: Positions) -> dict[str, np.ndarray] | None:
         if isinstance(rows, range) or not len(rows) or self._format.others_too:
@@ -97,7 +98,7 @@ class Reading(Indexed):
         presenter = self._format.presenter_of(name)
         if presenter.name == "custom":
             return TransformedColumn(self._plan, name, self._format)
-        column = Column(self._plan, name, presenter)
+        column = Column(optimize(Project.keeping(self._plan, [name])), name, presenter)
         if not presenter.tabular:
             return column
         values = column[:]

@@ -15,10 +15,10 @@ from lazyset.features import ClassLabel, Feature, Features, List, Value
 from lazyset.features.dtypes import is_text
 from lazyset.features.types import identical
 from lazyset.features.widen import widen
-from lazyset.physical.compaction import materialized
-from lazyset.plan.nodes import Cast, Node, Project, Sort, SortKey
+from lazyset.physical.compaction import copied
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Aggregate, Cast, Distinct, Explode, How, Join, Keep, NearDistinct, Project, Sort, SortKey
 from lazyset.plan.positions import select
-from lazyset.plan.relational import Aggregate, Distinct, Explode, How, Join, Keep, NearDistinct
 
 Names = str | Iterable[str]
 D = TypeVar("D", bound=Indexed)
@@ -95,7 +95,7 @@ class Relating(Indexed):
         if keep not in get_args(Keep):
             raise ValueError(f"keep must be one of {get_args(Keep)}, not {keep!r}.")
         keys = self._columns_in(self._plan.columns if columns is None else columns)
-        return self._derive(Distinct((self._as_query_input(),), keys, keep))
+        return self._derive(Distinct(self._as_query_input(), keys, keep))
 
     def drop_near_duplicates(
         self, column: str, threshold: float = 0.8, *, ngram: int = 5, num_perm: int = 128, seed: int = 0
@@ -112,7 +112,7 @@ class Relating(Indexed):
         if not isinstance(feature := plan.features[column], Value) or not is_text(feature.pa_type):
             raise SchemaError(f"Near-duplicates are found in text, and column {column!r} holds {feature}.")
         sizes = at_least(1, "ngram", ngram), at_least(1, "num_perm", num_perm), at_least(0, "seed", seed)
-        return self._derive(NearDistinct((plan,), column, float(threshold), *sizes))
+        return self._derive(NearDistinct(plan, column, float(threshold), *sizes))
 
     def explode(self, columns: Names) -> Self:
         """A row for each item of a column's lists, in order. An empty or null list gives one row with None.
@@ -123,7 +123,7 @@ class Relating(Indexed):
         for name in names:
             if not isinstance(plan.features[name], List):
                 raise SchemaError(f"Only lists can be exploded, and column {name!r} holds {plan.features[name]}.")
-        return self._derive(Explode((plan,), names))
+        return self._derive(Explode(plan, names))
 
     def sample(
         self,
@@ -149,7 +149,7 @@ class Relating(Indexed):
 
     def cache(self) -> Self:
         """The same rows, computed now and kept apart from their files. They spill to disk beyond `settings.memory`."""
-        return self._derive(materialized(self._plan))
+        return self._derive(copied(self._plan))
 
     def _columns_in(self, columns: Names | None) -> tuple[str, ...]:
         names = names_of(columns)
@@ -174,10 +174,10 @@ class GroupBy(Generic[D]):
         """
         plan = self._dataset._as_query_input()
         listed = named_expressions(expressions, named)
-        bound = tuple(engines.bind_aggregate(each, name, plan.features) for name, each in listed)
+        bound = tuple(engines.language_of(each).bind_aggregate(each, name, plan.features) for name, each in listed)
         if not bound:
-            return self._dataset._of(Distinct((Project.keeping(plan, self._keys),), self._keys, "first"))
-        return self._dataset._of(Aggregate((plan,), self._keys, bound))
+            return self._dataset._of(Distinct(Project.keeping(plan, self._keys), self._keys, "first"))
+        return self._dataset._of(Aggregate(plan, bound, self._keys))
 
 
 def _common_key(ours: str, left: Feature, theirs: str, right: Feature) -> Feature:

@@ -11,8 +11,8 @@ from lazyset.api.dataset.base import Indexed
 from lazyset.api.stream import IterableDataset
 from lazyset.api.view import repetitions
 from lazyset.config import BATCH_BYTES
-from lazyset.engines.pyarrow import struct_field
-from lazyset.errors import SchemaError, require_columns
+from lazyset.engines.arrow import struct_field
+from lazyset.errors import SchemaError, require_columns, require_distinct
 from lazyset.features import ClassLabel, Feature, Features, List, Value
 from lazyset.features.media.base import Media
 from lazyset.features.media.trust import without_decoding
@@ -22,9 +22,8 @@ from lazyset.io.in_memory import columns_plan
 from lazyset.physical.labels import distinct_values, renumbered
 from lazyset.physical.reader import access
 from lazyset.physical.stacking import stacked
-from lazyset.plan.nodes import Concat, Project, WithColumns, Zip, require_distinct
+from lazyset.plan.nodes import Concat, Distinct, Project, WithColumns, Zip
 from lazyset.plan.positions import select
-from lazyset.plan.relational import Distinct
 
 _MOST_CONCATENATED = 64
 
@@ -120,7 +119,7 @@ class Reshaping(Indexed):
         features = without_decoding(Features({column: self._final_features()[column]}))
         if isinstance(features[column], Value | ClassLabel) and features[column] != NULL:
             return distinct_values(self._plan, column)
-        first = Distinct((Project.keeping(self._plan, [column]),), (column,), "first")
+        first = Distinct(Project.keeping(self._plan, [column]), (column,), "first")
         tables = access.windows(first, [column], 1, BATCH_BYTES)
         return [value for table in tables for value in to_python(table.column(0), features[column])]
 

@@ -19,11 +19,13 @@ from lazyset.io.fs.files import DataFile
 from lazyset.io.open_files import Opening
 from lazyset.io.saved import FolderReader, FolderWriter, SavedPath, State
 from lazyset.metadata.info import DatasetInfo
-from lazyset.physical.compaction import materialized
+from lazyset.physical.compaction import copied
 from lazyset.physical.parallel_export import ShardWriter, spans_of, tasks_for
-from lazyset.physical.reader import access, settle
+from lazyset.physical.reader import access
+from lazyset.physical.results import materialize_functions
 from lazyset.physical.workers import Workers
-from lazyset.plan.nodes import Node, Scan, sources
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Scan, sources
 from lazyset.store.rows.stored import StoredRows
 
 
@@ -74,8 +76,8 @@ class Saving(Indexed):
                 ) from None
 
     def _save_into(self, folder: FolderWriter, place: str, sharding: Sharding, workers: Workers) -> None:
-        plan, draft, own = settle(self._plan), folder.draft, self._format
-        plan = access.resolve_all(plan) if workers else plan
+        plan, draft, own = materialize_functions(self._plan), folder.draft, self._format
+        plan = access.materialize(plan) if workers else plan
         count = sharding.num_shards or 1
         if workers and sharding.most_bytes:
             count = tasks_for(plan, workers, sharding.most_bytes, one_each=True)
@@ -95,7 +97,7 @@ class Saving(Indexed):
             plan: Node = Scan.of(opened.source(opened.features))
         else:  # As `datasets` saves a dataset without rows.
             plan = Scan.of(StoredRows.of([], features or Features()))
-        plan = materialized(plan, in_memory=True) if in_memory else plan
+        plan = copied(plan, in_memory=True) if in_memory else plan
         dataset = cls._of(plan, DatasetInfo.from_dict(described), state.split, _format_of(state))
         if state.fingerprint:
             dataset._fingerprint = state.fingerprint

@@ -151,7 +151,7 @@ class Searching(Indexed):
     def _found(self, scores: np.ndarray, rows: np.ndarray) -> NearestExamplesResults:
         shown = self._format.shown(self._plan.columns)
         table = access.fetch(self._plan, shown, checked_rows(self._plan, rows[rows >= 0]))
-        return NearestExamplesResults(scores[rows >= 0], self._format.batch(table, self._plan.features))
+        return NearestExamplesResults(scores[rows >= 0], self._format.batch(table, self._present_features()))
 
     def _attach(self, name: str, index: FaissIndex, column: str | None) -> None:
         self._indexes = {**self._indexes, name: Attached(index, column)}

@@ -155,7 +155,7 @@ class Selecting(Indexed):
     def _labels(self, name: str) -> Integers:
         require_columns([name], self._plan.columns)
         column = access.fetch(self._plan, [name], range(len(self))).column(0)
-        if not isinstance(self._plan.features[name], ClassLabel):
+        if not isinstance(self._present_features()[name], ClassLabel):
             raise ValueError(f"Only a ClassLabel column can stratify. Call class_encode_column({name!r}) first.")
         return column.fill_null(-2).to_numpy()  # A class of its own, since -1 means unlabelled.
 

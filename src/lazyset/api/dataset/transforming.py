@@ -10,15 +10,16 @@ from lazyset.api.dataset.base import Indexed
 from lazyset.config import settings
 from lazyset.errors import require_columns
 from lazyset.features import Feature, Features, Value
-from lazyset.physical.compaction import materialized
+from lazyset.physical.compaction import copied
 from lazyset.physical.functions.named_result import run_into_file
 from lazyset.physical.functions.reuse import Caching
 from lazyset.physical.functions.start import Lazy, Schedule, Start, cache_files
 from lazyset.physical.labels import encoded_as_classes
-from lazyset.physical.operators.base import rows_per_batch
 from lazyset.physical.reader import access
+from lazyset.physical.results import rows_per_batch
 from lazyset.physical.workers import Workers
-from lazyset.plan.nodes import Node, Project
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Project
 from lazyset.plan.steps import Call, Outputs
 from lazyset.store import entries
 
@@ -184,7 +185,7 @@ class Transforming(Indexed):
             written = self.with_format().map(batched=True, features=features, cache_file_name=cache_file_name)
             return self._derive(written._plan, new_fingerprint)
         plan = self._plan if features is None else self.cast(features)._plan
-        return self._derive(materialized(plan, in_memory=keep_in_memory), new_fingerprint)
+        return self._derive(copied(plan, in_memory=keep_in_memory), new_fingerprint)
 
     @property
     def cache_files(self) -> list[dict[str, str]]:
@@ -196,9 +197,10 @@ class Transforming(Indexed):
         return len(entries.remove(entry for entry in entries.entries() if entry.path.parent.name == "results"))
 
     def _checked_cast(self, features: Mapping[str, Feature]) -> Node:
+        self._present_features()
         plan = self._cast_node(features)
         if plan is not self._plan:
-            access.fetch(plan, list(features), range(access.reach(plan, rows_per_batch(plan, _CHECKED_ROWS))))
+            access.fetch(plan, list(features), range(access.count(plan, rows_per_batch(plan, _CHECKED_ROWS))))
         return plan
 
     def _run(self, call: Call, outputs: Outputs | None, schedule: Schedule, caching: Caching) -> Self:

@@ -9,8 +9,8 @@ import numpy as np
 from lazyset.api.arguments import at_least, shard_index
 from lazyset.api.stream.base import Streamed
 from lazyset.api.view import repetitions
-from lazyset.plan.nodes import Node, walk
-from lazyset.plan.stream_nodes import Even, Mix, NodeSplit, Prefetch, Repeat, Seeded, Strategy
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import Even, NodeSplit, Prefetch, Repeat, Seeded, Strategy, WindowShuffle
 from lazyset.streaming.partitioning import count_shards, deals_shards, resharded, share, without_splits
 from lazyset.utils.py_utils import convert_file_size_to_int
 
@@ -38,7 +38,7 @@ class Arranging(Streamed):
             seed = int(copy.deepcopy(generator).integers(2**53))
         size = at_least(1, "buffer_size", int(buffer_size) if isinstance(buffer_size, float) else buffer_size)
         shards = at_least(1, "max_buffer_input_shards", max_buffer_input_shards)
-        return self._derive(Mix(self._plan, size, shards, seed=seed_or_chance(seed), drawn=seed is None))
+        return self._derive(WindowShuffle(self._plan, size, shards, seed=seed_or_chance(seed), drawn=seed is None))
 
     def repeat(self, num_times: int | None) -> Self:
         """The same rows in the same order, `num_times` over, or with None for ever. Each round reads them again."""

@@ -12,10 +12,9 @@ from lazyset.errors import SchemaError, require_columns
 from lazyset.features import Features
 from lazyset.formatting import Format
 from lazyset.metadata.info import DatasetInfo
-from lazyset.plan.explain import explain
-from lazyset.plan.nodes import Node
-from lazyset.plan.optimize import optimize_stream
+from lazyset.plan.node import Node
 from lazyset.streaming.batch import State
+from lazyset.streaming.expressions import explain_stream
 from lazyset.streaming.groups import grouped
 from lazyset.streaming.partitioning import count_shards, without_splits
 from lazyset.streaming.passes import Passes
@@ -75,7 +74,7 @@ class Streamed(View):
 
     def explain(self) -> str:
         """The optimised plan, last step first, with who runs each step. Nothing is run."""
-        return explain(optimize_stream(self._plan))
+        return explain_stream(self._plan)
 
     def __iter__(self) -> Iterator[Any]:
         """In a DataLoader worker, that worker's share."""

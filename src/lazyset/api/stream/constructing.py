@@ -6,16 +6,15 @@ from typing import Any, Self
 
 from lazyset.api.arguments import at_least, call_site, declared_in
 from lazyset.api.stream.base import Streamed
-from lazyset.engines import engine_for
 from lazyset.features import Features
 from lazyset.formatting import Format
 from lazyset.io.in_memory import DeclaredFeatures, arrow_plan, columns_plan, pandas_plan, records_plan
 from lazyset.loading.entry import from_files
 from lazyset.metadata.info import DatasetInfo
 from lazyset.plan import version1
-from lazyset.plan.nodes import Node, Scan
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Generate, Scan
 from lazyset.plan.steps import Call
-from lazyset.plan.stream_nodes import Generate
 from lazyset.streaming.plan_source import PlanSource
 
 
@@ -92,7 +91,9 @@ class Constructing(Streamed):
         cls, df: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
         """From a DataFrame, or from a LazyFrame, which is collected now. The rows are held as one shard."""
-        return cls._over(arrow_plan(engine_for("Polars").to_table(df), declared_in(features, info)), info, split, 1)
+        from lazyset.engines import polars
+
+        return cls._over(arrow_plan(polars.to_table(df), declared_in(features, info)), info, split, 1)
 
     @classmethod
     def from_file(cls, filename: str) -> Any:

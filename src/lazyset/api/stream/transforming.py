@@ -14,9 +14,8 @@ from lazyset.features.types import has_media
 from lazyset.io.in_memory import columns_plan
 from lazyset.plan import version1
 from lazyset.plan.identity import NoIdentity
-from lazyset.plan.nodes import Cast, Project, PythonFilter, PythonMap, Scan
+from lazyset.plan.nodes import Batch, Cast, Decode, EditColumns, Pack, Project, PythonFilter, PythonMap, Scan, Zip
 from lazyset.plan.steps import Call, Expression, Outputs
-from lazyset.plan.stream_nodes import Batch, Beside, Decode, EditColumns, Pack
 from lazyset.streaming.plan_source import PlanSource
 from lazyset.udf.proof import Obstacle, prove
 
@@ -85,7 +84,7 @@ class Transforming(Streamed):
         """With one more column, whose values are converted now and go to the rows in order. Each row needs one."""
         self._require_new_column(name)
         values = Scan.of(PlanSource(columns_plan({name: column}, None, use_json=True), 1))
-        return self._derive(Beside((self._plan, values)))
+        return self._derive(Zip((self._plan, values)))
 
     def decode(self, enable: bool = True, num_threads: int | None = None) -> Self:
         """With media decoded, or as they are stored. Order is kept.

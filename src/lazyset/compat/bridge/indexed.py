@@ -36,7 +36,7 @@ _FEW_BATCHES, _BATCHES_JOINED = 256, 32
 
 
 def dataset_to_hf(dataset: "Dataset") -> Any:
-    plan, features = dataset._plan, dataset._final_features()
+    features, plan = dataset._final_features(), dataset._plan
     verify_sources(plan)
     info = info_to_hf(dataset._info, features)
     table = table_to_hf(single_pass.fetch(plan, plan.columns, range(len(dataset))), features, info.features)

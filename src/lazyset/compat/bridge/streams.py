@@ -19,7 +19,8 @@ from lazyset.compat.bridge.parts import (
 from lazyset.features import Features
 from lazyset.features.types import has_media
 from lazyset.plan import nodes
-from lazyset.plan.stream_nodes import Decode, EditColumns, Generate, Prefetch
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import Decode, EditColumns, Generate, Prefetch
 from lazyset.streaming.loader_workers import undivided
 from lazyset.streaming.partitioning import deals_shards
 from lazyset.streaming.stream_source import StreamSource
@@ -65,11 +66,11 @@ def stream_from_hf(cls: "type[IterableDataset]", source: Any) -> "IterableDatase
     return stream.with_format(source._formatting and source._formatting.format_type)
 
 
-def _is_sum_of_shards(plan: nodes.Node) -> bool:
+def _is_sum_of_shards(plan: Node) -> bool:
     return deals_shards(plan) and all(
         isinstance(node, (nodes.Scan, Generate, *_OUR_ROW_STEPS))
         or (isinstance(node, nodes.PythonMap | nodes.PythonFilter) and not node.call.batched)
-        for node in nodes.walk(plan)
+        for node in walk(plan)
     )
 
 

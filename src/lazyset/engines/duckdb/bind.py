@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from lazyset.engines.duckdb.compiler import Fragment, evaluated
+from lazyset.engines.duckdb.compiler import ROW, Fragment, evaluated
 from lazyset.engines.duckdb.lineage import results_of
 from lazyset.engines.duckdb.session import Session
 from lazyset.engines.duckdb.syntax import Parsed, quote, require_unambiguous
@@ -31,14 +31,9 @@ class BoundQuery(NamedTuple):
 def bind(native: str, name: str | None, features: Features, *, predicate: bool = False) -> Expression:
     session = Session()
     with session.translated_errors(features):
-        duckdb.SQLExpression(native)  # Refuses anything but one expression.
-        parsed = Parsed.of(f"select {native}\nfrom self", session)
-        if parsed.root is None or parsed.has("STAR", "POSITIONAL_REFERENCE") or "unnest" in parsed.functions():
-            raise QueryError(f"{native!r} must name its columns and give one value for each row. Else use sql().")
-        alias = parsed.root["select_list"][0]["alias"]
+        parsed, text, alias = _parse_expression(native, session, "row")
         if not (name or alias or predicate):
             raise QueryError(f"{native!r} needs a column name: write with_columns(name={native!r}).")
-        text = str(duckdb.SQLExpression(native).alias("")) if alias else native
         reads = parsed.reads(list(features))
         require_unambiguous(pick(features, reads))
         expression = Expression(
@@ -49,7 +44,7 @@ def bind(native: str, name: str | None, features: Features, *, predicate: bool =
             pick(features, reads),
             Features(),
             row_wise=not parsed.has("WINDOW", "SUBQUERY"),
-            repeatable=is_repeatable(parsed),
+            repeatable=_is_repeatable(parsed),
         )
         empty = Fragment(f"from {session.register(pick(features, reads), list)}")
         try:
@@ -62,19 +57,45 @@ def bind(native: str, name: str | None, features: Features, *, predicate: bool =
     if predicate and feature != Value("bool"):
         raise QueryError(f"A filter needs a true-or-false expression, but {native!r} gives {feature}.")
     for _, passed in results_of(parsed.root, {"self": expression.inputs}).columns:
-        feature = restored(feature, passed)
+        feature = _restored(feature, passed)
     return replace(expression, outputs=Features({name or alias: feature}))
 
 
+def bind_aggregate(native: str, name: str | None, features: Features) -> Expression:
+    session = Session()
+    with session.translated_errors(features):
+        parsed, text, alias = _parse_expression(native, session, "group", "WINDOW")
+        if not (name := name or alias):
+            raise QueryError(f"{native!r} needs a column name: write agg(name={native!r}).")
+        inputs = pick(features, parsed.reads(list(features)))
+        require_unambiguous(inputs)
+        rows = Fragment(f"from {session.register(inputs, list)}").named(list(inputs), with_row=True)
+        relation = session.cursor.sql(f"with self as ({rows}) select (\n{text}\n) from self group by {ROW}")
+        [found] = result_features(relation)
+    passed = next((feature for _, feature in results_of(parsed.root, {"self": inputs}).columns), None)
+    outputs, identity = Features({name: _restored(found, passed)}), identity_of(text, name)
+    return Expression("DuckDB", text, f"{text} as {name}", identity, inputs, outputs, False, _is_repeatable(parsed))
+
+
+def _parse_expression(native: str, session: Session, unit: str, *refused: str) -> tuple[Parsed, str, str]:
+    """Returns the tree of an expression that gives one value for each `unit`, its text without an alias, and that."""
+    expression = duckdb.SQLExpression(native)  # Refuses anything but one expression.
+    parsed = Parsed.of(f"select {native}\nfrom self", session)
+    if parsed.root is None or parsed.has("STAR", "POSITIONAL_REFERENCE", *refused) or "unnest" in parsed.functions():
+        raise QueryError(f"{native!r} must name its columns and give one value for each {unit}. Else use sql().")
+    alias = parsed.root["select_list"][0]["alias"]
+    return parsed, str(expression.alias("")) if alias else native, alias
+
+
 def tables_in(query: str) -> set[str] | None:
-    """The lower-case names that a query may read rows from. None stands for any."""
+    """Returns the lower-case names that a query may read rows from. None stands for any."""
     session = Session()
     with session.translated_errors():
         return Parsed.of(query, session).tables()
 
 
 def bind_query(query: str, params: Any, tables: Mapping[str, Features], known: Sequence[str] = ()) -> BoundQuery:
-    """`known` names the tables that were on offer, for an error."""
+    """Returns what a query gives and reads. `known` names the tables that were on offer, for an error."""
     session = Session()
     with session.translated_errors([name for features in tables.values() for name in features]):
         statements = session.cursor.extract_statements(query)
@@ -103,12 +124,12 @@ def bind_query(query: str, params: Any, tables: Mapping[str, Features], known: S
         passed = [feature for _, feature in results.columns]
     else:
         passed = [results.feature(name) if lowered.count(name) == 1 else None for name in lowered]
-    outputs = Features(zip(names, map(restored, found, passed), strict=True))
+    outputs = Features(zip(names, map(_restored, found, passed), strict=True))
     return BoundQuery(outputs, {table: list(columns) for table, columns in reads.items()}, not parsed.ignores_row_order)
 
 
-def restored(found: Feature, passed: Feature | None) -> Feature:
-    """The feature of the column that was passed through, unless a join or a union has widened it."""
+def _restored(found: Feature, passed: Feature | None) -> Feature:
+    """Returns the feature of the column that was passed through, unless a join or a union has widened it."""
     if passed is None or passed == found:
         return found if passed is None else passed
     session = Session()
@@ -138,7 +159,7 @@ def _feature(own: Any, exported: Feature) -> Feature:
     return exported
 
 
-def is_repeatable(parsed: Parsed) -> bool:
+def _is_repeatable(parsed: Parsed) -> bool:
     """Tells whether an expression always gives the same values for the same rows."""
     if parsed.has("SUBQUERY"):  # It may read a file, or take a sample.
         return False

@@ -1,4 +1,4 @@
-"""A plan as SQL. A step that DuckDB would change, or cannot run, enters as a batch source.
+"""A query as SQL.
 
 Every fragment has the columns `c0`, `c1`... and a key `rn` that rises with the row order, because DuckDB
 keeps no order through a join or through some filters.
@@ -12,15 +12,15 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from lazyset.engines.duckdb.session import Session
-from lazyset.engines.duckdb.syntax import literal, quote
-from lazyset.engines.host import Host, casts_alike, joins_alike, native_parquet, sorts_alike
+from lazyset.engines.duckdb.syntax import Parsed, literal, quote, require_unambiguous
+from lazyset.engines.inputs import BatchInput, Numbered, ParquetInput, TableInput
+from lazyset.engines.support import signed_keys
 from lazyset.features import Features, Value
+from lazyset.features.schema import pick
 from lazyset.features.types import storage_type
 from lazyset.plan import nodes
-from lazyset.plan.nodes import Node
-from lazyset.plan.relational import Join, Relational
-from lazyset.plan.source import ParquetFiles
-from lazyset.plan.steps import Expression
+from lazyset.plan.node import Node, Unary, walk
+from lazyset.plan.steps import Expression, columns_read
 
 ROW = '"lazyset row number"'
 _SQL_TYPES = {
@@ -28,6 +28,10 @@ _SQL_TYPES = {
     **{f"uint{bits}": name for bits, name in ((8, "utinyint"), (16, "usmallint"), (32, "uinteger"), (64, "ubigint"))},
     "double": "double",
 }
+_ORDERED_AGGREGATES = frozenset(
+    "any_value arbitrary arg_max arg_max_null arg_min arg_min_null argmax argmin array_agg first group_concat last "
+    "list listagg max_by min_by string_agg".split()
+)
 
 
 class Fragment(NamedTuple):
@@ -43,7 +47,7 @@ class Fragment(NamedTuple):
         return Fragment(f"select * replace (row_number() over (order by rn) - 1 as rn) from ({self.sql})", False)
 
     def named(self, names: Sequence[str], *, with_row: bool = False) -> str:
-        """The rows in order under their real names, and with `with_row` their key as `ROW`."""
+        """Returns SQL for the rows in order under their real names, and with `with_row` their key as `ROW`."""
         items = [f"c{n} as {quote(name)}" for n, name in enumerate(names)]
         if with_row or not items:
             items.append(f"rn as {ROW}")
@@ -51,81 +55,122 @@ class Fragment(NamedTuple):
         return f"select {', '.join(items)} from ({self.sql}) f{'' if self.in_order else ' order by f.rn'}"
 
 
-def compile_plan(node: Node, host: Host, session: Session) -> Fragment:
-    def compiled(child: Node) -> Fragment:
-        return compile_plan(child, host, session)
-
+def compile_query(node: Node, session: Session, *, guarded: bool = False) -> Fragment:
+    """Returns SQL for a query's rows. If it is `guarded`, DuckDB can move no filter from its place."""
+    inputs = [compile_query(child, session, guarded=guarded) for child in node.children]
     match node:
-        case nodes.Scan() if parquet := native_parquet(node):
-            return _read_parquet(*parquet, node.names.values())
+        case ParquetInput():
+            return _read_parquet(node)
+        case TableInput():
+            return Fragment(f"from {session.register(node.features, lambda: [node.table])}")
+        case BatchInput():
+            return Fragment(f"from {session.register(node.features, lambda: node.read(node.columns))}")
+        case nodes.Join():
+            return _join(inputs[0], inputs[1], node)
+        case nodes.Concat():
+            starts = zip(inputs, accumulate(node.lengths, initial=0), strict=False)
+            parts = (f"select * replace (rn + {start} as rn) from ({part.numbered().sql})" for part, start in starts)
+            return Fragment(" union all ".join(parts), False)
+        case nodes.Zip():
+            first, *others = (f"({part.numbered().sql}) p{n}" for n, part in enumerate(inputs))
+            tables = first + "".join(f" join {part} using (rn)" for part in others)
+            items = [f"p{n}.c{c}" for n, part in enumerate(node.parts) for c in range(len(part.columns))]
+            return Fragment(f"select {_aliased(items)} from {tables}", False)
+        case nodes.Filter() if guarded:  # No predicate is moved through a limit.
+            return _apply(node, inputs[0]._replace(sql=f"from ({inputs[0].sql}) limit {2**61}"), session)
+    assert isinstance(node, Unary)
+    return _apply(node, inputs[0], session)
+
+
+def _apply(node: Unary, child: Fragment, session: Session) -> Fragment:
+    match node:
+        case Numbered():
+            return _select(child.numbered(), [*_references(node.child, node.child.columns), "rn"])
         case nodes.Project():
-            return _select(compiled(node.child), _references(node.child, node.names.values()))
-        case nodes.Cast() if casts_alike(node):
+            return _select(child, _references(node.child, node.names.values()))
+        case nodes.Cast():
             types = {name: f"::{_SQL_TYPES[str(storage_type(target))]}" for name, target in node.targets.items()}
-            return _select(compiled(node.child), [f"c{n}{types.get(name, '')}" for n, name in enumerate(node.columns)])
+            return _select(child, [f"c{n}{types.get(name, '')}" for n, name in enumerate(node.columns)])
         case nodes.Slice():
-            child = compiled(node.child).numbered()
-            within = f"rn >= {node.start}" + ("" if node.stop is None else f" and rn < {node.stop}")
-            stride = f" and (rn - {node.start}) % {node.step} = 0" * (node.step > 1)
-            renumbered = f"(rn - {node.start}) // {node.step}"
-            return child._replace(
-                sql=f"select * replace ({renumbered} as rn) from ({child.sql}) where {within}{stride}"
-            )
+            return _slice(child, node)
         case nodes.Gather():
             indices = pa.table({"index": node.indices})
             wanted = session.register(Features(index=Value("int64")), lambda: [indices])
-            child = compiled(node.child).numbered()
-            return Fragment(
-                f"select t.* replace (w.rn as rn) from ({child.sql}) t join {wanted} w on t.rn = w.c0", False
-            )
-        case nodes.Sort() if sorts_alike(node):
-            return sort(compiled(node.child), node)
-        case nodes.Filter() if _is_native(node.predicate):
-            child = compiled(node.child)
-            rows = evaluated(child, node.child.columns, [node.predicate], carry=True)
+            rows = child.numbered().sql
+            return Fragment(f"select t.* replace (w.rn as rn) from ({rows}) t join {wanted} w on t.rn = w.c0", False)
+        case nodes.Filter():
+            rows = evaluated(child, node.child.columns, node.expressions, carry=True)
             return Fragment(f"select * exclude (e0) from ({rows}) where e0", False, False)
-        case Join() if joins_alike(node) and node.num_rows is None:
-            return _join(compiled(node.parts[0]), compiled(node.parts[1]), node)
-        case nodes.ComputedSelection() | Relational():
-            return compiled(host.resolve(node))
-        case nodes.WithColumns() if all(map(_is_native, node.expressions)):
-            child = compiled(node.child)
+        case nodes.WithColumns():
             rows = evaluated(child, node.child.columns, node.expressions, carry=True)
             places = {name: f"c{n}" for n, name in enumerate(node.child.columns)}
             places |= {name: f"e{n}" for n, name in enumerate(node.outputs)}
             return _select(Fragment(rows, False, child.dense), [places[name] for name in node.columns])
-        case nodes.Concat():
-            starts = accumulate(node.lengths, initial=0)
-            parts = (
-                f"select * replace (rn + {start} as rn) from ({compiled(part).numbered().sql})"
-                for part, start in zip(node.parts, starts, strict=False)
-            )
-            return Fragment(" union all ".join(parts), False)
-        case nodes.Zip():
-            joined = [f"({compiled(part).numbered().sql}) p{n}" for n, part in enumerate(node.parts)]
-            tables = joined[0] + "".join(f" join {part} using (rn)" for part in joined[1:])
-            items = [f"p{n}.c{c}" for n, part in enumerate(node.parts) for c in range(len(part.columns))]
-            return Fragment(f"select {_aliased(items)} from {tables}", False)
-    return Fragment(f"from {session.register(node.features, lambda: host.tables(node))}")
+        case nodes.Sort():
+            return _sort(child, node)
+        case nodes.Distinct():
+            return _distinct(child, node)
+    assert isinstance(node, nodes.Aggregate)
+    return _aggregate(child, node, session)
 
 
-def sort(child: Fragment, node: nodes.Sort) -> Fragment:
+def _slice(child: Fragment, node: nodes.Slice) -> Fragment:
+    child = child.numbered()
+    within = f"rn >= {node.start}" + ("" if node.stop is None else f" and rn < {node.stop}")
+    stride = f" and (rn - {node.start}) % {node.step} = 0" * (node.step > 1)
+    renumbered = f"(rn - {node.start}) // {node.step}"
+    return child._replace(sql=f"select * replace ({renumbered} as rn) from ({child.sql}) where {within}{stride}")
+
+
+def _sort(child: Fragment, node: nodes.Sort) -> Fragment:
     nulls = "nulls last" if node.nulls_last else "nulls first"
-    keys = []
-    for key, value in zip(node.keys, _references(node.child, (key.column for key in node.keys)), strict=True):
-        direction = "desc" if key.descending else "asc"
-        if pa.types.is_floating(storage_type(node.child.features[key.column])):
-            # To DuckDB NaN is the largest number. Here it sits beside the nulls.
-            keys.append(f"if(isnan({value}), null, {value}) {direction} {nulls}")
-            keys.append(f"{value} is null {'asc' if node.nulls_last else 'desc'}")
-        else:
-            keys.append(f"{value} {direction} {nulls}")
-    number = f"row_number() over (order by {', '.join(keys)}, rn) - 1"
-    return Fragment(f"select * replace ({number} as rn) from ({child.sql})", False)
+    keys = [
+        f"{'-' * is_negated}{value} {'desc' if is_descending else 'asc'} {nulls}"
+        for value, (_, is_negated, is_descending) in zip(
+            _references(node.child, node.keys), signed_keys(node), strict=True
+        )
+    ]
+    order = f"order by {', '.join(keys)}, rn"
+    rows = child.sql if node.limit is None else f"from ({child.sql}) {order} limit {node.limit}"
+    return Fragment(f"select * replace (row_number() over ({order}) - 1 as rn) from ({rows})", False)
+
+
+def _distinct(child: Fragment, node: nodes.Distinct) -> Fragment:
+    end = "max" if node.keep == "last" else "min"
+    items = [f"arg_{end}_null(t.c{n}, t.rn) as c{n}" for n in range(len(node.columns))]
+    keys = ", ".join(f"t.{key}" for key in _references(node.child, node.keys))
+    groups = f"({child.sql}) t group by {keys}" + " having count(*) = 1" * (node.keep == "none")
+    return Fragment(f"select {', '.join(items)}, {end}(t.rn) as rn from {groups}", False, False)
+
+
+def _aggregate(child: Fragment, node: nodes.Aggregate, session: Session) -> Fragment:
+    reads = pick(node.child.features, sorted(columns_read(node.expressions)))
+    require_unambiguous(reads)
+    keys = [f'"lazyset key {n}"' for n in range(len(node.keys))]
+    given = zip(_references(node.child, [*reads, *node.keys]), [*map(quote, reads), *keys], strict=True)
+    rows = f"select {', '.join(f'f.{value} as {name}' for value, name in given)}, f.rn as {ROW} from ({child.sql}) f"
+    values = [f"(\n{_in_row_order(expression.native, session)}\n)" for expression in node.expressions]
+    groups = f"with self as ({rows}) select {', '.join(keys + values)}, min({ROW}) from self group by {', '.join(keys)}"
+    # Named outside, where no expression can take an alias for a column.
+    names = ", ".join(f"c{n}" for n in range(len(node.columns)))
+    return Fragment(f"from ({groups}) t({names}, rn)", False, False)
+
+
+def _in_row_order(text: str, session: Session) -> str:
+    """Threads hand an aggregate its rows in any order, so those that depend on it are told the order."""
+    parsed = Parsed.of(f"select {text}\nfrom self", session)
+    calls = [node for node in parsed.nodes() if node.get("function_name", "").lower() in _ORDERED_AGGREGATES]
+    if not (calls := [call for call in calls if not call["distinct"]]):
+        return text
+    by_row = Parsed.of(f"select first(1 order by {ROW})", session).root
+    assert by_row is not None
+    for call in calls:  # After any order of the user's own, it settles the ties.
+        call["order_bys"]["orders"] += by_row["select_list"][0]["order_bys"]["orders"]
+    return parsed.text(session).removeprefix("SELECT ").removesuffix(" FROM self")
 
 
 def evaluated(child: Fragment, columns: Sequence[str], expressions: Sequence[Expression], *, carry: bool) -> str:
-    """`rn` and the expressions' values as `e0`, `e1`..., with the child's own columns if `carry`."""
+    """Returns SQL for `rn` and the expressions' values as `e0`, `e1`..., with the child's own columns if `carry`."""
     reads = dict.fromkeys(name for expression in expressions for name in expression.reads)
     # Names that no expression can mean, for the columns that only ride along.
     hidden = [name if name in reads else f"lazyset column {n}" for n, name in enumerate(columns)]
@@ -138,23 +183,20 @@ def evaluated(child: Fragment, columns: Sequence[str], expressions: Sequence[Exp
     return f"with self as ({child.named(hidden, with_row=True)}) select {items} from self"
 
 
-def _join(left: Fragment, right: Fragment, node: Join) -> Fragment:
+def _join(left: Fragment, right: Fragment, node: nodes.Join) -> Fragment:
     ours, theirs = node.parts
-    if any(isinstance(step, Join) for step in nodes.walk(ours)):  # Each join multiplies the key, which could overflow.
-        left = left.numbered()
     pairs = zip(_references(ours, node.left_keys), _references(theirs, node.right_keys), strict=True)
-    equal = " and ".join(f"l.{own} = r.{other}" for own, other in pairs)
+    equal = " and ".join(f"l.{left_key} = r.{right_key}" for left_key, right_key in pairs)
+    if node.how == "semi":
+        return Fragment(f"select l.* from ({left.sql}) l semi join ({right.sql}) r on {equal}", False, False)
+    if any(isinstance(step, nodes.Join) for step in walk(ours)):  # Each join multiplies the key, which could overflow.
+        left = left.numbered()
     places = {
         name: f"{side}.c{n}" for side, part in (("r", theirs), ("l", ours)) for n, name in enumerate(part.columns)
     }
     items = [f"{places[name]} as c{n}" for n, name in enumerate(node.columns)]
     tables = f"({left.sql}) l join ({right.numbered().sql}) r on {equal}"
     return Fragment(f"select {', '.join(items)}, l.rn * {theirs.num_rows} + r.rn as rn from {tables}", False, False)
-
-
-def _is_native(expression: Expression) -> bool:
-    """Any other has been evaluated once, and every view must show that result."""
-    return expression.engine == "DuckDB" and expression.repeatable and expression.row_wise
 
 
 def _references(node: Node, names: Iterable[str]) -> list[str]:
@@ -170,12 +212,13 @@ def _select(child: Fragment, items: Sequence[str]) -> Fragment:
     return child._replace(sql=f"select {_aliased([f't.{item}' for item in items])} from ({child.sql}) t")
 
 
-def _read_parquet(files: ParquetFiles, rows: range, columns: Iterable[str]) -> Fragment:
-    paths = ", ".join(literal(re.sub(r"([\[*?])", r"[\1]", path)) for path in files.paths)
-    aliases = ", ".join(f"f{n}" for n in range(len(files.schema)))
-    starts = list(accumulate(files.num_rows[:-1], initial=0))
+def _read_parquet(node: ParquetInput) -> Fragment:
+    schema = node.files[0].schema
+    paths = ", ".join(literal(re.sub(r"([\[*?])", r"[\1]", file.path)) for file in node.files)
+    aliases = ", ".join(f"f{n}" for n in range(len(schema)))
+    starts = list(accumulate((file.file_rows for file in node.files[:-1]), initial=0))
     number = "file_row_number" + (f" + ({starts}::bigint[])[file_index::bigint + 1]" if len(starts) > 1 else "")
-    items = [f"f{files.schema.get_field_index(name)} as c{n}" for n, name in enumerate(columns)]
+    items = [f"f{schema.get_field_index(name)} as c{n}" for n, name in enumerate(node.names)]
     source = f"read_parquet([{paths}], hive_partitioning = false, can_have_nan = true) t({aliases})"
-    within = "" if len(rows) == sum(files.num_rows) else f" where {number} between {rows.start} and {rows.stop - 1}"
-    return Fragment(f"select {', '.join(items)}, {number} - {rows.start} as rn from {source}{within}")
+    within = "" if node.is_whole else f" where {number} between {node.start} and {node.start + (node.length or 0) - 1}"
+    return Fragment(f"select {', '.join(items)}, {number} - {node.start} as rn from {source}{within}")

@@ -4,16 +4,18 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from lazyset.engines.inputs import ROW_ID
 from lazyset.engines.polars.fork_safety import run_safely
-from lazyset.engines.polars.frames import empty_frame, translated_errors
+from lazyset.engines.polars.frames import empty_frame, frame_features, translated_errors
 from lazyset.errors import QueryError, require_columns
-from lazyset.features import Features
+from lazyset.features import Features, List
 from lazyset.features.schema import pick
 from lazyset.features.types import feature_of
 from lazyset.plan.identity import identity_of, unique_identity
 from lazyset.plan.steps import Expression
 
 _CALLBACKS = "AnonymousFunction FoldHorizontal ReduceHorizontal CumFoldHorizontal CumReduceHorizontal".split()
+_CHOOSING = ("first()", "last()", "min()", "max()")
 _LEFT_TO_CHANCE = ("Random", "Sample", "Unique", "Mode", "ValueCounts", "FfiPlugin")
 
 
@@ -21,11 +23,15 @@ def bind(native: pl.Expr, name: str | None, features: Features, *, predicate: bo
     return run_safely(_bind, native if name is None else native.alias(name), features, predicate)
 
 
+def bind_aggregate(native: pl.Expr, name: str | None, features: Features) -> Expression:
+    return run_safely(_bind_aggregate, native if name is None else native.alias(name), features)
+
+
 def uses_selectors(native: pl.Expr) -> bool:
     return _has_any(_tree_of(native), ["Selector"])
 
 
-def expression_of(native: pl.Expr, inputs: Features, outputs: Features, *, row_wise: bool) -> Expression:
+def _expression_of(native: pl.Expr, inputs: Features, outputs: Features, *, row_wise: bool) -> Expression:
     tree, text = _tree_of(native), " ".join(str(native).split())
     calls_python = _has_any(tree, _CALLBACKS)
     repeatable = not calls_python and not _has_any(tree, _LEFT_TO_CHANCE)
@@ -50,7 +56,23 @@ def _bind(native: pl.Expr, features: Features, predicate: bool) -> Expression:
     outputs = Features({field.name: feature_of(field.type) for field in arrow_schema})
     if len(outputs) == 1 and roots and native.meta.undo_aliases().meta.is_column():
         outputs = Features(dict.fromkeys(outputs, features[roots[0]]))
-    return expression_of(native, inputs, outputs, row_wise=row_wise)
+    return _expression_of(native, inputs, outputs, row_wise=row_wise)
+
+
+def _bind_aggregate(native: pl.Expr, features: Features) -> Expression:
+    roots = list(dict.fromkeys(filter(None, native.meta.root_names())))
+    require_columns(roots, features)
+    if uses_selectors(native):
+        raise QueryError(f"{native} must name its columns, so that it cannot take in the keys.")
+    inputs = pick(features, roots)
+    with translated_errors():
+        grouped = empty_frame(inputs).lazy().with_row_index(ROW_ID).group_by(ROW_ID).agg(native)
+        outputs = frame_features(grouped.drop(ROW_ID))
+    if len(roots) == len(outputs) == 1:
+        method, feature = str(native.meta.undo_aliases()).removeprefix(str(pl.col(roots[0]))), features[roots[0]]
+        if not method or method[1:] in _CHOOSING:
+            outputs = Features(dict.fromkeys(outputs, feature if method else List(feature)))
+    return _expression_of(native, inputs, outputs, row_wise=False)
 
 
 def _is_row_wise(frame: pl.LazyFrame, native: pl.Expr) -> bool:

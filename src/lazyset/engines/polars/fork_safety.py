@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from lazyset.engines.forks import inherited_polars
 from lazyset.errors import WorkerError
+from lazyset.runtime.forks import inherited_polars
 
 T = TypeVar("T")
 

@@ -9,13 +9,12 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from lazyset.engines.carry import for_engine
-from lazyset.engines.forks import inherited_polars
-from lazyset.engines.host import Host
+from lazyset.engines.inputs import BatchInput
 from lazyset.errors import QueryError, require_columns
 from lazyset.features import Features
 from lazyset.features.schema import empty_table
 from lazyset.features.types import feature_of
-from lazyset.plan.nodes import Node, Project
+from lazyset.runtime.forks import inherited_polars
 
 
 def to_frame(table: pa.Table) -> pl.DataFrame:
@@ -27,7 +26,7 @@ def to_frame(table: pa.Table) -> pl.DataFrame:
 
 
 def to_user_frame(table: pa.Table, overrides: Mapping[str, Any], rechunk: bool) -> pl.DataFrame:
-    """The result of `to_polars`. It stays in this process, so no helper can stand in after a fork."""
+    """Returns the result of `to_polars`. It stays in this process, so no helper can stand in after a fork."""
     if inherited_polars():
         raise RuntimeError(
             "Polars may hang in a process that was forked after Polars was loaded. Call to_polars in the parent, "
@@ -45,14 +44,19 @@ def empty_frame(features: Features) -> pl.DataFrame:
     return to_frame(empty_table(features))
 
 
-def to_table(frame: pl.DataFrame | pl.LazyFrame) -> pa.Table:
+def to_table(frame: pl.DataFrame | pl.LazyFrame, optimizations: pl.QueryOptFlags | None = None) -> pa.Table:
     with translated_errors():
         # Arrow has no 128-bit integer.
-        return frame.lazy().cast({pl.Int128: pl.Int64}).collect().to_arrow()
+        return (
+            frame.lazy()
+            .cast({pl.Int128: pl.Int64})
+            .collect(optimizations=optimizations or pl.QueryOptFlags())
+            .to_arrow()
+        )
 
 
 def frame_features(frame: pl.LazyFrame) -> Features:
-    """Without running it."""
+    """Returns the features of a frame's result, without running it."""
     with translated_errors():
         schema = to_table(pl.DataFrame(schema=frame.collect_schema())).schema
     return Features({field.name: feature_of(field.type) for field in schema})
@@ -71,16 +75,15 @@ def is_lazy(frame: object) -> bool:
 
 
 def column(name: str) -> pl.Expr:
-    """The column with exactly this name, which `pl.col` would read as a pattern if it looks like one."""
+    """Returns the column with exactly this name, which `pl.col` would read as a pattern if it looks like one."""
     return pl.selectors.by_name(name).as_expr()
 
 
-def batch_source(node: Node, host: Host) -> pl.LazyFrame:
-    """A frame whose rows lazyset supplies, afresh for each query."""
+def batch_source(node: BatchInput) -> pl.LazyFrame:
+    """Returns a frame whose rows lazyset supplies, afresh for each query."""
 
     def read(columns: list[str] | None, predicate: Any, limit: int | None, _: int | None) -> Iterator[pl.DataFrame]:
-        wanted = node if columns is None else Project.keeping(node, columns)
-        with closing(host.tables(wanted)) as tables:
+        with closing(node.read(node.columns if columns is None else columns)) as tables:
             for table in tables:
                 frame = to_frame(table if limit is None else table.slice(0, limit))
                 # Polars trusts a source to apply the predicate that it was given.

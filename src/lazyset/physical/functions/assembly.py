@@ -59,7 +59,7 @@ def assemble(task: Task, rows: range, parts: Sequence[Part]) -> Derived:
         if name not in part.result.names:
             return Typed(pa.nulls(len(own)), NULL)
         passed = task.read([name], spans(inputs[part.targets], inputs[part.targets + 1]))
-        return Typed(passed[name], task.child.features[name])
+        return Typed(passed[name], task.features[name])
 
     results = [part.result for part in parts]
     names, changed = _names(task, parts), {}

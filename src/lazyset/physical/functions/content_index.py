@@ -38,4 +38,4 @@ class ContentIndex:
 def _is_whole_calls(task: Task, rows: range) -> bool:
     """Tells whether the rows exist, and end where a batch of this run would."""
     is_even = task.batch_size is not None and len(rows) % task.batch_size == 0
-    return access.reach(task.child, rows.stop if is_even else rows.stop + 1) == rows.stop
+    return access.count(task.child, rows.stop if is_even else rows.stop + 1) == rows.stop

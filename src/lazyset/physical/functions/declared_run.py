@@ -45,8 +45,8 @@ class DeclaredRun(Run):
         self._unfiled: ContentIndex | None = None
         """What runs without `cache=` left, such as one that failed."""
 
-    def missing(self, rows: range, chunk_rows: int) -> list[range]:
-        chunks = (rows[start : start + chunk_rows] for start in range(0, len(rows), chunk_rows))
+    def missing(self, rows: range, batch_rows: int) -> list[range]:
+        chunks = (rows[start : start + batch_rows] for start in range(0, len(rows), batch_rows))
         return [chunk for chunk in chunks if ABSENT in self._look_up(chunk, self._identities(chunk))]
 
     def workers_finished(self) -> None:

@@ -14,9 +14,12 @@ from lazyset.io.fs.files import DataFile
 from lazyset.io.open_files import open_arrow
 from lazyset.physical.functions.start import Start
 from lazyset.physical.identities import rows_identity
+from lazyset.physical.operators.filter import FilterOperator
 from lazyset.physical.reader import access, single_pass
+from lazyset.physical.results import started
 from lazyset.plan.identity import identity_of
-from lazyset.plan.nodes import Node, PythonFilter, Scan
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import PythonFilter, PythonStep, Scan
 from lazyset.plan.positions import as_array, select
 from lazyset.store.atomic import atomic_file
 
@@ -25,16 +28,17 @@ _KEY = b"lazyset.fingerprint"
 
 def run_into_file(start: Start, path: str | os.PathLike[str], *, reuse: bool) -> Node:
     """A map's file holds its rows, and a filter's their numbers. One that another plan wrote is replaced."""
-    node, path = start.node, os.fspath(path)
+    node: PythonStep = start.node
+    path = os.fspath(path)
     name = identity_of(node.call.identity, rows_identity(node.child)).encode()
     if not (reuse and start.function.identity and _written_by(path) == name):
-        start.run()
+        node = start.run()
         tables: Iterable[pa.Table]
-        if isinstance(node, PythonFilter):
-            numbers = from_numbers(as_array(access.positions(node)))
+        if isinstance(operator := started(node), FilterOperator):
+            numbers = from_numbers(as_array(operator.positions))
             tables, features = [pa.table({"indices": numbers})], Features(indices=Value("int64"))
         else:
-            resolved = access.resolve_all(node)
+            resolved = access.materialize(node)
             tables, features = single_pass.tables(resolved), resolved.features
         with atomic_file(path) as sink:
             write_arrow(sink, tables, features, {_KEY: name})

@@ -84,7 +84,7 @@ class OpaqueRun(Run):
         message = f"goes on from a run that was stopped, with {rows:,} rows from that. Its first rows came out the same"
         notices.notify(self.task.call, f"{message} again. To start afresh, pass load_from_cache_file=False.")
 
-    def conclude(self) -> None:
+    def finish(self) -> None:
         if os.getpid() != self._owner:
             return
         if self._keep_whole and not self._is_reused:

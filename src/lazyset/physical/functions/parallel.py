@@ -7,7 +7,7 @@ from functools import partial
 from itertools import accumulate
 
 from lazyset.physical.functions.run import Run
-from lazyset.physical.reader import access, prepare
+from lazyset.physical.reader import access
 from lazyset.physical.workers import Workers, may_fork
 from lazyset.plan.positions import shard_range
 from lazyset.plan.steps import Call
@@ -21,7 +21,7 @@ _MOST_CHUNKS_IN_A_TASK = 256
 @dataclass
 class _Job:
     blank: Run
-    chunk_rows: int
+    batch_rows: int
     last_rows: frozenset[int] | None
     """Where each process's share ends. On an executor, any task may be a worker's last."""
     _run: Run | None = field(default=None, init=False)
@@ -31,21 +31,21 @@ class _Job:
         run = self._run or self.blank.fresh()
         before = run.rows_computed
         self._run = run if self.last_rows else None
-        for chunk in _cut([span], self.chunk_rows):
+        for chunk in _cut([span], self.batch_rows):
             run.fill(chunk, rank)
         return run.rows_computed - before, run.report(last=not self.last_rows or span.stop in self.last_rows)
 
 
-def compute_in_workers(run: Run, packages: Collection[str], workers: Workers, chunk_rows: int, label: str) -> None:
+def compute_in_workers(run: Run, packages: Collection[str], workers: Workers, batch_rows: int, label: str) -> None:
     """`packages` are the libraries that the function uses."""
     call = run.task.call
-    prepare(run.task.child)
+    access.materialize_rows(run.task.child)
     total = access.count(run.task.child)
     total -= total % dropped_batch_size(call)
     fork = workers.executor is None and may_fork({*packages, call.presenter.name or ""})
-    fill = partial(_fill, run, workers, range(total), chunk_rows, label, fork)
+    fill = partial(_fill, run, workers, range(total), batch_rows, label, fork)
     run.prepare(fill)
-    fill(run.missing(range(total), chunk_rows))
+    fill(run.missing(range(total), batch_rows))
     run.workers_finished()
 
 
@@ -53,22 +53,22 @@ def dropped_batch_size(call: Call) -> int:
     return call.batch_size if call.batched and call.drop_last_batch and call.batch_size else 1
 
 
-def _fill(run: Run, workers: Workers, rows: range, chunk_rows: int, label: str, fork: bool, spans: list[range]) -> None:
+def _fill(run: Run, workers: Workers, rows: range, batch_rows: int, label: str, fork: bool, spans: list[range]) -> None:
     if not spans:
         return
     batch, count = run.task.batch_size or len(rows), workers.num_proc or 1
     if workers.executor is not None:
-        size = chunk_rows * min(max(1, len(rows) // chunk_rows // _TASKS_ON_AN_EXECUTOR), _MOST_CHUNKS_IN_A_TASK)
+        size = batch_rows * min(max(1, len(rows) // batch_rows // _TASKS_ON_AN_EXECUTOR), _MOST_CHUNKS_IN_A_TASK)
         shares = [_cut(spans, size)]
     elif run.task.call.with_rank:  # As in `datasets`, a row's rank is that of its shard, whatever is left to do.
-        shares = [_cut(_within(spans, own), chunk_rows) for [own] in _divided([rows], count, batch)]
+        shares = [_cut(_within(spans, own), batch_rows) for [own] in _divided([rows], count, batch)]
     else:
-        shares = [_cut(own, chunk_rows) for own in _divided(spans, count, batch)]
+        shares = [_cut(own, batch_rows) for own in _divided(spans, count, batch)]
     blank = run.for_workers(forked=fork)
     last_rows = None if workers.executor is not None else frozenset(share[-1].stop for share in shares if share)
     with progress(label, len(rows), done=len(rows) - sum(map(len, spans))) as advance:
         began = time.monotonic()
-        for span, (computed, report) in workers.run(_Job(blank, chunk_rows, last_rows), shares, fork=fork):
+        for span, (computed, report) in workers.run(_Job(blank, batch_rows, last_rows), shares, fork=fork):
             run.receive(*report)
             run.rows_computed += computed
             run.spend((now := time.monotonic()) - began)

@@ -19,8 +19,8 @@ import cloudpickle
 
 from lazyset.config import SIGNAL_SECONDS
 from lazyset.errors import WorkerError
-from lazyset.physical.forking import own_fork
 from lazyset.plan.identity.code import is_users_module
+from lazyset.runtime.forks import own_fork
 from lazyset.udf.confinement import confine
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from lazyset.physical.file_ends import end_of_file
 from lazyset.physical.functions.content_index import ContentIndex
 from lazyset.physical.functions.run import Done, Run
 from lazyset.physical.functions.task import Task
-from lazyset.physical.reader import is_pending
+from lazyset.physical.results import is_pending, known_length
 from lazyset.plan.nodes import sources
 from lazyset.plan.positions import ENDLESS
 from lazyset.store.results import Results, RunRecord
@@ -39,8 +39,8 @@ class ProvedRun(Run):
         del twin._input_identity, twin._record  # They only compute what `missing` has not found.
         return twin
 
-    def conclude(self) -> None:
-        super().conclude()
+    def finish(self) -> None:
+        super().finish()
         batches = self.placed.batches
         if not (self.caches and batches and os.getpid() == self._owner and (identity := self._input_identity())):
             return
@@ -49,9 +49,9 @@ class ProvedRun(Run):
         if not self._record or self._record.batches != batches:
             self.results.write_record(identity, RunRecord(self.name, "done", batches))
 
-    def missing(self, rows: range, chunk_rows: int) -> list[range]:
+    def missing(self, rows: range, batch_rows: int) -> list[range]:
         missing = []
-        for free in super().missing(rows, chunk_rows):
+        for free in super().missing(rows, batch_rows):
             while free:
                 if (found := self._find(free)) is not None:
                     done = found[0]
@@ -62,7 +62,7 @@ class ProvedRun(Run):
 
     def cache_files(self) -> list[str]:
         """It also looks for those of the rows that are still deferred, where that runs nothing."""
-        if not is_pending(child := self.task.child) and (count := child.num_rows):
+        if not is_pending(child := self.task.child) and (count := known_length(child)):
             self.flush()
             self.missing(range(count), count)
         return super().cache_files()

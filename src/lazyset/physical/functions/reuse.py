@@ -12,7 +12,8 @@ from lazyset.physical.functions.task import Task
 from lazyset.physical.identities import has_identity_at_hand, reads_part_of_a_query, rows_identity
 from lazyset.physical.workers import Workers
 from lazyset.plan.identity import Hasher, NoIdentity, identity_of, unique_identity
-from lazyset.plan.nodes import Node, is_from_files
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import is_from_files
 from lazyset.plan.steps import Call, Outputs
 from lazyset.store import results
 from lazyset.store.results import Results

@@ -7,9 +7,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
-from lazyset.physical.forking import fork_count
 from lazyset.physical.functions import notices
 from lazyset.physical.functions.placed import Placed
 from lazyset.physical.functions.task import Computed, Task
@@ -17,11 +16,10 @@ from lazyset.physical.functions.writer import Writer
 from lazyset.physical.reader import access
 from lazyset.plan.positions import Positions
 from lazyset.plan.steps import Derived
+from lazyset.runtime.forks import fork_count
 from lazyset.store.batches import Batch, StoredBatch
 from lazyset.store.folder import Folder
 from lazyset.store.results import Results, new_run
-from lazyset.udf.calling import is_async
-from lazyset.udf.filtering import passing_rows
 
 Done = tuple[range, Derived]
 
@@ -29,7 +27,6 @@ Done = tuple[range, Derived]
 class Run:
     """It reuses nothing, and writes only what other processes of the same run need."""
 
-    calls_python = True
     caches = False
     """Whether its files outlast it."""
 
@@ -37,7 +34,6 @@ class Run:
         self.task, self.results, self.name = task, results, new_run()
         self.why_uncached = why_uncached
         """The reason and the way out, if the user should hear of them."""
-        self.joins_chunks = not is_async(task.call.function)  # Calls that overlap cannot be cut short when slow.
         self._owner = os.getpid()
         self._forks_before: int | None = None
         self._is_worker = False
@@ -51,15 +47,14 @@ class Run:
         self._seconds, self._process = 0.0, os.getpid()
         self.rows_computed = 0
 
-    def run(self, span: range, free: range) -> tuple[range, Any]:
+    def run(self, span: range, free: range) -> Done:
         try:
-            done, result = self._next_shared(span, free) if self._has_forked else self._next(span, free)
+            return self._next_shared(span, free) if self._has_forked else self._next(span, free)
         except BaseException as error:
             self.fail(error)
             raise
-        return done, passing_rows(result) if self.task.outputs is None else result
 
-    def conclude(self) -> None:
+    def finish(self) -> None:
         if self.caches:
             self.flush()
 
@@ -90,7 +85,7 @@ class Run:
     def prepare(self, fill: Callable[[list[range]], None]) -> None:
         """Does what must come before the first row. `fill` computes rows wherever the function is to run."""
 
-    def missing(self, rows: range, chunk_rows: int) -> list[range]:
+    def missing(self, rows: range, batch_rows: int) -> list[range]:
         """Returns those of the rows that workers must compute."""
         return list(self.placed.gaps(rows))
 
@@ -99,7 +94,7 @@ class Run:
         twin = self.fresh()
         twin._is_worker, twin.why_uncached, twin.clean_up = True, "", _nothing
         if not forked:
-            twin.task = replace(self.task, child=access.resolve_all(self.task.child))
+            twin.task = replace(self.task, child=access.materialize(self.task.child))
         return twin
 
     def fresh(self) -> Self:

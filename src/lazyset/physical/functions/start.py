@@ -1,29 +1,32 @@
 """Starting a `map` or a `filter` on a dataset: all of it now, or its first rows now and the others when read."""
 
 from dataclasses import dataclass, replace
-from itertools import repeat
-from typing import Literal
+from typing import Literal, cast
 
 from lazyset.config import BATCH_BYTES, is_one_of_several_ranks, memory_budget
+from lazyset.features import Features
 from lazyset.features.media.paths import has_paths, may_follow_paths
 from lazyset.features.types import NULL, has_media, leaves
 from lazyset.io.file_source import FileSource
 from lazyset.physical.functions.parallel import compute_in_workers, dropped_batch_size
 from lazyset.physical.functions.reuse import Caching, Function
 from lazyset.physical.functions.run import Run
+from lazyset.physical.functions.step import FunctionStep
 from lazyset.physical.functions.task import Task
-from lazyset.physical.operators.base import rows_per_batch
-from lazyset.physical.operators.derivation import Derivation
-from lazyset.physical.operators.sieve import Sieve
-from lazyset.physical.reader import access, pin_queries, settle, single_pass, verify_sources
+from lazyset.physical.operators.filter import FilterOperator
+from lazyset.physical.operators.map import MapOperator
+from lazyset.physical.reader import access, pin_queries, single_pass, verify_sources
+from lazyset.physical.results import materialize_functions, rows_per_batch, start, started, with_present_types
 from lazyset.physical.workers import Workers
-from lazyset.plan.nodes import Node, PythonFilter, PythonMap, is_from_files, sources, walk
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import PythonFilter, PythonMap, PythonStep, is_from_files, sources
 from lazyset.plan.positions import ENDLESS
 from lazyset.plan.steps import Call, Outputs
 from lazyset.udf.binding import with_present_variables
 from lazyset.udf.row_use import columns_read
 
 Lazy = bool | Literal["always"]
+FunctionOperator = MapOperator | FilterOperator
 
 _MOST_MEDIA_ROWS = 64
 _SHARE_FOR_A_COPY = 8
@@ -35,7 +38,7 @@ class Schedule:
 
     lazy: Lazy
     workers: Workers
-    chunk_rows: int
+    batch_rows: int
     label: str
 
 
@@ -45,6 +48,7 @@ class Start:
     def __init__(self, child: Node, call: Call, outputs: Outputs | None, schedule: Schedule, caching: Caching) -> None:
         verify_sources(child)
         pin_queries(child)
+        child = with_present_types(child)
         self._schedule = schedule
         self.function = function = Function(child, call, outputs, caching, schedule.workers)
         # A file behind a path may change, or go, while the rows that name it stay the same.
@@ -59,43 +63,49 @@ class Start:
         self.node = PythonFilter(child, call) if outputs is None else PythonMap(child, call, outputs)
         self._task = Task(child, call, outputs)
 
-    def run(self) -> Node:
+    def run(self) -> PythonStep:
+        """Returns the step, with its operator started and with what the rows that have run tell of its shape."""
         task, schedule = self._task, self._schedule
         if task.outputs and task.outputs.features is not None:
-            settle(task.child)  # A column that passes through must go on having the type that was declared.
-        size, run = _chunk_rows(task, schedule.chunk_rows), self.function.new_run(task)
-        work = self.node.memo.work = _new_work(run, size, schedule.label)
+            # A column that passes through must go on having the type that was declared.
+            task.child = materialize_functions(task.child)
+        step = FunctionStep(self.function.new_run(task), _batch_rows(task, schedule.batch_rows))
+        operator = _new_operator(step, schedule.label)
         try:
-            with work.stopwatch.running():
+            with operator.stopwatch.running():
                 if schedule.workers:
-                    self._run_in_workers(work, run, size)
+                    self._run_in_workers(operator, step)
                 else:
-                    self._run_here(work, run)
+                    self._run_here(operator, step.function_run)
         except BaseException as error:
-            run.fail(error)
+            step.function_run.fail(error)
             raise
-        if isinstance(work, Derivation):
-            work.store.from_files = is_from_files(self.node)
-            _name_columns(work, task)
-        return self.node
+        node = replace(self.node, child=with_present_types(task.child), length=operator.num_rows)
+        if isinstance(operator, MapOperator):
+            operator.store.from_files = is_from_files(node)
+            _name_columns(operator, task)
+            node = cast(PythonMap, operator.with_present_types(node))
+        start(node, lambda: operator)
+        return node
 
-    def _run_here(self, work: Derivation | Sieve, run: Run) -> None:
+    def _run_here(self, operator: FunctionOperator, run: Run) -> None:
         run.prepare(lambda spans: run.fill(spans[0], None))
-        if not self._defer(work, run):
-            work.finish()
+        if not self._defer(operator, run):
+            operator.finish()
 
-    def _defer(self, work: Derivation | Sieve, run: Run) -> bool:
-        """Runs the first chunk, and returns whether the others are left until they are read."""
+    def _defer(self, operator: FunctionOperator, run: Run) -> bool:
+        """Runs the first batch, and returns whether the others are left until they are read."""
         task, proof, lazy = self._task, self.function.proof, self._schedule.lazy
         if not (lazy == "always" or (lazy and self._may_wait())):
             return False
-        work.run_next_chunk()
-        if work.finished or not (lazy == "always" or isinstance(work, Sieve) or self._map_may_wait(work)):
+        operator.run_next()
+        may_wait = lazy == "always" or isinstance(operator, FilterOperator) or self._map_may_wait(operator)
+        if operator.finished or not may_wait:
             return False
         task.call = proof.frozen_call() if proof else with_present_variables(task.call)
         task.settings = self.function.settings
-        if isinstance(work, Derivation):
-            work.fix_shape()
+        if isinstance(operator, MapOperator):
+            operator.fix_shape()
         run.defer()
         return True
 
@@ -106,27 +116,34 @@ class Start:
         # Ranks take turns at the call, so that one computes and the others find its result.
         return not is_one_of_several_ranks() and proof.array_bytes <= memory_budget() // _SHARE_FOR_A_COPY
 
-    def _map_may_wait(self, work: Derivation) -> bool:
-        """Tells whether, after its first chunk, a map may leave the others until they are read."""
-        return self._has_clear_columns(work) and not self._only_checks(work)
+    def _map_may_wait(self, operator: MapOperator) -> bool:
+        """Tells whether, after its first batch, a map may leave the others until they are read."""
+        return self._has_clear_columns(operator) and not self._only_checks(operator)
 
-    def _has_clear_columns(self, work: Derivation) -> bool:
-        """Tells whether the first chunk has shown every column, each with a type."""
+    def _has_clear_columns(self, operator: MapOperator) -> bool:
+        """Tells whether the first batch has shown every column, each with a type."""
         assert self.function.proof and self._task.outputs
         possible = self.function.proof.columns
-        is_complete = self._task.outputs.features is not None or (possible is not None and possible <= set(work.names))
-        return is_complete and not work.idle and NULL not in leaves(work.store.features)
+        is_complete = self._task.outputs.features is not None or (
+            possible is not None and possible <= set(operator.names)
+        )
+        return is_complete and not operator.idle and NULL not in leaves(operator.store.features)
 
-    def _only_checks(self, work: Derivation) -> bool:
+    def _only_checks(self, operator: MapOperator) -> bool:
         """Tells whether the map seems to be there for the errors that it raises. Nobody reads the result of one."""
         assert self.function.proof
-        return self.function.proof.has_checks and not work.store.features and work.names == self._task.child.columns
+        return (
+            self.function.proof.has_checks
+            and not operator.store.features
+            and tuple(operator.names) == self._task.child.columns
+        )
 
-    def _run_in_workers(self, work: Derivation | Sieve, run: Run, size: int) -> None:
+    def _run_in_workers(self, operator: FunctionOperator, step: FunctionStep) -> None:
+        run, schedule = step.function_run, self._schedule
         run.expect_other_processes()
         try:
-            compute_in_workers(run, self.function.packages, self._schedule.workers, size, self._schedule.label)
-            work.finish()
+            compute_in_workers(run, self.function.packages, schedule.workers, step.batch_rows, schedule.label)
+            operator.finish()
         finally:
             run.clean_up()
 
@@ -134,8 +151,8 @@ class Start:
 def cache_files(plan: Node) -> list[str]:
     """Returns the Arrow files that a plan reads in place, and those of its functions' cached results so far."""
     readers = (reader for source in sources(plan) if isinstance(source, FileSource) for reader in source.readers)
-    works = (node.memo.work for node in walk(plan) if isinstance(node, PythonMap | PythonFilter))
-    runs = (work.step for work in works if isinstance(work, Derivation | Sieve) and isinstance(work.step, Run))
+    steps = (operator.step for operator in map(started, walk(plan)) if isinstance(operator, FunctionOperator))
+    runs = (step.function_run for step in steps if isinstance(step, FunctionStep))
     return [reader.file.path for reader in readers if reader.mapped] + [f for run in runs for f in run.cache_files()]
 
 
@@ -146,29 +163,31 @@ def _has_media_by_path(child: Node, call: Call) -> bool:
     return any(has_paths(table[name], child.features[name]) for table in tables for name in names)
 
 
-def _chunk_rows(task: Task, most_rows: int) -> int:
-    """Returns the rows in a chunk: whole batches, of about `most_rows` rows in all unless the rows are heavy."""
+def _batch_rows(task: Task, most_rows: int) -> int:
+    """Returns the rows in a batch: whole calls, of about `most_rows` rows in all unless the rows are heavy."""
     # Stored media say little about their decoded size.
     most_rows = min(most_rows, _MOST_MEDIA_ROWS) if has_media(task.child.features) else most_rows
     rows, size = rows_per_batch(task.child, most_rows), task.batch_size
     return max(1, rows // size) * size if size else ENDLESS
 
 
-def _new_work(run: Run, size: int, label: str) -> Derivation | Sieve:
-    task = run.task
+def _new_operator(step: FunctionStep, label: str) -> FunctionOperator:
+    task = step.function_run.task
     if task.outputs is None:
-        return Sieve(access, task.child, run, repeat(size), label)
+        return FilterOperator(access, task.child, step, label, task.child.columns, Features())
     multiple_of = dropped_batch_size(task.call)
-    return Derivation(access, task.child, run, size, label, multiple_of=multiple_of, use_json=task.outputs.use_json)
+    return MapOperator(access, task.child, step, label, multiple_of=multiple_of, use_json=task.outputs.use_json)
 
 
-def _name_columns(work: Derivation, task: Task) -> None:
+def _name_columns(operator: MapOperator, task: Task) -> None:
     """Names the columns of a map whose function was never called, or never returned anything."""
     assert task.outputs
-    if work.idle and work.store.length:
-        work.names = task.child.columns
-    elif not work.chunks_done:
+    if operator.idle and operator.store.length:
+        operator.names = dict.fromkeys(task.child.columns)
+    elif not operator.batches_done:
         declared = task.outputs.features
         for name, feature in (declared or {}).items():
-            work.store.set_feature(name, feature)
-        work.names = tuple(declared or (name for name in task.child.columns if name not in task.outputs.remove))
+            operator.store.set_feature(name, feature)
+        operator.names = dict.fromkeys(
+            declared or (name for name in task.child.columns if name not in task.outputs.remove)
+        )

@@ -15,8 +15,9 @@ from lazyset.features.infer import Typed
 from lazyset.features.media.paths import file_digests, has_paths
 from lazyset.features.types import identical
 from lazyset.physical.reader import access
+from lazyset.physical.results import with_present_types
 from lazyset.plan.identity import batch_identity, group_identities, identity_of
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 from lazyset.plan.positions import Positions, as_array
 from lazyset.plan.steps import Call, Derived, Outputs
 from lazyset.store.batches import Origin
@@ -27,7 +28,7 @@ from lazyset.udf.mapping import MapResult
 from lazyset.udf.proof import LibrarySettings
 
 SECONDS = 1.5
-"""For a chunk, and between two writes. A kill loses at most one of each."""
+"""For a batch, and between two writes. A kill loses at most one of each."""
 
 Columns = Mapping[str, pa.ChunkedArray]
 
@@ -76,7 +77,7 @@ class Task:
 
     def still_has(self, rows: range, origin: Origin) -> bool:
         """Tells whether these rows are the ones that a batch was computed from."""
-        if access.reach(self.child, rows.stop) < rows.stop:
+        if access.count(self.child, rows.stop) < rows.stop:
             return False
         return self.origin(rows, self.read(origin.columns, rows), origin.rank) == origin
 
@@ -92,13 +93,19 @@ class Task:
         return np.append(np.arange(0, count, self.batch_size or count), count)
 
     @property
+    def features(self) -> Features:
+        """Those of the input, as far as the functions beneath have run."""
+        self.child = with_present_types(self.child)
+        return self.child.features
+
+    @property
     def batch_size(self) -> int | None:
         """The rows in each call. None stands for all."""
         return self.call.batch_size if self.call.batched else 1
 
     def restored(self, result: Derived) -> Derived:
         """Returns a stored result with the input's own features, which also say how far media paths may lead."""
-        known = self.child.features
+        known = self.features
         changed = {
             name: Typed(typed.array, known[name]) if identical(typed.feature, known.get(name, {})) else typed
             for name, typed in result.changed.items()
@@ -114,7 +121,7 @@ class Task:
                     read[name] = access.fetch(child, [name], rows).column(0)
             return read[name]
 
-        inputs = Inputs(self.call, child.features, column, rows if isinstance(rows, range) else rows.tolist())
+        inputs = Inputs(self.call, self.features, column, rows if isinstance(rows, range) else rows.tolist())
         with observer.watching() if observer else nullcontext():
             results = inputs.results(rank, time.monotonic() + SECONDS)
         try:
@@ -129,12 +136,12 @@ class Task:
         return Computed(done, result, used, inputs.failure, mapped.by_shape if mapped else list)
 
     def _file_digests(self, read: Columns) -> list[pa.Array]:
-        features = self.child.features
+        features = self.features
         return [file_digests(own, features[name]) for name, own in read.items() if has_paths(own, features[name])]
 
     def _context(self, read: Columns) -> str:
         """Returns what else the result depends on: the name and type of every column, and which of them were read."""
-        features = self.child.features
+        features = self.features
         if self._types is None or list(self._types[0].items()) != list(features.items()):
             self._types = features, identity_of(features)
         return f"{self._types[1]} {[place for place, name in enumerate(features) if name in read]}"

@@ -1,1 +1,1 @@
-"""The results of the steps that take work. Each is computed a chunk at a time, as its rows are wanted, and once."""
+"""The operators, one kind in each file. Each computes a step's result as its rows are wanted, and once."""

@@ -1,140 +1,144 @@
-"""What all work has in common, and what it needs from the code that reads its input."""
+"""What all operators have in common, and what they need from the reader of their input."""
 
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import Callable, Generator, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from lazyset.config import BATCH_BYTES
-from lazyset.engines.host import Host
-from lazyset.features import Features
-from lazyset.features.types import storage_type
-from lazyset.physical.budget import afford_bytes, afford_function
-from lazyset.plan.nodes import Foreign, Node, PythonMap, Sql, WithColumns, sources, walk
-from lazyset.plan.positions import ENDLESS, Positions
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Project, Scan, Zip, sources
+from lazyset.plan.optimize import optimize
+from lazyset.plan.positions import ENDLESS, Positions, highest, select
 from lazyset.runtime.stopwatch import Stopwatch
 from lazyset.runtime.threads import Lock
 from lazyset.store.rows.stored import StoredRows
 
+N = TypeVar("N", bound=Node)
 Result = TypeVar("Result", covariant=True)
 
-_QUICK_CHUNK_SECONDS = 0.01
-_QUICK_CHUNKS_AT_ONCE = 8
+Columns: TypeAlias = dict[str, pa.ChunkedArray]
 
 
-class Rows(Host, Protocol):
-    def reach(self, node: Node, wanted: int) -> int:
-        """The node's length, or `wanted` if it has that many rows."""
+class Rows(Protocol):
+    """The methods of `Reader` that operators use. They are described there."""
+
+    def count(self, node: Node, limit: int = ENDLESS) -> int: ...
 
     def fetch(self, node: Node, columns: Sequence[str], rows: Positions) -> pa.Table: ...
 
-    def resolve_all(self, node: Node) -> Node: ...
+    def tables(self, node: Node, columns: Sequence[str] | None = None) -> Generator[pa.Table, None, None]: ...
+
+    def materialize(self, node: Node) -> Node: ...
+
+    def materialize_rows(self, node: Node) -> None: ...
+
+
+class Located(NamedTuple):
+    """Where an operator's rows are: its own columns in a store, and the others in some rows of a node."""
+
+    store: StoredRows | None
+    node: Node | None
+    rows: Positions
 
 
 class Step(Protocol[Result]):
-    """What computes a work's chunks."""
+    """What computes the batches of a filter or a map: a function of the user's, or an engine's query."""
 
-    calls_python: bool
-    joins_chunks: bool
-    """Whether it may be given several chunks at once, after a quick one."""
+    batch_rows: int
+
+    def task_rows(self, lacking: int) -> int:
+        """Returns how many rows it should be given at once, in whole batches, when so many are still wanted."""
 
     def run(self, span: range, free: range) -> tuple[range, Result]:
         """Returns a result that covers the span's first row. It may stop short, or take in other rows of `free`."""
 
-    def conclude(self) -> None:
-        """Called when every row is done."""
+    def finish(self) -> None:
+        """Is told that every row is done."""
 
 
-class EngineStep(Generic[Result]):
-    calls_python = joins_chunks = False
+class Operator(ABC):
+    """It never refers to its own node, which is the key that it is filed under and is freed with."""
 
-    def __init__(self, compute: Callable[[range], Result]) -> None:
-        self._compute = compute
-
-    def run(self, span: range, free: range) -> tuple[range, Result]:
-        return span, self._compute(span)
-
-    def conclude(self) -> None:
-        pass
-
-
-class Work(ABC):
-    """It holds its node's input, but never its node: that cycle would delay freeing the result."""
-
-    def __init__(self, rows: Rows, child: Node) -> None:
-        self._rows = rows
-        self._child = child
-        self._lock = Lock()
+    def __init__(self) -> None:
         self.finished = False
         self.stopwatch = Stopwatch()
-        self._chunks_at_once = 1
-
-    @property
-    def features(self) -> Features:
-        return self._child.features
-
-    @property
-    def provisional(self) -> bool:
-        return not self.finished or self._child.provisional
+        self._lock = Lock()
 
     @property
     @abstractmethod
-    def num_rows(self) -> int | None: ...
+    def num_rows(self) -> int | None:
+        """The length, if telling it takes no more work."""
 
-    def _run(self, step: Step[Result], span: range, free: range, chunk_rows: int) -> tuple[range, Result]:
-        """After a very quick chunk, several that are all wanted run together, and share one chunk's overhead."""
-        self._afford(len(span), step)
-        began = time.perf_counter()
-        with self.stopwatch.running():
-            done, result = step.run(span, free)
-        quick = (time.perf_counter() - began) * chunk_rows < _QUICK_CHUNK_SECONDS * len(done)
-        self._chunks_at_once = _QUICK_CHUNKS_AT_ONCE if quick and step.joins_chunks else 1
-        return done, result
-
-    def _afford(self, rows: int, step: Step[Any]) -> None:
-        """Raise `Unaffordable` if running the step on this many rows is too much for a preview."""
-        if step.calls_python:
-            afford_function(rows, self._child.num_rows)
-        else:
-            afford_bytes(rows * row_bytes(self._child))
+    @property
+    @abstractmethod
+    def row_bytes(self) -> int:
+        """The bytes that its own columns add to a row."""
 
     @abstractmethod
-    def reach(self, wanted: int) -> int:
-        """Do as little as tells whether there are `wanted` rows. Returns that, or the length if it is less."""
+    def count(self, limit: int) -> int:
+        """Returns the length, or `limit` if there are that many rows. It does as little work as will tell."""
+
+    @abstractmethod
+    def locate(self, columns: Sequence[str], rows: Positions) -> Located:
+        """Computes these columns for rows that exist, and returns where they are."""
+
+    @abstractmethod
+    def result(self) -> Node:
+        """Returns a plan of the same rows without this step, which it finishes. Steps beneath may still be pending."""
 
     def finish(self) -> None:
-        self.reach(ENDLESS)
+        self.count(ENDLESS)
+
+    def with_present_types(self, node: Node) -> Node:
+        """Returns its node, or a copy that has the types which have been found since it was built."""
+        return node
 
 
-class Selecting(Work):
-    @abstractmethod
-    def positions(self) -> Positions:
-        """The input's row numbers, for the rows reached so far."""
+class Blocking(Operator, Generic[N]):
+    """The operator of a step that needs all its input. `compute` gives the result, as a plan."""
+
+    def __init__(self, rows: Rows, node: N, compute: Callable[[Rows, N], Node]) -> None:
+        super().__init__()
+        self._rows, self._node, self._compute = rows, copy(node), compute
+        self._result: Node | None = None
+
+    @property
+    def num_rows(self) -> int | None:
+        return self._result.num_rows if self._result else None
+
+    @property
+    def row_bytes(self) -> int:
+        return self._added_bytes if self._result else 0
+
+    @cached_property
+    def _added_bytes(self) -> int:
+        return sum(source.row_bytes for source in set(sources(self.result())).difference(sources(self._node)))
+
+    def count(self, limit: int) -> int:
+        return self._rows.count(self._covering(limit), limit)
+
+    def locate(self, columns: Sequence[str], rows: Positions) -> Located:
+        return Located(None, self._covering(highest(rows) + 1), rows)
+
+    def result(self) -> Node:
+        with self._lock:
+            if self._result is None:
+                with self.stopwatch.running():
+                    self._result = optimize(Project.keeping(self._compute(self._rows, self._node), self._node.columns))
+                self.finished = True
+        return self._result
+
+    def _covering(self, count: int) -> Node:
+        """Returns a plan that begins with the result's first `count` rows."""
+        return self.result()
 
 
-class Computing(Work):
-    store: StoredRows
-    """The columns that do not pass through from the input."""
-
-    @abstractmethod
-    def compute(self, rows: Positions) -> None:
-        """See that `store` has these rows."""
-
-
-def row_bytes(node: Node) -> int:
-    """A generous estimate of a row's size."""
-    computed = (each.memo.work for each in walk(node) if isinstance(each, PythonMap | WithColumns | Sql | Foreign))
-    stored = [work.store.row_bytes for work in computed if isinstance(work, Computing)]
-    return max((source.row_bytes for source in sources(node)), default=1) + sum(stored)
-
-
-def rows_per_batch(node: Node, most_rows: int, most_bytes: int = BATCH_BYTES) -> int:
-    return max(1, min(most_rows, most_bytes // max(1, row_bytes(node))))
-
-
-def key_bytes(keys: Node) -> int:
-    """Of a row of these columns, with its number."""
-    fixed_width = all(pa.types.is_primitive(storage_type(feature)) for feature in keys.features.values())
-    return 8 + (8 * len(keys.columns) if fixed_width else row_bytes(keys))
+def beside(child: Node, rows: Positions, computed: StoredRows, columns: Sequence[str]) -> Node:
+    """Returns a plan of these columns: the computed ones, and the child's own at these rows."""
+    passed = [name for name in columns if name not in computed.features]
+    parts = [select(Project.keeping(child, passed), rows)] if passed or not computed.features else []
+    parts += [Scan.of(computed)] if computed.features else []
+    return Project.keeping(Zip(tuple(parts), len(rows)), columns)

@@ -5,7 +5,7 @@ on them, so they may change between releases.
 """
 
 from lazyset.plan.identity.columns import ColumnHasher, batch_identity, group_identities
-from lazyset.plan.identity.plans import is_repeatable, plan_identity
+from lazyset.plan.identity.plans import plan_identity
 from lazyset.plan.identity.values import Hasher, NoIdentity, identity_of, identity_or_unique, unique_identity
 
 __all__ = [
@@ -16,7 +16,6 @@ __all__ = [
     "group_identities",
     "identity_of",
     "identity_or_unique",
-    "is_repeatable",
     "plan_identity",
     "unique_identity",
 ]

@@ -3,7 +3,8 @@
 Slice(Shuffle(x), 0, 10)  ->  Gather(x, the permutation's first ten)
 """
 
-from lazyset.plan.nodes import Gather, Node, Shard, Shuffle, Slice
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Gather, Shard, Shuffle, Slice
 from lazyset.plan.positions import ENDLESS, compose, positions_given_length, select
 
 _ENDLESS = range(ENDLESS)

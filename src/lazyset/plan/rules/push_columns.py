@@ -1,14 +1,13 @@
 """Move projections down to the scans, so that a column nobody wants is never read.
 
-Project(Sort(Scan[a, b, c], by b), [a])  ->  Project(Sort(Scan[a, b], by b), [a])
+Project(Filter(Scan[a, b, c], b > 0), [a])  ->  Project(Filter(Scan[a, b], b > 0), [a])
 """
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from lazyset.features import Features
-from lazyset.plan.nodes import Cast, Concat, Node, Project, PythonFilter, Scan, Selection, WithColumns, Zip
-from lazyset.plan.stream_nodes import Interleave, Mix, NodeSplit, Prefetch, Repeat, Rotate, Stride
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Cast, Project, Scan, WithColumns, Zip, narrowed
 
 
 def push_columns(node: Node) -> Node | None:
@@ -21,31 +20,25 @@ def push_columns(node: Node) -> Node | None:
     match child:
         case Project() | Scan():
             return replace(child, names={new: child.names[old] for new, old in names.items()})
-        case Cast() if set(child.targets) <= set(child.child.columns):
+        case Cast() if child.targets.keys() <= child.child.features.keys():
             targets = Features({new: child.targets[old] for new, old in names.items() if old in child.targets})
             return Cast(Project(child.child, names), targets) if targets else Project(child.child, names)
-        case Concat() | Rotate() | Interleave() | Mix() | Stride() | NodeSplit() | Repeat() | Prefetch():
-            return child.with_children([Project(part, names) for part in child.children])
-        case Zip():
-            parts = [_narrowed(part, wanted) for part in child.parts if wanted & set(part.columns)]
-            return _above(node, child, parts or [_narrowed(child.parts[0], wanted)])
-        case PythonFilter():
-            return None  # The function may look at any column.
-        case Selection() if not child.reads:
-            return child.with_children([Project(child.child, names)])
-        case Selection():
-            return _above(node, child, [_narrowed(child.child, wanted | set(child.reads))])
         case WithColumns() if wanted.isdisjoint(child.outputs):
             return Project(child.child, names)
-        case WithColumns():
-            return _above(node, child, [_narrowed(child.child, wanted - set(child.outputs) | set(child.reads))])
+        case Zip(length=int()):
+            parts = [narrowed(part, wanted) for part in child.parts if not wanted.isdisjoint(part.columns)]
+            return _above(node, child.with_children(parts or [narrowed(child.parts[0], wanted)]))
+        case _ if child.ignores_columns and not child.takes_work:
+            return child.with_children([Project(part, names) for part in child.children])
     return None
 
 
-def _narrowed(node: Node, wanted: Collection[str]) -> Node:
-    kept = [name for name in node.columns if name in wanted]
-    return node if len(kept) == len(node.columns) else Project.keeping(node, kept)
+def push_columns_beneath_work(node: Node) -> Node | None:
+    if not (isinstance(node, Project) and node.child.takes_work):
+        return None
+    needed = node.child.needs(set(node.names.values()))
+    return _above(node, node.child.with_children([narrowed(part, needed) for part in node.child.children]))
 
 
-def _above(project: Project, child: Node, inputs: list[Node]) -> Node | None:
-    return None if tuple(inputs) == child.children else Project(child.with_children(inputs), project.names)
+def _above(project: Project, child: Node) -> Node | None:
+    return None if child is project.child else Project(child, project.names)

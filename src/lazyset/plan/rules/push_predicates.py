@@ -3,19 +3,15 @@
 Filter(Sort(Scan))  ->  Sort(Filter(Scan))
 """
 
-from dataclasses import replace
-
-from lazyset.plan.nodes import Cast, Filter, Memo, Node, Sort
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Cast, Filter, Sort
 
 
 def push_predicates(node: Node) -> Node | None:
-    if not isinstance(node, Filter) or node.memo.work:
+    if not (isinstance(node, Filter) and node.is_repeatable):
         return None
-    if not (node.predicate.row_wise and node.predicate.repeatable):
-        return None
-    match node.child:
-        case Sort() as sort if not sort.memo.work:
-            return replace(sort, child=Filter(sort.child, node.predicate), memo=Memo())
-        case Cast() as cast if set(node.reads).isdisjoint(cast.targets):
-            return cast.with_children([node.with_children([cast.child])])
+    child = node.child
+    if isinstance(child, Sort) or (isinstance(child, Cast) and child.targets.keys().isdisjoint(node.predicate.reads)):
+        beneath = node.with_children([child.child])
+        return child.with_children([push_predicates(beneath) or beneath])
     return None

@@ -6,7 +6,8 @@ Slice(Cast(Scan), 10, 20)  ->  Cast(Scan[rows 10 to 20])
 from dataclasses import replace
 from itertools import accumulate
 
-from lazyset.plan.nodes import Cast, Concat, Gather, Node, Scan, Slice
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import Cast, Concat, Gather, Scan, Slice
 from lazyset.plan.positions import select
 
 
@@ -16,7 +17,7 @@ def push_slices(node: Node) -> Node | None:
             return cast.with_children([node.with_children([cast.child])])
         case Slice(step=1, child=Scan() as scan) if scan.num_rows is not None:
             return replace(scan, rows=node.apply(range(scan.num_rows) if scan.rows is None else scan.rows))
-        case Slice(step=1, child=Concat() as concat) if rows := node.apply(range(concat.num_rows)):
+        case Slice(step=1, child=Concat() as concat) if rows := node.apply(range(sum(concat.lengths))):
             starts = accumulate(concat.lengths, initial=0)
             shares = [
                 range(n)[max(rows.start - at, 0) : max(rows.stop - at, 0)]

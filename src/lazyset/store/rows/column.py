@@ -1,7 +1,6 @@
 """A column that grows a block at a time, within the memory budget that all such columns share."""
 
 import itertools
-import os
 from collections.abc import Callable
 from weakref import WeakSet
 
@@ -9,7 +8,8 @@ import pyarrow as pa
 
 from lazyset.config import memory_budget
 from lazyset.plan.positions import Positions, is_run
-from lazyset.runtime.threads import Lock, is_forked
+from lazyset.runtime.forks import after_fork, is_forked
+from lazyset.runtime.threads import Lock
 from lazyset.store.rows.column_batches import Block, Blocks, adjacent_runs, joined
 from lazyset.store.spill import spill
 
@@ -143,5 +143,4 @@ def _after_fork() -> None:
     _columns.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_after_fork)

@@ -36,18 +36,20 @@ _SMALL_SOURCE_SHARE = 8
 _MOST_OPEN_JOBS = 32
 _MOST_GLANCES, _MOST_GLANCED_ROWS = 3, 32
 
+_decoded: "weakref.WeakKeyDictionary[Source, DecodedRows]" = weakref.WeakKeyDictionary()
+
 
 def rows_of(source: Source) -> "StoredRows | DecodedRows":
     if isinstance(source, StoredRows):
         return source
-    if source.decoded is None:
-        source.decoded = DecodedRows(source)
-    return source.decoded
+    if (decoded := _decoded.get(source)) is None:
+        decoded = _decoded.setdefault(source, DecodedRows(source))
+    return decoded
 
 
 class DecodedRows:
     def __init__(self, source: Source) -> None:
-        self._source = weakref.ref(source)  # The source owns this cache, and a cycle would delay freeing it.
+        self._source = weakref.ref(source)  # This cache goes when its source does.
         self._mapped, self._num_rows = source.mapped, source.num_rows
         self._units = Units(source)
         self._shared = SharedColumns(source, self._units.nbytes)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lazyset.config import is_one_of_several_ranks, memory_budget
 from lazyset.plan.source import Source
-from lazyset.runtime.threads import is_forked
+from lazyset.runtime.forks import is_forked
 from lazyset.store.decoded import DecodedFiles
 
 Decoded: TypeAlias = list[tuple[pa.Array, bool]]

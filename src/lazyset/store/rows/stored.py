@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lazyset.config import BATCH_BYTES
 from lazyset.features import Feature, Features
-from lazyset.features.arrays import columns_of, make_table, single_array
+from lazyset.features.arrays import columns_of, compacted, make_table
 from lazyset.features.cast import cast_array
 from lazyset.features.schema import pick
 from lazyset.features.types import storage_type
@@ -50,7 +50,7 @@ class StoredRows(Source):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copied, since a pickled slice would carry all that it was cut from.
-        tables = [_compact(piece.table) for piece in self.scan(0, list(self.features))]
+        tables = [compacted(piece.table) for piece in self.scan(0, list(self.features))]
         return type(self).of, (tables, self.features, self._label, self.from_files)
 
     def set_feature(self, name: str, feature: Feature) -> None:
@@ -102,8 +102,3 @@ class StoredRows(Source):
         """Returns the identity of the first `count` rows."""
         columns = self.read(list(self.features), range(count))
         return identity_of(self.features, count, [ColumnHasher().update(column).digest() for column in columns])
-
-
-def _compact(table: pa.Table) -> pa.Table:
-    columns = {name: pa.concat_arrays([single_array(column)]) for name, column in columns_of(table).items()}
-    return make_table(columns, table.num_rows)

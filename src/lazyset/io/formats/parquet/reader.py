@@ -20,6 +20,8 @@ from lazyset.plan.source import Cursor, RowGroup, SourceBatch
 
 _MOST_BATCH_ROWS = 1 << 17
 _MOST_HELD_BYTES = 128 << 20
+_LEAST_WIDTH = 8
+"""The footer gives encoded sizes, and runs of equal numbers encode to almost nothing."""
 
 
 class ParquetReader(Reader):
@@ -77,10 +79,19 @@ class ParquetReader(Reader):
     @cached_property
     def segments(self) -> list[RowGroup]:
         metadata = self._footer[0]
-        # The footer gives encoded sizes, and runs of equal numbers encode to almost nothing.
-        least = 8 * metadata.num_columns
+        least = _LEAST_WIDTH * metadata.num_columns
         groups = map(metadata.row_group, self._groups)
         return [RowGroup(group.num_rows, max(group.total_byte_size, least * group.num_rows)) for group in groups]
+
+    def column_widths(self) -> dict[str, float]:
+        """Returns the bytes of a value of each column, going by the first row group."""
+        metadata, widths = self._footer[0], dict.fromkeys(self.schema.names, 0.0)
+        if metadata.num_row_groups and (group := metadata.row_group(0)).num_rows:
+            for chunk in map(group.column, range(group.num_columns)):
+                path = chunk.path_in_schema
+                name = path if path in widths else path.partition(".")[0]
+                widths[name] = widths.get(name, 0) + max(chunk.total_uncompressed_size / group.num_rows, _LEAST_WIDTH)
+        return widths
 
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
         features = (

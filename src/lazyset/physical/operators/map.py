@@ -1,7 +1,9 @@
-"""New and changed columns, computed from a chunk of the input at a time. The other columns pass through."""
+"""The operator of a map: new and changed columns, computed a batch at a time. The other columns pass through."""
 
 from bisect import bisect_right, insort
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,58 +12,51 @@ from lazyset.errors import CastError, SchemaError
 from lazyset.features import Features, Json
 from lazyset.features.cast import MISFITS, cast_column
 from lazyset.features.infer import Typed
+from lazyset.features.schema import pick
 from lazyset.features.types import NULL, identical
 from lazyset.features.widen import widen
-from lazyset.physical.operators.base import Computing, Rows, Step
-from lazyset.plan.nodes import Node
+from lazyset.physical.operators.base import Located, Operator, Rows, Step, beside
+from lazyset.physical.results import known_length, with_present_types
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import PythonMap
 from lazyset.plan.positions import ENDLESS, Positions, as_array, highest, is_run
 from lazyset.plan.steps import Derived
 from lazyset.progress import progress
 from lazyset.store.rows.stored import StoredRows
 
 
-class Derivation(Computing):
-    """Chunks run in order, unless the step is `aligned`: then each keeps its rows' numbers, and can run alone."""
+class MapOperator(Operator):
+    """Batches run in order, until its shape is fixed with rows that keep their numbers. Then any can run alone."""
 
     def __init__(
-        self,
-        rows: Rows,
-        child: Node,
-        step: Step[Derived],
-        chunk_rows: int,
-        label: str,
-        *,
-        aligned: bool = False,
-        multiple_of: int = 1,
-        use_json: bool = True,
+        self, rows: Rows, child: Node, step: Step[Derived], label: str, *, multiple_of: int = 1, use_json: bool = True
     ) -> None:
-        super().__init__(rows, child)
-        self.step, self._chunk_rows, self._label = step, chunk_rows, label
-        self._aligned, self._multiple_of, self._use_json = aligned, multiple_of, use_json
+        super().__init__()
+        self._rows, self._child, self.step, self._label = rows, child, step, label
+        self._multiple_of, self._use_json = multiple_of, use_json
         self.store = StoredRows({}, "computed columns")
-        self.names: tuple[str, ...] = ()
-        self._columns_are_fixed = False
-        self._may_resize = False
+        """The columns that do not pass through from the input."""
+        self.names: dict[str, None] = {}
+        """All its columns, in order."""
+        self._columns_are_fixed = self._aligned = self._may_resize = False
         self.idle = True
-        self.chunks_done = 0
+        self.batches_done = 0
         self._consumed = 0
         """The input rows before this one are done, and have become the first `store.length` rows."""
         self._done_early: dict[int, int] = {}
-        """The start and stop of each finished chunk beyond those."""
+        """The start and stop of each finished batch beyond those."""
         self._early_starts: list[int] = []
-
-    @property
-    def features(self) -> Features:
-        known, features = self._child.features | self.store.features, Features()
-        features.update((name, known[name]) for name in self.names)
-        return features
 
     @property
     def num_rows(self) -> int | None:
         if self.finished:
             return self.store.length
-        length = self._child.num_rows if self._aligned else None
+        length = known_length(self._child) if self._aligned else None
         return None if length is None else length - length % self._multiple_of
+
+    @property
+    def row_bytes(self) -> int:
+        return self.store.row_bytes
 
     @property
     def rows_so_far(self) -> tuple[int, int]:
@@ -69,64 +64,89 @@ class Derivation(Computing):
         early = sum(stop - start for start, stop in self._done_early.items())
         return self._consumed + early, self.store.length + early
 
-    def reach(self, wanted: int) -> int:
+    def count(self, limit: int) -> int:
         if self._aligned and not self.finished:
-            return min(wanted, self._input_length(wanted))
-        self._advance(wanted)
-        return min(wanted, self.store.length)
+            return min(limit, self._input_length(limit))
+        self._advance(limit)
+        return min(limit, self.store.length)
 
     def finish(self) -> None:
         self._advance(ENDLESS)
 
-    def compute(self, rows: Positions) -> None:
-        if self.finished or (last := highest(rows)) < self.store.length:
-            return
-        if not self._aligned:
-            self._advance(last + 1)
-            return
-        size = self._chunk_rows
+    def locate(self, columns: Sequence[str], rows: Positions) -> Located:
+        if not self.finished and (last := highest(rows)) >= self.store.length:
+            if self._aligned:
+                self._run_batches_of(rows, last)
+            else:
+                self._advance(last + 1)
+        return Located(self.store, self._child, rows)
+
+    def result(self) -> Node:
+        self.finish()
+        return self._result
+
+    def with_present_types(self, node: Node) -> Node:
+        assert isinstance(node, PythonMap)
+        is_finished = self.finished  # Before the types are read, in case another thread is widening them.
+        found = pick(node.child.features | self.store.features, self.names)
+        if node.found is not None and is_finished == node.is_finished and identical(found, node.found):
+            return node
+        return replace(node, found=found, is_finished=is_finished)
+
+    def fix_shape(self) -> None:
+        """Promises the columns that it has so far, and the input's length if the batches could not change it."""
+        self._columns_are_fixed, self._aligned = True, not self._may_resize
+
+    def run_next(self, lacking: int = 1) -> int:
+        """Runs the next rows, the more of them the more are lacking, and returns how many those were."""
+        return self._run(self._consumed, self.step.task_rows(lacking))
+
+    @cached_property
+    def _result(self) -> Node:
+        return beside(self._child, range(self.store.length), self.store, list(self.names))
+
+    @property
+    def _input_features(self) -> Features:
+        self._child = with_present_types(self._child)
+        return self._child.features
+
+    def _run_batches_of(self, rows: Positions, last: int) -> None:
+        size = self.step.batch_rows
         numbers = range(rows[0] // size, last // size + 1) if is_run(rows) else np.unique(as_array(rows) // size)
         with self._lock:
             starts = [start for n in numbers if self._first_undone(start := int(n) * size) < start + size]
             with progress(self._label, len(starts) * size) as advance:
                 place = 0
                 while place < len(starts):
-                    together = starts[place : place + self._chunks_at_once]
+                    together = starts[place : place + self.step.task_rows((len(starts) - place) * size) // size]
                     count = len(together) if together[-1] - together[0] == (len(together) - 1) * size else 1
-                    advance(self._run_chunk(starts[place], count))
+                    advance(self._run(starts[place], count * size))
                     place += count
 
-    def _advance(self, wanted: int) -> None:
-        if self.store.length < wanted and not self.finished:
-            with self._lock, progress(self._label, self._child.num_rows, done=self._consumed) as advance:
-                while self.store.length < wanted and not self.finished:
-                    advance(self._run_chunk(self._consumed, self._chunks_at_once if wanted == ENDLESS else 1))
+    def _advance(self, limit: int) -> None:
+        if self.store.length < limit and not self.finished:
+            with self._lock, progress(self._label, known_length(self._child), done=self._consumed) as advance:
+                while self.store.length < limit and not self.finished:
+                    advance(self.run_next(ENDLESS if limit == ENDLESS else 1))
 
-    def _input_length(self, wanted: int) -> int:
+    def _input_length(self, limit: int) -> int:
         """Rows that would form an incomplete last batch do not count, if such a batch is dropped."""
-        length = self._rows.reach(self._child, min(wanted + -wanted % self._multiple_of, ENDLESS))
+        length = self._rows.count(self._child, min(limit + -limit % self._multiple_of, ENDLESS))
         return length - length % self._multiple_of
 
-    def fix_shape(self) -> None:
-        """Promise the columns that the chunks so far gave, and the input's length if they could not change it."""
-        self._columns_are_fixed, self._aligned = True, not self._may_resize
-
-    def run_next_chunk(self) -> int:
-        """Returns the number of input rows."""
-        return self._run_chunk(self._consumed)
-
-    def _run_chunk(self, start: int, count: int = 1) -> int:
-        stop = min(start + self._chunk_rows * count, ENDLESS)
+    def _run(self, start: int, count: int) -> int:
+        stop = min(start + count, ENDLESS)
         span = range(start, self._input_length(stop))
         while (row := self._first_undone(start)) < span.stop:
             later = bisect_right(self._early_starts, row)
             after = self._done_early[self._early_starts[later - 1]] if later else self._consumed
             free = range(after, min([ENDLESS, *self._early_starts[later : later + 1]]))
-            self._accept(*self._run(self.step, range(row, min(span.stop, free.stop)), free, self._chunk_rows))
-        length = span.stop if span.stop < stop else self._child.num_rows
+            with self.stopwatch.running():
+                self._accept(*self.step.run(range(row, min(span.stop, free.stop)), free))
+        length = span.stop if span.stop < stop else known_length(self._child)
         if length is not None and self._consumed >= length - length % self._multiple_of and not self.finished:
             self.finished = True
-            self.step.conclude()
+            self.step.finish()
         return row - start
 
     def _first_undone(self, row: int) -> int:
@@ -143,7 +163,8 @@ class Derivation(Computing):
         if resized and self._aligned:
             raise self._too_late(span, f"became {derived.num_rows} rows, though the first batch kept its length")
         start = span.start if self._aligned else self.store.length
-        absent = [name for name in self.names if name not in derived.names]
+        present = set(derived.names)
+        absent = [name for name in self.names if name not in present]
         nulls = {name: Typed(pa.nulls(derived.num_rows), NULL) for name in absent}
         values = derived.changed | nulls
         for name in values:
@@ -156,7 +177,7 @@ class Derivation(Computing):
         self._record(span, derived)
 
     def _record(self, span: range, derived: Derived) -> None:
-        self.chunks_done += 1
+        self.batches_done += 1
         self.idle &= derived.idle
         self._may_resize |= derived.may_resize
         if span.start > self._consumed:
@@ -172,29 +193,29 @@ class Derivation(Computing):
         new = [name for name in derived.names if name not in self.names]
         if new and self._columns_are_fixed:
             raise self._too_late(span, f"gave the column {new[0]!r}, which the first batch did not")
-        if self.chunks_done:
+        if self.batches_done:
             for name in new:
                 self._start_storing(name, from_input=False)
-        self.names += tuple(new)
+        self.names |= dict.fromkeys(new)
 
     def _start_storing(self, name: str, *, from_input: bool) -> None:
-        """Give a column to the store, with what it held in the chunks that are done."""
+        """Gives a column to the store, with what it held in the batches that are done."""
         if name in self.store.features:
             return
         self.store.set_feature(name, NULL)
         for start, stop in [(0, self.store.length), *self._done_early.items()]:
-            for first in range(start, stop, self._chunk_rows):
-                span = range(first, min(first + self._chunk_rows, stop))
+            for first in range(start, stop, self.step.batch_rows):
+                span = range(first, min(first + self.step.batch_rows, stop))
                 [typed] = self._from_input([name], span) if from_input else [Typed(pa.nulls(len(span)), NULL)]
                 self.store.put(name, first, self._fit(name, typed, span))
 
     def _from_input(self, names: list[str], span: range) -> Iterable[Typed]:
         columns = self._rows.fetch(self._child, names, span).columns if names else []
-        features = self._child.features if names else {}
+        features = self._input_features if names else {}
         return [Typed(column, features[name]) for name, column in zip(names, columns, strict=True)]
 
     def _fit(self, name: str, typed: Typed, span: range) -> pa.Array | pa.ChunkedArray:
-        """The values in the stored column's type, once that has been widened to hold them."""
+        """Returns the values in the stored column's type, once that has been widened to hold them."""
         known = self.store.features[name]
         if identical(typed.feature, known):
             return typed.array

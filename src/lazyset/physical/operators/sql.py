@@ -1,30 +1,34 @@
 """A query's result, kept as it arrives, so that an unordered or random query reads the same twice."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import cached_property
 
 import pyarrow as pa
 
-from lazyset.engines import engine_for
 from lazyset.errors import CastError, QueryError, Unaffordable
-from lazyset.features import Features
 from lazyset.features.cast import conform
 from lazyset.physical.budget import afford_bytes, query_seconds
-from lazyset.physical.operators.base import Computing, Rows
-from lazyset.plan.nodes import Foreign, Memo, Node, Scan, Sql, Worked, sources, walk
+from lazyset.physical.operators.base import Located, Operator, Rows
+from lazyset.physical.queries import QueryBuilder
+from lazyset.physical.results import finished, rows_per_batch
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import Foreign, Scan, Sql, sources
 from lazyset.plan.positions import ENDLESS, Positions, highest
 from lazyset.progress import progress
 from lazyset.store.rows.stored import StoredRows
+
+_BATCH_ROWS = 1 << 15
 
 # Dropping a result that came through a fork would crash DuckDB.
 _inherited: list[object] = []
 
 
-class Query(Computing):
+class SqlOperator(Operator):
     def __init__(self, rows: Rows, node: Sql | Foreign) -> None:
-        self._query = replace(node, memo=Memo())
-        super().__init__(rows, self._query)
+        super().__init__()
+        self._rows, self._query = rows, copy(node)
         self.store = StoredRows(node.outputs, "query result")
         self._batches: Iterator[pa.Table] | None = None
         self._process = os.getpid()
@@ -32,28 +36,38 @@ class Query(Computing):
         """How many of the first rows other steps have built on."""
 
     @property
-    def features(self) -> Features:
-        return self._query.outputs
-
-    @property
     def num_rows(self) -> int | None:
         return self.store.length if self.finished else None
 
-    def compute(self, rows: Positions) -> None:
-        self.reach(highest(rows) + 1)
+    @property
+    def row_bytes(self) -> int:
+        return self.store.row_bytes
 
-    def reach(self, wanted: int) -> int:
-        needed, query = wanted, self._query
-        if isinstance(query, Foreign) and query.engine == "DuckDB" and wanted:
+    def count(self, limit: int) -> int:
+        needed, query = limit, self._query
+        if isinstance(query, Foreign) and query.engine == "DuckDB" and limit:
             needed = ENDLESS  # A half-read result would block the user's connection.
         if self.store.length < needed and not self.finished:
             with self._lock, progress("Running the query", None, done=self.store.length) as advance:
                 while self.store.length < needed and not self.finished:
                     advance(self._pull())
-        return min(wanted, self.store.length)
+        return min(limit, self.store.length)
 
-    def pin(self, wanted: int) -> None:
-        self._pinned = max(self._pinned, self.reach(wanted))
+    def locate(self, columns: Sequence[str], rows: Positions) -> Located:
+        self.count(highest(rows) + 1)
+        return Located(self.store, None, rows)
+
+    def result(self) -> Node:
+        self.finish()
+        return self._result
+
+    @cached_property
+    def _result(self) -> Node:
+        return Scan.of(self.store)
+
+    def pin(self, limit: int) -> None:
+        """Computes the first rows, and promises that they stay as they are."""
+        self._pinned = max(self._pinned, self.count(limit))
 
     def _pull(self) -> int:
         if self._batches is not None:
@@ -75,7 +89,7 @@ class Query(Computing):
 
     def _restart(self) -> Iterator[pa.Table]:
         """A run that broke off cannot be continued, since another may give other rows. So its rows are dropped."""
-        store, batches, count = StoredRows(self.features, self.store.describe()), self._start(), self._pinned
+        store, batches, count = StoredRows(self._query.outputs, self.store.describe()), self._start(), self._pinned
         while store.length < count and (table := next(batches, None)) is not None:
             self._append(table, store)
         if count and (store.length < count or store.identity_of_first(count) != self.store.identity_of_first(count)):
@@ -88,27 +102,33 @@ class Query(Computing):
 
     def _append(self, table: pa.Table, store: StoredRows) -> None:
         try:
-            store.append(conform(table, self.features, store.length, parse_json=True))
+            store.append(conform(table, self._query.outputs, store.length, parse_json=True))
         except CastError as error:
             error.add_note("This is a query's result: cast that column in the query, as with ::double or ::varchar.")
             raise
 
     def _start(self) -> Iterator[pa.Table]:
         query, seconds = self._query, query_seconds()
-        if isinstance(query, Sql):
-            # Other work would go on for good on DuckDB's threads, where nothing limits it.
-            for node in walk(query) if seconds else ():
-                _afford_beneath(node, query)
-            return engine_for("DuckDB").run_query(query, self._rows, seconds)
         if seconds:
+            _afford(query)
+        if isinstance(query, Foreign) and query.engine == "Polars":
+            from lazyset.engines import polars
+
+            return polars.frame_tables(query.query)
+        from lazyset.engines import duckdb
+
+        if isinstance(query, Foreign):
+            return duckdb.relation_tables(query.query)
+        with self.stopwatch.running():
+            parts = list(map(QueryBuilder(self._rows, "DuckDB").build, query.parts))
+        return duckdb.run_sql(query.with_children(parts), rows_per_batch(query, _BATCH_ROWS), seconds)
+
+
+def _afford(query: Node) -> None:
+    """Refuses a preview the work that would go on for good on DuckDB's threads, where nothing limits it."""
+    for node in walk(query):
+        is_waiting = node.takes_work and not finished(node)
+        if (isinstance(node, Scan) and node.num_rows is None) or (is_waiting and isinstance(node, Foreign)):
             raise Unaffordable
-        engine = engine_for(query.engine)
-        return (engine.frame_tables if query.engine == "Polars" else engine.relation_tables)(query.query)
-
-
-def _afford_beneath(node: Node, query: Sql) -> None:
-    pending = node is not query and isinstance(node, Worked) and not (node.memo.work and node.memo.work.finished)
-    if (isinstance(node, Scan) and node.num_rows is None) or (pending and isinstance(node, Foreign)):
-        raise Unaffordable
-    if pending:
-        afford_bytes(sum((source.num_rows or 0) * source.row_bytes for source in sources(node)))
+        if is_waiting and node is not query:
+            afford_bytes(sum((source.num_rows or 0) * source.row_bytes for source in sources(node)))

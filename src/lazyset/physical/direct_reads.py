@@ -1,28 +1,70 @@
-"""Reading one row as Python values. Building a table for it would cost ten times as much."""
+"""Reading without building a table, which would cost most of the time: one row, or a batch of numbers."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
+from lazyset.features.arrays import Integers
 from lazyset.features.to_python import row_decoder
 from lazyset.physical.reader import access
 from lazyset.plan import nodes
-from lazyset.plan.nodes import Node
+from lazyset.plan.node import Node
 from lazyset.store.rows.decoded import rows_of
 
 RowReader = Callable[[int], dict[str, Any]]
+ColumnReader = Callable[[Integers], np.ndarray | None]
+DenseReader = Callable[[Integers], dict[str, np.ndarray] | None]
 
 
 def python_row_reader(plan: Node, columns: Sequence[str]) -> RowReader:
-    plan = access.resolve_all(plan)
+    """Returns a function that gives a row as Python values."""
+    plan = access.materialize(plan)
     read = _reader(plan, {name: name for name in columns})
     decode = row_decoder({name: plan.features[name] for name in columns})
     return read if decode is None else lambda row: decode(read(row))
 
 
+def dense_reader(plan: Node, columns: Sequence[str]) -> DenseReader:
+    """Returns a function that gives rows as arrays, or None unless all are numbers or lists of as many, and at hand."""
+    plan = access.materialize(plan)
+    readers = [(name, _column_reader(plan, name)) for name in columns]
+
+    def read(rows: Integers) -> dict[str, np.ndarray] | None:
+        batch = {}
+        for name, reader in readers:
+            if (numbers := reader(rows)) is None:
+                return None
+            batch[name] = numbers
+        return batch
+
+    return read
+
+
+def _column_reader(node: Node, name: str) -> ColumnReader:
+    match node:
+        case nodes.Scan():
+            column, first = rows_of(node.source).columns[node.names[name]], node.rows.start if node.rows else 0
+            return lambda rows: column.blocks.read_numbers(rows + first if first else rows)
+        case nodes.Project():
+            return _column_reader(node.child, node.names[name])
+        case nodes.Slice():
+            inner, start, step = _column_reader(node.child, name), node.start, node.step
+            return lambda rows: inner(start + rows * step)
+        case nodes.Gather():
+            inner, indices = _column_reader(node.child, name), node.indices
+            return lambda rows: inner(indices[rows])
+        case nodes.Zip():
+            return _column_reader(next(iter(node.by_part([name]))), name)
+        case nodes.Cast() if name not in node.targets:
+            return _column_reader(node.child, name)
+    return lambda rows: None
+
+
 def _reader(node: Node, names: Mapping[str, str]) -> RowReader:
-    """For a resolved plan. `names` gives each key of the row, and its column in the node."""
+    """The plan has been materialized. `names` gives each key of the row, and its column in the node."""
     match node:
         case nodes.Scan():
             return _scan_reader(node, names)
