@@ -22,11 +22,11 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from helpers import column, parquet_bytes, png_bytes, zip_bytes
+from rich.cells import cell_len
 
 import lazyset
 from lazyset import ClassLabel, Dataset, Features, Image, List, load_dataset
 from lazyset.cli import main
-from lazyset.cli.terminal import width_of
 
 COMMAND = [sys.executable, "-m", "lazyset"]
 CONTROLS = "a\x1b[31m\x07\x9b\x7f\u202e\r\tb"
@@ -130,7 +130,7 @@ def test_describe_draws_bars_and_keeps_every_column(run, parquet):
     assert run("describe", path).rows[0]["histogram"] == [8, 0, 1]
     table = run("describe", path, "--format", "table").out
     assert "█ ▁" in table
-    assert max(map(width_of, table.splitlines())) <= 60
+    assert max(map(cell_len, table.splitlines())) <= 60
     assert table.count("column") > 1
 
 
@@ -180,7 +180,23 @@ def test_a_table_shows_labels_and_media_and_any_other_type(run, parquet, monkeyp
         "nothing": [None],
     }
     row = run("head", parquet(odd), "--format", "table").out.splitlines()[2]
-    assert " ".join(row.split()) == '1970-01-01 00:00:00.000000001 1 ns 0.1 <1 B> [{key: "k", value: 1}] {"a":1} null'
+    assert " ".join(row.split()) == '1970-01-01 00:00:00.000000001 1 ns 0.1 <1 byte> {"k": 1} {"a":1} null'
+
+
+def test_a_table_reads_no_markup_and_has_no_colours(run, parquet, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    path = parquet({"[b]name": ["[red]a[/b] :smile:", ""], "wait": pa.array([-90, 90], pa.duration("s"))})
+    shown = run("head", path, "--format", "table").out
+    header, _, *rows = (line.split() for line in shown.splitlines())
+    assert [header, *rows] == [["[b]name", "wait"], ["[red]a[/b]", ":smile:", "-0:01:30"], ['""', "0:01:30"]]
+    assert is_plain(shown)
+
+
+def test_only_a_table_imports_rich(jsonl):
+    program = "import sys; from lazyset.cli import main; main(sys.argv[1:]); print('rich' in sys.modules)"
+    command = [sys.executable, "-c", program, "head", jsonl("a.jsonl", [{"n": 1}]), "--format"]
+    assert subprocess.check_output([*command, "jsonl"], text=True).endswith("False\n")
+    assert subprocess.check_output([*command, "table"], text=True).endswith("True\n")
 
 
 def test_machine_formats_lose_nothing(run, parquet):

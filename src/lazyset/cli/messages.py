@@ -3,7 +3,7 @@
 import re
 import sys
 
-from lazyset.cli.terminal import encoding_of, printable
+from lazyset.cli.terminal import printable
 from lazyset.errors import LazysetError, QueryError
 from lazyset.io.formats import READERS
 
@@ -44,7 +44,7 @@ def say(message: str, kind: str | None = None) -> None:
     if len(line) > _MOST_CHARACTERS:
         line = line[:_MOST_CHARACTERS] + "..."
     prefix = f"lazyset: {kind}: " if kind else "lazyset: "
-    print(prefix + printable(line, encoding_of(sys.stderr)), file=sys.stderr)
+    print(prefix + printable(line, sys.stderr), file=sys.stderr)
 
 
 def explained(error: BaseException) -> str:

@@ -2,20 +2,17 @@
 
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from lazyset.cli.table import Style, table_lines
-from lazyset.cli.terminal import can_encode, encoding_of, printable
+from lazyset.cli.terminal import Style, can_print, printable
 from lazyset.config import STREAM_BATCH_BYTES, settings
 from lazyset.io.formats.csv.writer import CsvWriter
 from lazyset.io.formats.json.writer import JsonWriter
 from lazyset.io.formats.parquet.writer import split_by_size
 
-_LEAST_WIDTH = 20
 _UNSAFE_IN_JSON = re.compile(rb"[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 """Controls, line separators and overrides of direction, in UTF-8."""
 
@@ -44,10 +41,11 @@ def discard_output() -> None:
 
 
 def _show_table(rows: Any, style: Style, most_rows: int | None) -> None:
+    from lazyset.cli.table import table_lines  # Only a table needs `rich`.
+
     table, features = (rows.take(most_rows + 1) if most_rows else rows)._one_table()
     shown = table.slice(0, most_rows) if most_rows else table
-    width = max(_LEAST_WIDTH, shutil.get_terminal_size((120, 24)).columns)
-    _print(table_lines(shown, features, style, width, encoding_of(sys.stdout)))
+    _print(table_lines(shown, features, style))
     if shown.num_rows < table.num_rows:
         _print([f"(The first {most_rows:,} rows. For more, pass --max-rows or --format jsonl.)"])
     elif not table.num_rows:
@@ -56,23 +54,23 @@ def _show_table(rows: Any, style: Style, most_rows: int | None) -> None:
 
 def _show_all(rows: Any, format: str) -> None:
     """Not through `to_json`, which counts the rows first, and so would wait for the end of a query."""
-    on_terminal, encoding = sys.stdout.isatty(), encoding_of(sys.stdout)
+    on_terminal = sys.stdout.isatty()
     settings.progress_bars &= not on_terminal  # A bar would be drawn among the rows.
     features, tables = rows._all_tables()
-    parts = chain.from_iterable(split_by_size(tables, features, STREAM_BATCH_BYTES))
+    batches = chain.from_iterable(split_by_size(tables, features, STREAM_BATCH_BYTES))
     if format == "csv":
-        pieces = CsvWriter({"binary_format": "base64"}).encode(features, parts)
+        encoded = CsvWriter({"binary_format": "base64"}).encode(features, batches)
     else:
-        ascii_only = on_terminal and not can_encode("\U0010ffff", encoding)
+        ascii_only = on_terminal and not can_print("\U0010ffff")
         writer = JsonWriter({"binary_format": "base64", "force_ascii": ascii_only})
         # JSON can spell any character as an escape, so it is safe even when a pipe ends on a terminal.
-        pieces = (_UNSAFE_IN_JSON.sub(_as_json_escape, piece) for piece in writer.encode(list(features), parts))
-    for piece in pieces:
+        encoded = (_UNSAFE_IN_JSON.sub(_as_json_escape, data) for data in writer.encode(list(features), batches))
+    for data in encoded:
         if on_terminal:
-            lines = str(piece, "utf-8", "backslashreplace").removesuffix("\n").split("\n")
-            _print(printable(line, encoding) for line in lines)
+            lines = str(data, "utf-8", "backslashreplace").removesuffix("\n").split("\n")
+            _print(printable(line, sys.stdout) for line in lines)
         else:
-            sys.stdout.buffer.write(piece)  # UTF-8, whatever the locale.
+            sys.stdout.buffer.write(data)  # UTF-8, whatever the locale.
         sys.stdout.flush()
 
 

@@ -1,51 +1,33 @@
-"""Text as a terminal gets it: never a command, and measured in columns."""
+"""The style of a table, and text that a terminal shows as it is and never takes for a command."""
 
+import sys
 import unicodedata
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 _JOINERS = "\u200c\u200d"
-"""Invisible, but part of Persian words and of emoji."""
+"""These are invisible, but part of Persian words and of emoji."""
 _UNSAFE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
 
-def encoding_of(stream: TextIO) -> str:
-    return getattr(stream, "encoding", None) or "utf-8"
+class Style(NamedTuple):
+    keyed: bool = False
+    """Whether a table's first column names the rows, so that every band repeats it."""
+    uncut: bool = False
+    """Whether the columns may run past the width of the terminal."""
+    digits: int = 12
 
 
-def can_encode(text: str, encoding: str) -> bool:
-    try:
-        text.encode(encoding)
-    except UnicodeEncodeError:
-        return False
-    return True
-
-
-def printable(text: str, encoding: str) -> str:
-    """With an escape such as `\\x1b` for each control, each mark of direction, and whatever the encoding lacks."""
+def printable(text: str, stream: TextIO) -> str:
+    """Returns the text with escapes such as `\\x1b` for controls, marks of direction and what the encoding lacks."""
     if not text.isprintable():
         text = "".join(
             ascii(each)[1:-1] if unicodedata.category(each) in _UNSAFE and each not in _JOINERS else each
             for each in text
         )
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text.encode(encoding, errors="backslashreplace").decode(encoding)
 
 
-def width_of(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(_columns, text))
-
-
-def cut(text: str, width: int, ellipsis: str) -> str:
-    """At most `width` columns, which end in the ellipsis if anything is left out."""
-    if width_of(text) <= width:
-        return text
-    room, end = width - len(ellipsis), 0
-    while (room := room - _columns(text[end])) >= 0:
-        end += 1
-    return text[:end] + ellipsis[:width]
-
-
-def _columns(character: str) -> int:
-    # The vowels and final consonants of decomposed Hangul join the letter before them.
-    if unicodedata.category(character) in ("Mn", "Me", "Cf") or "\u1160" <= character <= "\u11ff":
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
+def can_print(text: str) -> bool:
+    """Tells whether standard output takes the text without an escape."""
+    return printable(text, sys.stdout) == text

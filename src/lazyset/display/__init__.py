@@ -1,1 +1,1 @@
-"""Datasets and streams as HTML: a glimpse is taken of each, and then drawn. The pages have no scripts."""
+"""Rows for people: one cell formatter, and a notebook's previews as HTML pages that have no scripts."""

@@ -1,144 +1,171 @@
-"""One value as HTML. Values stay in Arrow, so that only what is shown of a huge one is converted."""
+"""A value as a short text, for a table in a terminal or in a notebook.
 
-from collections.abc import Callable
+Values stay in Arrow, so that only what is shown of a huge one is converted.
+"""
+
+import datetime
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
-from lazyset.display.media import Embedder
-from lazyset.display.preview import is_histogram
-from lazyset.display.text import byte_size, escaped, muted
+from lazyset.display.text import byte_size, cut, file_name
 from lazyset.features import ClassLabel, Feature, Json, List, Map, Value
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
 
-_CHARACTERS = 160
+BARS = " ▁▂▃▄▅▆▇█"
+
 _LEAST_CHARACTERS = 16
-_ITEMS = 8
-_MEDIA_COST = 50
-_MOST_OF_A_NAME = 40
-_BYTES_SHOWN = 8
 _MOST_BARS = 40
-_CHART = 96, 22
-_NULL = '<span class="lz-muted lz-null">null</span>'
-
-
-def cell(value: pa.Scalar, feature: Feature, embedder: Embedder) -> str:
-    if not value.is_valid:
-        return f'<td class="{alignment(feature)}">{_NULL}</td>'
-    if is_histogram(feature) and (chart := _bars(value.values[: _MOST_BARS + 1].to_pylist())):
-        return f"<td>{chart}</td>"
-    writer = _Writer(embedder)
-    markup = writer.write(value, feature, nested=False)
-    # A table squeezes text that may wrap, so only long values may.
-    wraps = _CHARACTERS - writer.left > _MOST_OF_A_NAME and not isinstance(feature, Media)
-    return f'<td class="{"lz-long" if wraps else alignment(feature)}">{markup}</td>'
+_DIGITS_BY_BIT_WIDTH = {16: 4, 32: 7, 64: 17}
 
 
 def is_numeric(feature: Feature) -> bool:
     return isinstance(feature, Value) and (is_number(feature.pa_type) or pa.types.is_decimal(feature.pa_type))
 
 
-def alignment(feature: Feature) -> str:
-    return "lz-number" if is_numeric(feature) else "lz-short"
+def is_histogram(feature: Feature) -> bool:
+    return isinstance(feature, List) and feature.id == "histogram"
 
 
-class _Writer:
-    """All the parts of a nested value share one allowance of characters."""
+class CellFormatter:
+    """Formats values as plain text. For markup, a subclass overrides the `draw_` methods.
 
-    def __init__(self, embedder: Embedder) -> None:
-        self._embedder, self.left = embedder, _CHARACTERS
+    All the members of a nested value share one budget of `characters`. A float gets `digits` significant digits.
+    """
 
-    def write(self, value: Any, feature: Feature, *, nested: bool = True) -> str:
-        self.left -= 2 * nested
+    most_items: int | None = None
+    label_separator = ", "
+
+    def __init__(self, characters: int, digits: int, bars: str = BARS) -> None:
+        self._characters, self._digits, self._bars = characters, digits, bars
+        self.spent = 0
+        """How much of the budget the latest value took."""
+
+    def format(self, value: pa.Scalar, feature: Feature) -> str:
+        self.spent = 0
+        if value.is_valid and is_histogram(feature):
+            counts = value.values[: _MOST_BARS + 1].to_pylist()
+            if 0 < len(counts) <= _MOST_BARS and all(isinstance(count, int) and count >= 0 for count in counts):
+                return self.draw_histogram(counts)
+        return self._value(value, feature, nested=False)
+
+    def shortened(self, text: str) -> str:
+        """Returns as much of a text as the budget has room for, and spends that."""
+        text = cut(text, max(self._characters - self.spent, _LEAST_CHARACTERS))
+        self.spent += len(text)
+        return text
+
+    def draw_text(self, text: str) -> str:
+        return self.shortened(text)
+
+    def draw_punctuation(self, text: str) -> str:
+        return text
+
+    def draw_null(self) -> str:
+        return self.draw_text("null")
+
+    def draw_string(self, text: str, *, quoted: bool) -> str:
+        return json.dumps(self.shortened(text), ensure_ascii=False) if quoted else self.shortened(text)
+
+    def draw_field_name(self, name: str) -> str:
+        return self.draw_text(name)
+
+    def draw_label(self, number: int, name: str | None) -> str:
+        return self.draw_text(str(number) if name is None else name)
+
+    def draw_bytes(self, content: pa.Buffer) -> str:
+        return self.draw_text(f"<{byte_size(content.size)}>")
+
+    def draw_media(self, feature: Media, content: pa.Buffer | None, path: str | None) -> str:
+        """Returns the kind, name and size of a file, without opening it."""
+        facts = type(feature).__name__, path and file_name(path), content is not None and byte_size(content.size)
+        return self.draw_text(f"<{' '.join(fact for fact in facts if fact)}>")
+
+    def draw_histogram(self, counts: list[int]) -> str:
+        # Rounded up, so that only an empty bar is blank.
+        return "".join(self._bars[math.ceil(count * (len(self._bars) - 1) / (max(counts) or 1))] for count in counts)
+
+    def _value(self, value: Any, feature: Feature, *, nested: bool = True) -> str:
+        self.spent += 2 * nested  # For the separator.
         if not value.is_valid:
-            self.left -= 4
-            return _NULL
+            return self.draw_null()
         match feature:
             case Media():
-                self.left -= _MEDIA_COST
-                content = value["bytes"].as_buffer() if value["bytes"].is_valid else None
-                return self._embedder.draw(feature, content, value["path"].as_py())
+                content, path = value["bytes"].as_buffer(), value["path"].as_buffer()
+                return self.draw_media(feature, content, None if path is None else _decoded(path))
             case ClassLabel():
-                return self._label(value.as_py(), feature)
+                number = value.as_py()
+                return self.draw_label(number, feature.names[number] if 0 <= number < feature.num_classes else None)
             case List():
-                items = value.values
-                gap = " " if isinstance(feature.feature, ClassLabel) else ", "
-                return self._several("[]", len(items), lambda at: self.write(items[at], feature.feature), gap)
+                items = (self._value(item, feature.feature) for item in value.values)
+                separator = self.label_separator if isinstance(feature.feature, ClassLabel) else ", "
+                return self._listed("[]", items, len(value.values), separator)
             case Map():
-                return self._several("{}", len(value.values), lambda at: self._entry(value.values[at], feature))
+                entries = (
+                    self._entry(self._value(pair[0], feature.key), pair[1], feature.value) for pair in value.values
+                )
+                return self._listed("{}", entries, len(value.values))
             case dict():
-                names = list(islice(feature, _ITEMS))
-                return self._several("{}", len(feature), lambda at: self._field(names[at], value, feature))
+                fields = (self._entry(self.draw_field_name(name), value[name], feature[name]) for name in feature)
+                return self._listed("{}", fields, len(feature))
             case Json():
-                return self._text(_start_of(getattr(value, "value", value)))
-        return self._scalar(value, nested)
-
-    def _several(self, brackets: str, count: int, item: Callable[[int], str], gap: str = ", ") -> str:
-        parts: list[str] = []
-        while len(parts) < min(count, _ITEMS) and self.left > 0:
-            parts.append(item(len(parts)))
-        if len(parts) < count:
-            self.left -= 12
-            parts.append(muted(f"…&nbsp;{count - len(parts):,}&nbsp;more"))
-        return muted(brackets[0]) + gap.join(parts) + muted(brackets[1])
-
-    def _field(self, name: str, struct: Any, features: dict[str, Feature]) -> str:
-        return f"{muted(self._text(name, _MOST_OF_A_NAME) + ':')}&nbsp;{self.write(struct[name], features[name])}"
-
-    def _entry(self, pair: Any, feature: Map) -> str:
-        return f"{self.write(pair[0], feature.key)}:&nbsp;{self.write(pair[1], feature.value)}"
-
-    def _label(self, number: int, feature: ClassLabel) -> str:
-        if not 0 <= number < feature.num_classes:
-            return muted(self._text("unlabelled" if number == -1 else str(number)))
-        return f'<span class="lz-label" title="{number}">{self._text(feature.names[number], _MOST_OF_A_NAME)}</span>'
-
-    def _scalar(self, value: Any, nested: bool) -> str:
+                return self.draw_text(self._start_of(getattr(value, "value", value)))
         if is_text(value.type):
-            text = _start_of(value)
-            quote = muted("&quot;") if nested or not text.strip() else ""
-            return f"{quote}<bdi>{self._text(text)}</bdi>{quote}"
+            text = self._start_of(value)
+            return self.draw_string(text, quoted=nested or not text.strip())
         if is_bytes(value.type) or pa.types.is_fixed_size_binary(value.type):
-            content = value.as_buffer()
-            start = content[:_BYTES_SHOWN].to_pybytes().hex(" ") + " …" * (content.size > _BYTES_SHOWN)
-            return f"<code>{self._text(start, 4 * _BYTES_SHOWN)}</code> {muted(byte_size(content.size))}"
-        if pa.types.is_floating(value.type):
-            return self._text(_float(float(value.as_py())))
-        try:
-            return self._text(str(value.as_py()))
-        except (ValueError, OverflowError):  # Python has no such date, or no nanoseconds.
-            return self._text(value.cast(pa.string()).as_py())
+            return self.draw_bytes(value.as_buffer())
+        return self.draw_text(_scalar(value, self._digits))
 
-    def _text(self, text: str, most: int = _CHARACTERS) -> str:
-        most = min(most, max(self.left, _LEAST_CHARACTERS))
-        self.left -= min(len(text), most)
-        return escaped(text, most)
+    def _entry(self, key: str, value: pa.Scalar, feature: Feature) -> str:
+        return key + self.draw_punctuation(": ") + self._value(value, feature)
+
+    def _listed(self, brackets: str, members: Iterator[str], count: int, separator: str = ", ") -> str:
+        shown: list[str] = []
+        members = islice(members, self.most_items)
+        while self.spent < self._characters and (member := next(members, None)) is not None:
+            shown.append(member)
+        if len(shown) < count:
+            self.spent += len(rest := f"… {count - len(shown):,} more")
+            shown.append(self.draw_punctuation(rest))
+        return self.draw_punctuation(brackets[0]) + separator.join(shown) + self.draw_punctuation(brackets[1])
+
+    def _start_of(self, text: pa.Scalar) -> str:
+        """Returns more characters than a cell shows, if the text has that many."""
+        return _decoded(text.as_buffer()[: 4 * self._characters + 4])
 
 
-def _start_of(text: Any) -> str:
-    """More characters than a cell shows, if there are that many."""
-    return text.as_buffer()[: 4 * _CHARACTERS + 4].to_pybytes().decode(errors="replace")
+def _decoded(text: pa.Buffer) -> str:
+    return text.to_pybytes().decode(errors="backslashreplace")  # A damaged file's strings may not be UTF-8.
 
 
-def _float(number: float) -> str:
-    """Six digits, but a large number keeps all of its whole part."""
-    text = f"{number:.1f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+def _scalar(value: pa.Scalar, digits: int) -> str:
+    if pa.types.is_floating(value.type):
+        return _float(float(value.as_py()), min(digits, _DIGITS_BY_BIT_WIDTH[value.type.bit_width]))
+    if pa.types.is_duration(value.type):
+        with suppress(pa.ArrowInvalid, OverflowError):  # Python holds neither nanoseconds nor every length.
+            microseconds = value.cast(pa.duration("us")).value
+            return "-" * (microseconds < 0) + str(datetime.timedelta(microseconds=abs(microseconds)))
+        return f"{value.value} {value.type.unit}"
+    if pa.types.is_interval(value.type):
+        months, days, nanoseconds = value.as_py()
+        whole = [f"{count} {unit}" for count, unit in ((months, "months"), (days, "days")) if count]
+        return " ".join([*whole, f"{nanoseconds / 1e9:.12g} s"])
+    if value.type == pa.uuid():
+        return str(value.as_py())
+    try:
+        return value.cast(pa.string()).as_py()  # Python's own types hold neither nanoseconds nor far years.
+    except pa.ArrowException:
+        return str(value)
+
+
+def _float(number: float, digits: int) -> str:
+    """Returns the number with this many digits, except that a large one keeps all of its whole part."""
+    text = f"{number:.1f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:.{digits}g}"
     return f"{text}.0" if text.lstrip("-").isdigit() else text
-
-
-def _bars(counts: list[Any]) -> str | None:
-    if not 0 < len(counts) <= _MOST_BARS or not all(isinstance(count, int) and count >= 0 for count in counts):
-        return None
-    (width, height), tallest = _CHART, max(counts) or 1
-    step, bars = width / len(counts), []
-    for place, count in enumerate(counts):
-        # An empty bucket is a faint line, and one with any rows stands above it.
-        tall = max(2, height * count / tallest) if count else 1
-        faint = "" if count else ' opacity="0.3"'
-        bars.append(
-            f'<rect x="{place * step:.1f}" y="{height - tall:.1f}" width="{step - 1:.1f}" height="{tall:.1f}"{faint}>'
-            f"<title>{count:,}</title></rect>"
-        )
-    return f'<svg width="{width}" height="{height}" role="img" aria-label="histogram">{"".join(bars)}</svg>'

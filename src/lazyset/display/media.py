@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from lazyset.display.text import byte_size, escaped, muted
+from lazyset.display.text import MOST_OF_A_NAME, byte_size, escaped, file_name, muted
 from lazyset.extras import require
 from lazyset.features import Audio, Image
 from lazyset.features.media.base import Media
@@ -24,7 +24,6 @@ _MOST_PIXELS = 40_000_000
 _IMAGE_FORMATS = "JPEG", "PNG", "GIF", "BMP", "TIFF", "PPM", "ICO", "JPEG2000", "WEBP", "TGA", "AVIF"
 _CLIP_SECONDS = 10
 _MOST_SAMPLES = 4_000_000
-_MOST_OF_A_NAME = 40
 _IN_ZIP = re.compile("zip://.*::(?P<archive>.*)")
 
 
@@ -78,7 +77,7 @@ def _size(content: Any, path: str) -> str:
 
 
 def _placeholder(kind: str, path: str | None, remark: str) -> str:
-    name = [escaped(os.path.basename(path.partition("::")[0]) or path, _MOST_OF_A_NAME)] if path else []
+    name = [escaped(file_name(path), MOST_OF_A_NAME)] if path else []
     return f'<span class="lz-box">{" · ".join([kind, *name, remark])}</span>'
 
 

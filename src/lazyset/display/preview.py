@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from lazyset.display.cells import is_histogram
 from lazyset.display.text import counted, one_line
-from lazyset.features import Feature, Features, List
+from lazyset.features import Features
 from lazyset.features.arrays import concat_tables
 from lazyset.physical.preview import first_rows
 from lazyset.physical.reader import is_pending
@@ -33,7 +34,7 @@ _OBSTACLES = {
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Preview:
     kind: str
     features: Features
     size: str
@@ -46,11 +47,10 @@ class Glimpse:
     """False if a function that has not run may add or remove some."""
 
 
-def is_histogram(feature: Feature) -> bool:
-    return isinstance(feature, List) and feature.id == "histogram"
+Glimpse = Preview  # The annotations of api/display.py still use this name.
 
 
-def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> Glimpse:
+def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> Preview:
     if any(map(is_histogram, plan.features.values())):
         most = _DESCRIBED_COLUMNS
     try:
@@ -58,17 +58,17 @@ def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> 
         if rows is not None and length is not None and most < length <= most_if_all:
             rows = _first_rows(shown, length)[0] or rows
     except Exception as error:
-        return Glimpse("Dataset", plan.features, _length(plan.num_rows), error=one_line(error))
+        return Preview("Dataset", plan.features, _length(plan.num_rows), error=one_line(error))
     if rows is None:
         note = "The rows are not computed yet. `.head().cache()` computes the first ones, and `.cache()` all."
     elif length is None:
         note = f"First {counted(rows.num_rows, 'row')}. `len()` counts them all."
     else:
         note = "" if rows.num_rows == length else f"First {rows.num_rows} of {counted(length, 'row')}."
-    return Glimpse("Dataset", plan.features, _length(length), rows, note)
+    return Preview("Dataset", plan.features, _length(length), rows, note)
 
 
-def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Glimpse:
+def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Preview:
     found = sample(_narrowed(plan, optimized=False), most, epoch)
     features = found.features if found.features is not None and plan.provisional else plan.features
     if found.rows is None:
@@ -79,7 +79,7 @@ def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Glimpse:
         note = f"A sample of {counted(found.rows.num_rows, 'row')}, taken without the shuffle or the split by rank."
     else:
         note = f"{'All' if found.whole else 'First'} {counted(found.rows.num_rows, 'row')}."
-    return Glimpse(
+    return Preview(
         "IterableDataset",
         features,
         counted(count_shards(without_splits(plan)), "shard"),

@@ -1,6 +1,9 @@
 """Short, safe text. Everything of the user's reaches a page through `escaped`."""
 
 import html
+import os
+
+MOST_OF_A_NAME = 40
 
 # Controls would be invisible, a direction override would turn its neighbours around, and UTF-8 has no surrogates.
 _UNPRINTABLE = [
@@ -35,6 +38,11 @@ def byte_size(count: int) -> str:
         if count >= size:
             return f"{count / size:.1f} {unit}"
     return counted(count, "byte")
+
+
+def file_name(path: str) -> str:
+    # In a chained URL the file comes first, and the archive that holds it after.
+    return os.path.basename(path.partition("::")[0]) or path
 
 
 def one_line(error: BaseException, *, named: bool = True) -> str:
