@@ -48,13 +48,13 @@ def awkward_texts(count):
     return ["".join(rng.choices(parts, k=rng.choice([0, 1, 2, 3, 10, 80]))) for _ in range(count)]
 
 
-@pytest.mark.parametrize("block_bytes", [7, 1 << 19])
+@pytest.mark.parametrize("batch_bytes", [7, 1 << 19])
 @pytest.mark.parametrize("ngram", [1, 2, 5, 10**20])
-def test_each_shingle_has_a_hash_of_its_own(monkeypatch, block_bytes, ngram):
-    monkeypatch.setattr(shingles, "_BLOCK_BYTES", block_bytes)
+def test_each_shingle_has_a_hash_of_its_own(monkeypatch, batch_bytes, ngram):
+    monkeypatch.setattr(shingles, "_BATCH_BYTES", batch_bytes)
     texts = awkward_texts(200)
-    blocks = shingles.blocks(pa.chunked_array([texts], pa.large_string()))
-    hashes = [value for block in blocks for part in shingles.shingles(block, ngram) for value in part.hashes.tolist()]
+    batches = shingles.batches(pa.chunked_array([texts], pa.large_string()))
+    hashes = [value for batch in batches for part in shingles.shingles(batch, ngram) for value in part.hashes.tolist()]
     expected = [shingle for text in texts for shingle in exact_shingles(text, ngram)]
     assert len(set(zip(hashes, expected, strict=True))) == len(set(hashes)) == len(set(expected))
 
@@ -155,13 +155,13 @@ def test_the_result_does_not_depend_on_how_the_input_is_cut(monkeypatch, thresho
     cuts = [0, *sorted(rng.choices(range(len(texts)), k=39)), len(texts)]
     chunks = [column[start:stop] for start, stop in itertools.pairwise(cuts)]
     pieces = [pa.chunked_array(chunks[start : start + 4], column.type) for start in range(0, 44, 4)]
-    monkeypatch.setattr(shingles, "_BLOCK_BYTES", 200)
+    monkeypatch.setattr(shingles, "_BATCH_BYTES", 200)
     assert first_of_each_group(lambda: pieces, threshold=threshold, ngram=5, num_perm=128, seed=0).tolist() == expected
 
 
 def test_a_seed_gives_the_same_signature_everywhere():
-    block = pa.array(["The quick brown fox jumps over the lazy 犬"], pa.large_string())
-    one, other = (signatures.minhashes(block, ngram=5, num_perm=4, seed=seed).tolist() for seed in (0, -1))
+    batch = pa.array(["The quick brown fox jumps over the lazy 犬"], pa.large_string())
+    one, other = (signatures.minhashes(batch, ngram=5, num_perm=4, seed=seed).tolist() for seed in (0, -1))
     assert one == [[22880, 51481, 43631, 43123]]
     assert other != one
 
@@ -183,7 +183,7 @@ def test_many_short_texts_do_not_collide():
     assert len(kept([str(number) for number in range(150_000)], 0.5, num_perm=32)) == 150_000
 
 
-def test_texts_longer_than_a_block():
+def test_texts_longer_than_a_batch():
     rng = random.Random(10)
     text, word = prose(rng, 120_000), "x" * 1_200_000
     assert kept([text, "short", "preface " + text, text[:300_000], word, word + "y", word.upper()]) == [0, 1, 3, 4, 5]

@@ -162,9 +162,9 @@ def _shards(
     rows: Any, split: str, most_bytes: int | None, count: int | None, writer: _Writer
 ) -> Iterator[tuple[Features, Iterable[pa.Table]]]:
     """Each must be read to its end before the next is taken."""
-    parts = [rows.select(shard_range(len(rows), count, index)) for index in range(count)] if count else [rows]
-    for part in parts:
-        with part._writing(split, None) as (features, tables):
+    partitions = [rows.select(shard_range(len(rows), count, index)) for index in range(count)] if count else [rows]
+    for partition in partitions:
+        with partition._writing(split, None) as (features, tables):
             tables = writer.with_media(tables, features)
             for shard in split_by_size(tables, features, most_bytes) if most_bytes else [tables]:
                 yield features, shard

@@ -39,7 +39,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, run: Callable[[Namespace], int], summary: str, stream: bool | None) -> ArgumentParser:
-        own = commands.add_parser(
+        subparser = commands.add_parser(
             name,
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
@@ -47,14 +47,14 @@ def build_parser() -> ArgumentParser:
             prog=f"lazyset {name}",
             allow_abbrev=False,
         )
-        own.set_defaults(run=run)
-        _add_reading(own, stream)
+        subparser.set_defaults(run=run)
+        _add_reading(subparser, stream)
         if name != "sql":
-            own.add_argument("sources", nargs="+", metavar="SOURCE", help=_SOURCE)
+            subparser.add_argument("sources", nargs="+", metavar="SOURCE", help=_SOURCE)
         if name != "convert":
-            _add_format(own)
-        own.add_argument("--traceback", action="store_true", help="show where an error came from")
-        return own
+            _add_format(subparser)
+        subparser.add_argument("--traceback", action="store_true", help="show where an error came from")
+        return subparser
 
     head = command("head", looking.head, "print the first rows", stream=True)
     head.add_argument("-n", "--rows", type=values.count, default=10, metavar="N", help="how many (default: 10)")

@@ -57,8 +57,8 @@ def builders(datasets: Sequence[Sequence[str]], arguments: Namespace) -> list[Da
     require_options(options, [builder.name for builder in found])
     taken = [_options_of(builder.name) for builder in found]
     return [
-        builder_of(DatasetBuilder, origin, sources, arguments.config, {n: options[n] for n in options if n in own})
-        for origin, sources, own in zip(origins, datasets, taken, strict=True)
+        builder_of(DatasetBuilder, origin, sources, arguments.config, {n: options[n] for n in options if n in names})
+        for origin, sources, names in zip(origins, datasets, taken, strict=True)
     ]
 
 
@@ -101,8 +101,8 @@ def require_options(given: Iterable[str], formats: Iterable[str]) -> None:
 
 
 def _options_of(format: str) -> list[str]:
-    own = [*READERS[format].defaults, *READERS[format].needless] if format in READERS else media_folder.OPTIONS
-    return [*GENERAL_OPTIONS, *own]
+    specific = [*READERS[format].defaults, *READERS[format].needless] if format in READERS else media_folder.OPTIONS
+    return [*GENERAL_OPTIONS, *specific]
 
 
 def _features(given: object) -> Features:

@@ -43,27 +43,27 @@ class _StandIn(type):
     """
 
     def __getattribute__(cls, name: str) -> Any:
-        return getattr(_own_class(cls), name)
+        return getattr(_our_class(cls), name)
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return _own_class(cls)(*args, **kwargs)
+        return _our_class(cls)(*args, **kwargs)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, _own_class(cls))
+        return isinstance(instance, _our_class(cls))
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return subclass is cls or issubclass(subclass, _own_class(cls))
+        return subclass is cls or issubclass(subclass, _our_class(cls))
 
 
-def _own_class(stand_in: type) -> Any:
-    return type.__getattribute__(stand_in, "_own")
+def _our_class(stand_in: type) -> Any:
+    return type.__getattribute__(stand_in, "_ours")
 
 
 @cache
-def _stand_in(own: type, theirs: type) -> type:
-    if issubclass(own, theirs):  # The program has put lazyset in `sys.modules` as `datasets`.
-        return own
-    return _StandIn(own.__name__, (theirs,), {"_own": own, "__module__": own.__module__})
+def _stand_in(ours: type, theirs: type) -> type:
+    if issubclass(ours, theirs):  # The program has put lazyset in `sys.modules` as `datasets`.
+        return ours
+    return _StandIn(ours.__name__, (theirs,), {"_ours": ours, "__module__": ours.__module__})
 
 
 def _blank(cls: Any) -> Any:
@@ -74,7 +74,7 @@ def _same(cls: type) -> Any:
     return cls
 
 
-copyreg.pickle(_StandIn, lambda stand_in: (_same, (_own_class(stand_in),)))
+copyreg.pickle(_StandIn, lambda stand_in: (_same, (_our_class(stand_in),)))
 
 
 class _Disguised:
@@ -84,11 +84,11 @@ class _Disguised:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        if issubclass(own := type(self), AsStream):
+        if issubclass(ours := type(self), AsStream):
             # `isinstance` reads this first, which is the one chance to tell a torch that was imported after lazyset.
             register_with_torch(AsStream)
-        theirs = their_class(own._their_name())
-        return own if theirs is None else _stand_in(own, theirs)  # type: ignore[arg-type]
+        theirs = their_class(ours._their_name())
+        return ours if theirs is None else _stand_in(ours, theirs)  # type: ignore[arg-type]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # pickle refuses its usual recipe for an object whose `__class__` is not its type.
@@ -216,7 +216,7 @@ class AsSplits(_Disguised):
     def to_hf(self) -> Any:
         """The dict of `datasets`, with each split converted by its own `to_hf`."""
         splits = cast(dict[str, Any], self).items()
-        converted = {name: own.to_hf() if isinstance(own, AsDataset | AsStream) else own for name, own in splits}
+        converted = {name: rows.to_hf() if isinstance(rows, AsDataset | AsStream) else rows for name, rows in splits}
         return getattr(hf(), self._their_name())(converted)
 
     @classmethod

@@ -59,7 +59,7 @@ def _entry(feature: Feature) -> dict[str, Any]:
         entry = {_snake_case(type(feature).__name__): item.get("dtype", item.get("struct", item))}
         return entry | ({"length": feature.length} if feature.length >= 0 else {})
     # Safe YAML has no tuples.
-    parameters = {key: list(own) if isinstance(own, tuple) else own for key, own in to_plain(feature).items()}
+    parameters = {key: list(value) if isinstance(value, tuple) else value for key, value in to_plain(feature).items()}
     kind = _snake_case(str(parameters.pop("_type")))
     return {"dtype": {kind: parameters} if parameters else kind}
 

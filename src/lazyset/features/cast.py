@@ -55,13 +55,13 @@ def cast_array(array: pa.Array, target: Feature, *, parse_json: bool = False) ->
     if isinstance(target, Media):
         return _to_media(array, target)
     if isinstance(target, dict) and pa.types.is_struct(array.type):
-        parts = arrays.struct_parts(array)
-        if isinstance(target, TranslationVariableLanguages) and parts.keys() != target.keys():
+        given = arrays.struct_parts(array)
+        if isinstance(target, TranslationVariableLanguages) and given.keys() != target.keys():
             return encode_array(to_python(array, feature_of(array.type)), target)
-        if extra := [name for name in parts if name not in target]:
+        if extra := [name for name in given if name not in target]:
             raise ValueError(f"the struct has no field {extra[0]!r}")
         members = {
-            name: cast_array(parts.get(name, pa.nulls(len(array))), member, parse_json=parse_json)
+            name: cast_array(given.get(name, pa.nulls(len(array))), member, parse_json=parse_json)
             for name, member in target.items()
         }
         return arrays.make_struct(members, len(array), mask)
@@ -89,8 +89,8 @@ def cast_column(
 ) -> pa.ChunkedArray:
     """`cast_array` for a named column. A `CastError` names the value, and its number among `rows`."""
 
-    def convert(part: pa.Array) -> pa.Array:
-        return cast_array(part, target, parse_json=parse_json)
+    def convert(array: pa.Array) -> pa.Array:
+        return cast_array(array, target, parse_json=parse_json)
 
     done: list[pa.Array] = []
     for chunk in [column] if isinstance(column, pa.Array) else column.chunks:
@@ -133,8 +133,8 @@ def misfit_error(
             stop = middle
     try:
         convert(values[start:stop])
-    except MISFITS as own_error:
-        error = own_error
+    except MISFITS as value_error:
+        error = value_error
     value = values[start]
     shown = repr(value.as_py() if isinstance(value, pa.Scalar) else value)
     shown = shown if len(shown) <= 80 else f"{shown[:77]}..."
@@ -145,7 +145,7 @@ def misfit_error(
 
 
 def to_declared(column: pa.ChunkedArray, feature: Feature) -> pa.ChunkedArray:
-    """The column in its declared type, unless only 64-bit offsets can hold it in one piece."""
+    """The column in its declared type, unless only 64-bit offsets can hold it in one array."""
     wanted = declared_type(feature)
     if column.type == wanted or column.nbytes > _SMALL_OFFSET_LIMIT:
         return column
@@ -157,7 +157,7 @@ def to_declared(column: pa.ChunkedArray, feature: Feature) -> pa.ChunkedArray:
     try:
         return column.cast(wanted)
     except pa.ArrowInvalid:
-        pass  # A slice from deep inside a large block: copying it brings its offsets near zero.
+        pass  # A slice from deep inside a large array: copying it brings its offsets near zero.
     try:
         return pa.chunked_array([pa.concat_arrays(column.chunks).cast(wanted)])
     except pa.ArrowInvalid:

@@ -78,7 +78,7 @@ def declare_column(name: str, values: Any, feature: Feature, first_row: int = 0)
     try:
         return Typed(encode_array(values, feature), feature)
     except MISFITS as error:
-        raise misfit_error(values, lambda part: encode_array(part, feature), feature, name, rows, error) from None
+        raise misfit_error(values, lambda batch: encode_array(batch, feature), feature, name, rows, error) from None
 
 
 def infer_column(

@@ -24,7 +24,7 @@ def to_plain(feature: Feature) -> dict[str, Any]:
         case ArrayND() | Media():
             fields = feature.parameters()
         case NamedStruct():
-            fields = {key: own for key, own in feature.parameters().items() if own is not None}
+            fields = {key: value for key, value in feature.parameters().items() if value is not None}
         case dict():
             return {name: to_plain(member) for name, member in feature.items()}
         case Value():

@@ -19,9 +19,9 @@ def to_ndarrays(array: pa.Array, feature: ArrayND) -> list[np.ndarray | None]:
         items = _filled(items).flatten()
     if items.null_count and len(array) > 1:  # One row's nulls must not make floats of the other rows.
         return [to_ndarrays(array.slice(row, 1), feature)[0] for row in range(len(array))]
-    block = items.to_numpy(zero_copy_only=False, writable=True).reshape(lengths.sum(), *feature.shape[1:])
-    spans = zip(pairwise(offsets_of(lengths).tolist()), array.is_valid().to_pylist(), strict=True)
-    return [block[start:stop] if valid else None for (start, stop), valid in spans]
+    values = items.to_numpy(zero_copy_only=False, writable=True).reshape(lengths.sum(), *feature.shape[1:])
+    bounds = zip(pairwise(offsets_of(lengths).tolist()), array.is_valid().to_pylist(), strict=True)
+    return [values[start:stop] if valid else None for (start, stop), valid in bounds]
 
 
 def require_whole(array: pa.Array, feature: ArrayND) -> pa.Array:

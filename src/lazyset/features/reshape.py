@@ -11,11 +11,12 @@ from lazyset.features.types import STORED_MEDIA, ArrayND, Feature, List, NamedSt
 def flattened(features: Mapping[str, Feature]) -> dict[str, Feature]:
     """One level of structs as columns named `struct.field`, after the other columns."""
     members = {
-        name: STORED_MEDIA if isinstance(own, Media) and not own.decodes else own for name, own in features.items()
+        name: STORED_MEDIA if isinstance(feature, Media) and not feature.decodes else feature
+        for name, feature in features.items()
     }
     # A struct without fields stays, or its column would vanish.
-    structs = {name: own for name, own in members.items() if isinstance(own, dict) and own}
-    flat = {name: own for name, own in features.items() if name not in structs}
+    structs = {name: member for name, member in members.items() if isinstance(member, dict) and member}
+    flat = {name: feature for name, feature in features.items() if name not in structs}
     for name, struct in structs.items():
         for key, member in struct.items():
             if (column := f"{name}.{key}") in flat:

@@ -60,7 +60,9 @@ class Features(dict[str, Any]):
         if len(set(pa_schema.names)) < len(pa_schema.names):
             repeated = sorted({name for name in pa_schema.names if pa_schema.names.count(name) > 1})
             raise SchemaError(f"More than one column is named {repeated[0]!r}. Give each a name of its own.")
-        features = cls({own.name: with_marked_arrays(feature_of(own.type, keep_large=True), own) for own in pa_schema})
+        features = cls(
+            {field.name: with_marked_arrays(feature_of(field.type, keep_large=True), field) for field in pa_schema}
+        )
         for name, recorded in _recorded_features(pa_schema).items():
             if name in features and _describes(recorded, features[name]):
                 features[name] = recorded
@@ -110,7 +112,7 @@ class Features(dict[str, Any]):
         return {name: self.encode_column(column, name) for name, column in batch.items()}
 
     def decode_example(self, example: Mapping[str, Any], token_per_repo_id: object = None) -> dict[str, Any]:
-        """A stored row with its media and JSON decoded. `token_per_repo_id` is needless here."""
+        """A stored row with its media and JSON decoded. `token_per_repo_id` is ignored."""
         return {name: self.decode_column([value], name)[0] for name, value in example.items()}
 
     def decode_column(self, column: Iterable[Any], column_name: str, token_per_repo_id: object = None) -> list[Any]:

@@ -27,7 +27,9 @@ def to_rows(table: pa.Table, features: dict[str, Feature]) -> list[dict[str, Any
 
 def row_decoder(features: dict[str, Feature]) -> Decoder | None:
     """Like `decoder`, for a row, which it changes. Media are left until their field is read."""
-    decoders = [(name, decode, has_media(own)) for name, own in features.items() if (decode := decoder(own))]
+    decoders = [
+        (name, decode, has_media(feature)) for name, feature in features.items() if (decode := decoder(feature))
+    ]
     kind = LazyRow if any(later for _, _, later in decoders) else None
 
     def decode_row(row: dict[str, Any]) -> dict[str, Any]:

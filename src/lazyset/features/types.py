@@ -158,7 +158,7 @@ class NamedStruct(dict[str, Any]):
         return not self == other
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{key}={own!r}' for key, own in self.parameters().items())})"
+        return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in self.parameters().items())})"
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The one rule for the type of a column whose parts differ: widen without loss, else use `Json`."""
+"""The one rule for the type of a column whose batches differ: widen without loss, else use `Json`."""
 
 from collections.abc import Iterable
 
@@ -73,16 +73,16 @@ def fill_nulls(known: Feature, found: Feature) -> Feature:
     return known
 
 
-def aligned(parts: Iterable[Features]) -> Features:
+def aligned(datasets: Iterable[Features]) -> Features:
     """The columns of all the parts. Where two have one, its types may differ only by nulls and offset widths."""
     united = Features()
-    for place, features in enumerate(parts):
+    for number, features in enumerate(datasets):
         for name, feature in features.items():
             known = united[name] = fill_nulls(united.get(name, NULL), feature)
-            own = fill_nulls(feature, known)
-            if _narrow(own) != _narrow(known):
+            filled = fill_nulls(feature, known)
+            if _narrow(filled) != _narrow(known):
                 raise SchemaError(
-                    f"Column {name!r} is {feature} in dataset {place}, but {known} in an earlier one. "
+                    f"Column {name!r} is {feature} in dataset {number}, but {known} in an earlier one. "
                     "Give it one type with cast_column."
                 )
     return united
@@ -97,11 +97,11 @@ def _narrow(feature: Feature) -> Feature:
     return feature_of(feature.pa_type) if isinstance(feature, Value) else feature
 
 
-def holds(feature: Feature, parts: Iterable[pa.Array]) -> bool:
+def holds(feature: Feature, arrays: Iterable[pa.Array]) -> bool:
     """Whether every value survives the cast. Types alone cannot tell: a float holds integers up to 2^53."""
     try:
-        for part in parts:
-            cast_array(part, feature)
+        for array in arrays:
+            cast_array(array, feature)
     except MISFITS:
         return False
     return True

@@ -83,33 +83,33 @@ class ArrayPresenter(PythonPresenter):
         return self._stacked([self.loose_value(value) for value in values])
 
     def _whole(self, array: pa.Array, feature: Feature) -> Any:
-        block = _rectangle(array, feature)
-        return self._stacked(self._each(array, feature)) if block is None else self._block(block, feature)
+        dense = _rectangle(array, feature)
+        return self._stacked(self._each(array, feature)) if dense is None else self._from_dense(dense, feature)
 
     def _each(self, array: pa.Array, feature: Feature) -> list[Any]:
         if isinstance(feature, dict) and feature:
-            members = [self._each(part, feature[name]) for name, part in struct_parts(array).items()]
+            members = [self._each(member, feature[name]) for name, member in struct_parts(array).items()]
             values = [dict(zip(feature, row, strict=True)) for row in zip(*members, strict=True)]
         elif isinstance(feature, ArrayND) and (is_number(feature.item.pa_type) or feature.dtype == "bool"):
-            return [self._block(block, feature) for block in to_ndarrays(array, feature)]
+            return [self._from_dense(dense, feature) for dense in to_ndarrays(array, feature)]
         elif isinstance(feature, List):
             lengths, items = list_parts(array)
-            spans = pairwise(offsets_of(lengths).tolist())
-            block = _rectangle(items, feature.feature)
-            if block is not None and (block.dtype.kind != "f" or not _holds_integers(feature)):
-                values = [self._converted(block[start:stop]) for start, stop in spans]
+            bounds = pairwise(offsets_of(lengths).tolist())
+            dense = _rectangle(items, feature.feature)
+            if dense is not None and (dense.dtype.kind != "f" or not _holds_integers(feature)):
+                values = [self._converted(dense[start:stop]) for start, stop in bounds]
             else:
-                values = [self._whole(items[start:stop], feature.feature) for start, stop in spans]
+                values = [self._whole(items[start:stop], feature.feature) for start, stop in bounds]
         else:
             return self._scalars(array, feature)
         if array.null_count:
             return [value if valid else None for value, valid in zip(values, array.is_valid().to_pylist(), strict=True)]
         return values
 
-    def _block(self, block: np.ndarray | None, feature: Feature) -> Any:
-        if block is None or block.dtype == object:  # Booleans with nulls among them form no tensor.
-            return block if block is None else self.loose_value(block)
-        return self._converted(block, padded=block.dtype.kind == "f" and _holds_integers(feature))
+    def _from_dense(self, dense: np.ndarray | None, feature: Feature) -> Any:
+        if dense is None or dense.dtype == object:  # Booleans with nulls among them form no tensor.
+            return dense if dense is None else self.loose_value(dense)
+        return self._converted(dense, padded=dense.dtype.kind == "f" and _holds_integers(feature))
 
     def _scalars(self, array: pa.Array, feature: Feature) -> list[Any]:
         if is_number(array.type):

@@ -16,8 +16,8 @@ def decode_images(column: pa.Array | pa.ChunkedArray, feature: Image, then: Call
     """Each goes through `then` at once, so that a batch never holds its images in two forms."""
     stored = column.to_pylist()
 
-    def decode(part: list[Any]) -> list[Any]:
-        return [value and then(feature.decode_example(value)) for value in part]
+    def decode(values: list[Any]) -> list[Any]:
+        return [value and then(feature.decode_example(value)) for value in values]
 
     embedded = sum(len(value["bytes"] or b"") for value in stored if value)
     is_worker = multiprocessing.parent_process() is not None  # The other workers want the other cores.
@@ -25,4 +25,4 @@ def decode_images(column: pa.Array | pa.ChunkedArray, feature: Image, then: Call
         return decode(stored)
     size = -(-len(stored) // thread_count())
     others = [submit(decode, stored[start : start + size]) for start in range(size, len(stored), size)]
-    return decode(stored[:size]) + [image for part in others for image in part.result()]
+    return decode(stored[:size]) + [image for task in others for image in task.result()]

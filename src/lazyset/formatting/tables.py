@@ -80,7 +80,9 @@ def _would_round(column: pa.ChunkedArray) -> bool:
     """pandas makes floats of integers that have nulls among them."""
     if pa.types.is_struct(column.type):  # A null struct alone would turn the others' integers into floats.
         members = column.flatten()
-        return any(_would_round(own) or (column.null_count and pa.types.is_integer(own.type)) for own in members)
+        return any(
+            _would_round(member) or (column.null_count and pa.types.is_integer(member.type)) for member in members
+        )
     if not column.null_count or not pa.types.is_integer(column.type):
         return False
     try:

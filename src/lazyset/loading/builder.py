@@ -52,8 +52,8 @@ class DatasetBuilder:
     ) -> None:
         self._origin, self.cache_dir, self._convert_again = origin, cache_dir, convert_again
         data_files = origin.file if data_files is None else data_files
-        own_files = data_files is not None or data_dir is not None
-        if own_files and config_name not in origin.card.configs:
+        files_given = data_files is not None or data_dir is not None
+        if files_given and config_name not in origin.card.configs:
             config = _for_other_files(origin, config_name)
         else:
             config = _chosen(origin, config_name)
@@ -62,7 +62,7 @@ class DatasetBuilder:
 
         self._trusted = features is not None
         self._declared = None if features is None else Features(features).copy()
-        if features is None and not (own_files and config_name is None):  # The card describes only its own files.
+        if features is None and not (files_given and config_name is None):  # The card describes only its own files.
             self._declared = origin.card.features(config.name)
 
         self._card_options = {key: value for key, value in config.options.items() if key != "features"}
@@ -89,7 +89,7 @@ class DatasetBuilder:
         )
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
-        """Convert the splits that need it. The arguments are needless here."""
+        """Convert the splits that need it. The arguments are ignored."""
         self.as_dataset()
 
     def as_dataset(self, split: Any = None, in_memory: bool = False, *, num_proc: int | None = None) -> Any:

@@ -122,15 +122,15 @@ class Checker(DatasetBuilder):
         except SchemaError as error:
             yield Problem("columns", str(file), str(error))
         features = reader.features or Features()
-        for piece in reader.scan(None, START, reader.declared):
-            table, features = piece.table, reader.declared or piece.features
+        for batch in reader.scan(None, START, reader.declared):
+            table, features = batch.table, reader.declared or batch.features
             table.validate(full=True)  # A load takes a binary file's offsets and UTF-8 on trust.
             if reader.declared:
-                table = conform_file(table, features, piece.cursor.row, str(file))
+                table = conform_file(table, features, batch.cursor.row, str(file))
             features = Features({name: feature for name, feature in features.items() if rule.keeps(name)})
             allowed = features if opening.trusted else untrusted(features, remote=bool(file.fs))
             for row, column, _, fault in _undecodable(table, allowed):
-                where = f"{str(file)!r}, row {piece.cursor.row + row}, column {column!r}"
+                where = f"{str(file)!r}, row {batch.cursor.row + row}, column {column!r}"
                 yield Problem("media", str(file), f"{where}: {fault}")
             self.num_rows += table.num_rows
             advance(table.num_rows)

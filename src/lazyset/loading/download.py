@@ -6,7 +6,7 @@ from typing import Any
 
 
 class DownloadMode(StrEnum):
-    """Any but the first converts text files again."""
+    """Any mode but the first converts text files again."""
 
     REUSE_DATASET_IF_EXISTS = "reuse_dataset_if_exists"
     REUSE_CACHE_IF_EXISTS = "reuse_cache_if_exists"
@@ -14,7 +14,7 @@ class DownloadMode(StrEnum):
 
 
 class VerificationMode(StrEnum):
-    """Needless here: a file is checked as it is read."""
+    """The mode is ignored, since a file is checked as it is read."""
 
     ALL_CHECKS = "all_checks"
     BASIC_CHECKS = "basic_checks"
@@ -25,8 +25,8 @@ class VerificationMode(StrEnum):
 class DownloadConfig:
     """`cache_dir`, `force_download`, `token` and `storage_options` count.
 
-    `proxies` and `local_files_only` raise: set `HTTPS_PROXY` or `HF_HUB_OFFLINE=1` instead. The others are needless
-    here, since files are neither downloaded whole nor extracted. `settings.retries` is the number of retries.
+    `proxies` and `local_files_only` raise: set `HTTPS_PROXY` or `HF_HUB_OFFLINE=1` instead. The others are
+    ignored, since files are neither downloaded whole nor extracted. `settings.retries` is the number of retries.
     """
 
     cache_dir: str | None = None

@@ -19,7 +19,9 @@ def with_present_variables(call: Call) -> Call:
         return call
     code, enclosed = function.__code__, closure_of(function)
     steps = (step for step in instructions_in(code) if step.opname in _REBINDING)
-    if len(enclosed) < len(code.co_freevars) or any("GLOBAL" in own.opname or own.argval in enclosed for own in steps):
+    if len(enclosed) < len(code.co_freevars) or any(
+        "GLOBAL" in step.opname or step.argval in enclosed for step in steps
+    ):
         return call
     cells = tuple(map(CellType, enclosed.values()))
     twin = FunctionType(code, dict(function.__globals__), function.__name__, function.__defaults__, cells)

@@ -106,6 +106,6 @@ def came_from_a_function(error: BaseException) -> bool:
     return any(note.startswith(_PLACE_NOTE) for note in getattr(error, "__notes__", ()))
 
 
-def batches_of(call: Call, span: range) -> list[range]:
-    size = call.batch_size or len(span)
-    return [span[start : start + size] for start in range(0, len(span), size)]
+def batches_of(call: Call, rows: range) -> list[range]:
+    size = call.batch_size or len(rows)
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

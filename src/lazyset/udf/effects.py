@@ -42,11 +42,11 @@ _SLACK_FOR_A_LOG = 128 << 10
 
 def evidence_in_code(functions: list[FunctionType]) -> str | None:
     """Returns what the user's code shows in any branch, taken or not."""
-    for function in (own for own in functions if is_users_file(own.__code__.co_filename)):
+    for function in (function for function in functions if is_users_file(function.__code__.co_filename)):
         mentions = mentions_in(function.__code__)
         for name in (*mentions.imports, *_library_names(function)):
             for evidence, known in ((DRAWS, _RANDOM), (WRITES, _WRITING)):
-                if any(f"{name}.".startswith(f"{own}.") for own in known):
+                if any(f"{name}.".startswith(f"{prefix}.") for prefix in known):
                     return evidence
         for steps in (list(dis.get_instructions(code)) for code in nested_code(function.__code__)):
             if _opens_for_writing(steps) or any(_loads_a_method(s) and s.argval in _WRITING_METHODS for s in steps):

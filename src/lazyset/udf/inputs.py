@@ -34,8 +34,8 @@ class Inputs:
         self.places: Sequence[Any] = numbers
         """For each item, the number of its row or the range of its rows."""
         if self.call.batched:
-            self.places = [range(numbers[own.start], numbers[own.start] + len(own)) for own in self.batches]
-        # Not a bound method: that cycle would keep a chunk's values alive until the next collection.
+            self.places = [range(numbers[rows.start], numbers[rows.start] + len(rows)) for rows in self.batches]
+        # Not a bound method: that cycle would keep these rows' values alive until the next collection.
         self.fresh = partial(_present, self.call, self.features, read, self.batches)
         """Gives a column's items as they were before the function saw them."""
         self.columns = Columns(self.features, self.fresh)
@@ -72,7 +72,10 @@ class Inputs:
         self._cover(lambda name: read(name).slice(0, len(numbers)), numbers)
         self.columns.edits = whole.edits
         self.columns.update(
-            {name: own.first(count) if isinstance(own, MediaValues) else own[:count] for name, own in whole.items()}
+            {
+                name: items.first(count) if isinstance(items, MediaValues) else items[:count]
+                for name, items in whole.items()
+            }
         )
         for result in results:
             rehome(result, whole, self.columns)

@@ -65,10 +65,12 @@ class MapResult:
         return [(calls, self._of_calls(calls)) for calls in groups] if len(groups) > 1 else []
 
     def _of_calls(self, calls: list[int]) -> Derived:
-        own = {name: [items[index] for index in calls] for name, items in self._values.items()}
-        unchanged = {name for name, items in own.items() if _all(items, KEPT)}
-        gone = {name for name, items in own.items() if _all(items, DELETED)} | unchanged - self._inputs.features.keys()
-        values = {name: items for name, items in own.items() if name not in gone | unchanged}
+        chosen = {name: [items[index] for index in calls] for name, items in self._values.items()}
+        unchanged = {name for name, items in chosen.items() if _all(items, KEPT)}
+        gone = {
+            name for name, items in chosen.items() if _all(items, DELETED)
+        } | unchanged - self._inputs.features.keys()
+        values = {name: items for name, items in chosen.items() if name not in gone | unchanged}
         return self._derived(calls, [name for name in self._names if name not in gone], values)
 
     def _derived(self, calls: Sequence[int], names: list[str], values: dict[str, list[Any]]) -> Derived:
@@ -84,7 +86,7 @@ class MapResult:
             columns = {name: [items] for name, items in values.items()}
         else:
             columns = {name: [_fill(inputs, calls, name, items)] for name, items in values.items()}
-        changed = {name: _typed(name, parts, inputs, outputs) for name, parts in columns.items()}
+        changed = {name: _typed(name, batches, inputs, outputs) for name, batches in columns.items()}
         untouched = any(name not in changes.values for name in names)
         may_resize = not names or (inputs.call.batched and (changes.returns_input or not untouched))
         idle = all(self._results[index] is None for index in calls)
@@ -105,13 +107,13 @@ def _collect(inputs: Inputs, results: list[Any], remove: Sequence[str]) -> _Chan
             result, returns_input = _columns_of_row(result, () if keeps_edits else remove, keeps_edits), True
         elif (whole := rules.replacement(call, result, place)) is not None:
             as_tables |= whole is not result
-            own = whole if call.batched or whole is result else {name: _One(part) for name, part in whole.items()}
-            items.append(dict(own) | {name: DELETED for name in inputs.features if name not in own})
+            new = whole if call.batched or whole is result else {name: _One(column) for name, column in whole.items()}
+            items.append(dict(new) | {name: DELETED for name in inputs.features if name not in new})
             continue
         # The rule needs only the columns that were touched. Any other is kept, or removed.
-        own_edits = edits.get(index, {})
-        before = {name: KEPT for name in own_edits if name in inputs.features}
-        after = {name: value for name, value in own_edits.items() if value is not DELETED}
+        row_edits = edits.get(index, {})
+        before = {name: KEPT for name in row_edits if name in inputs.features}
+        after = {name: value for name, value in row_edits.items() if value is not DELETED}
         item = rules.merged(before, after, result, is_row and keeps_edits, remove)
         items.append(item | {name: DELETED for name in before if name not in item} if before else item)
     absent = {name: DELETED if name in remove else KEPT for name in chain.from_iterable(items)}
@@ -193,60 +195,62 @@ def _fill(inputs: Inputs, calls: Sequence[int], name: str, items: list[Any]) -> 
         originals = inputs.read(name).to_pylist()
     else:
         originals = to_python(inputs.read(name), inputs.features[name])
-    own = zip(items, calls, strict=True)
-    return [originals[index] if item is KEPT else None if item is DELETED else item for item, index in own]
+    pairs = zip(items, calls, strict=True)
+    return [originals[index] if item is KEPT else None if item is DELETED else item for item, index in pairs]
 
 
 def _join_batches(
     inputs: Inputs, calls: Sequence[int], values: dict[str, list[Any]], passed: list[str]
 ) -> tuple[dict[str, list[Any]], list[int]]:
-    """Returns each column as a list of parts, and the length of each part."""
+    """Returns each column as a list of batches, and the length of each batch."""
     columns: dict[str, list[Any]] = {name: [] for name in values}
     lengths = []
     for number, index in enumerate(calls):
         place = inputs.places[index]
         rows, first = (place, inputs.batches[index].start) if inputs.call.batched else (range(place, place + 1), index)
-        own = {name: items[number] for name, items in values.items()}
-        parts = {name: as_column(name, item) for name, item in own.items() if item is not KEPT and item is not DELETED}
-        left = [name for name, item in own.items() if item is KEPT and name in inputs.features]
+        batch = {name: items[number] for name, items in values.items()}
+        given = {
+            name: as_column(name, item) for name, item in batch.items() if item is not KEPT and item is not DELETED
+        }
+        left = [name for name, item in batch.items() if item is KEPT and name in inputs.features]
         length = rules.common_length(
-            inputs.call, {name: len(part) for name, part in parts.items()}, passed + left, rows
+            inputs.call, {name: len(column) for name, column in given.items()}, passed + left, rows
         )
-        parts |= {name: inputs.read(name).slice(first, length) for name in left}
+        given |= {name: inputs.read(name).slice(first, length) for name in left}
         for name in columns:
-            columns[name].append(parts.get(name, [None] * length))
+            columns[name].append(given.get(name, [None] * length))
         lengths.append(length)
     return columns, lengths
 
 
-def _typed(name: str, parts: list[Any], inputs: Inputs, outputs: Outputs) -> Typed:
+def _typed(name: str, batches: list[Any], inputs: Inputs, outputs: Outputs) -> Typed:
     if not isinstance(name, str):
         raise TypeError(f"Column names must be strings, but {inputs.call.name} returned the key {name!r}.")
-    if len(parts) > 1 and all(type(part) is list for part in parts):
-        parts = [list(chain.from_iterable(parts))]
+    if len(batches) > 1 and all(type(batch) is list for batch in batches):
+        batches = [list(chain.from_iterable(batches))]
     declared = outputs.features.get(name) if outputs.features else None
     previous = inputs.features.get(name) if outputs.keep_types else None
     typed, row = [], inputs.numbers[0]
-    for part in parts:
+    for batch in batches:
         if declared is not None:
-            typed.append(declare_column(name, part, declared, row))
+            typed.append(declare_column(name, batch, declared, row))
         else:
-            typed.append(infer_column(name, part, use_json=outputs.use_json, previous=previous, first_row=row))
-        row += len(part)
+            typed.append(infer_column(name, batch, use_json=outputs.use_json, previous=previous, first_row=row))
+        row += len(batch)
     return joined_column(name, typed, range(inputs.numbers[0], row), use_json=outputs.use_json)
 
 
-def joined_column(name: str, parts: Sequence[Typed], rows: range, *, use_json: bool) -> Typed:
-    """Returns the parts one after another, in a type that holds them all."""
-    if len(parts) == 1:
-        return parts[0]
+def joined_column(name: str, batches: Sequence[Typed], rows: range, *, use_json: bool) -> Typed:
+    """Returns the batches one after another, in a type that holds them all."""
+    if len(batches) == 1:
+        return batches[0]
 
     def joined_as(feature: Feature) -> Typed:
-        return Typed(pa.concat_arrays([cast_array(single_array(part.array), feature) for part in parts]), feature)
+        return Typed(pa.concat_arrays([cast_array(single_array(batch.array), feature) for batch in batches]), feature)
 
     try:
         try:
-            return joined_as(reduce(lambda a, b: widen(a, b, use_json=use_json), (part.feature for part in parts)))
+            return joined_as(reduce(lambda a, b: widen(a, b, use_json=use_json), (batch.feature for batch in batches)))
         except MISFITS:
             if not use_json:
                 raise

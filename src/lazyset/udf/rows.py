@@ -11,7 +11,7 @@ DELETED: Any = object()
 
 
 class Columns(dict[str, Sequence[Any]]):
-    """For each column that has been looked at, its value in each of a chunk's rows, or in each of its batches."""
+    """For each column that has been looked at, its value in each of the rows, or in each of the batches."""
 
     def __init__(self, names: Iterable[str], load: Callable[[str], Sequence[Any]]) -> None:
         self.names = dict.fromkeys(names)
@@ -140,7 +140,7 @@ def _call_on_one_dict(
     last: Iterable[Any]
     name, last = values.popitem()
     if values:  # Drawing a value of the last column stores those of the others.
-        stores = (map(setitem, repeat(row), repeat(other), own) for other, own in values.items())
+        stores = (map(setitem, repeat(row), repeat(other), column) for other, column in values.items())
         last = map(itemgetter(0), zip(last, *stores, strict=True))
     for row[name] in last:
         result = function(row)

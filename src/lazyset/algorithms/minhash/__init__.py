@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lazyset.algorithms.minhash.groups import first_rows
-from lazyset.algorithms.minhash.shingles import blocks
+from lazyset.algorithms.minhash.shingles import batches
 from lazyset.algorithms.minhash.signatures import FINGERPRINT_WIDTH, Signatures, fingerprints, minhashes
 from lazyset.features.arrays import Integers
 from lazyset.progress import progress
@@ -36,21 +36,21 @@ def first_of_each_group(
 
 
 def _sign(
-    pieces: Iterable[pa.ChunkedArray], sign: Callable[[pa.Array], Signatures], width: int
+    columns: Iterable[pa.ChunkedArray], sign: Callable[[pa.Array], Signatures], width: int
 ) -> tuple[Signatures, NDArray[np.bool_]]:
     """The signatures of the rows that are not null, and which rows those are."""
     # These grow in place, where joining arrays at the end would take twice the memory.
     signatures, present = bytearray(), bytearray()
-    jobs: deque[Future[Signatures]] = deque()
+    tasks: deque[Future[Signatures]] = deque()
     with progress("Comparing texts", None) as advance:
-        for piece in pieces:
-            for block in blocks(piece):
-                present.extend(block.is_valid().to_numpy(zero_copy_only=False).tobytes())
-                if block.null_count < len(block):
-                    jobs.append(submit(sign, block.drop_null()))
-                if len(jobs) > 2 * thread_count():
-                    signatures.extend(jobs.popleft().result().tobytes())
-                advance(len(block))
-        for job in jobs:
-            signatures.extend(job.result().tobytes())
+        for column in columns:
+            for batch in batches(column):
+                present.extend(batch.is_valid().to_numpy(zero_copy_only=False).tobytes())
+                if batch.null_count < len(batch):
+                    tasks.append(submit(sign, batch.drop_null()))
+                if len(tasks) > 2 * thread_count():
+                    signatures.extend(tasks.popleft().result().tobytes())
+                advance(len(batch))
+        for task in tasks:
+            signatures.extend(task.result().tobytes())
     return np.frombuffer(signatures, np.uint16).reshape(-1, width), np.frombuffer(present, np.bool_)

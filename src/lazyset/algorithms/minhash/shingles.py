@@ -14,9 +14,9 @@ from lazyset.algorithms.minhash.hashing import GOLDEN, Hashes, mix
 from lazyset.features.arrays import Integers, offsets_of, single_array
 from lazyset.io.text_arrays import bounds_of, content, from_bounds
 
-# A block's shingles are passed over once per permutation, so they should fit the processor's cache.
-_BLOCK_BYTES = 1 << 19
-_BLOCK_ROWS = 1 << 14
+# A batch's shingles are passed over once per permutation, so they should fit the processor's cache.
+_BATCH_BYTES = 1 << 19
+_BATCH_ROWS = 1 << 14
 
 _SPACE, _WORD = 1, 2
 _WIDE_SPACES = [0x85, 0xA0, 0x1680, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000]
@@ -44,26 +44,26 @@ class Runs(NamedTuple):
     offsets: Integers
 
 
-def blocks(piece: pa.ChunkedArray) -> Iterator[pa.Array]:
-    """The piece in arrays of a handy size. A text longer than that is an array of its own."""
-    for first in range(0, len(piece), _BLOCK_ROWS):
-        rows = piece.slice(first, _BLOCK_ROWS)
+def batches(column: pa.ChunkedArray) -> Iterator[pa.Array]:
+    """Yields the column in batches of about `_BATCH_BYTES`. A longer text is a batch by itself."""
+    for first in range(0, len(column), _BATCH_ROWS):
+        rows = column.slice(first, _BATCH_ROWS)
         offsets = offsets_of(pc.binary_length(rows).fill_null(0).to_numpy())
         start = 0
         while start < len(rows):
-            stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + _BLOCK_BYTES, "right")) - 1)
+            stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + _BATCH_BYTES, "right")) - 1)
             chunks = [chunk for chunk in rows.slice(start, stop - start).chunks if len(chunk)]
             yield single_array(pa.chunked_array(chunks)).cast(pa.large_string())
             start = stop
 
 
-def shingles(block: pa.Array, ngram: int) -> Iterator[Runs]:
-    """The shingles of a block without nulls, at least one a row. Those of one long text come in several parts."""
-    if len(block) > 1:
-        yield _ngrams(_words(block), ngram)
+def shingles(batch: pa.Array, ngram: int) -> Iterator[Runs]:
+    """The shingles of a batch without nulls, at least one a row. Those of one long text come in several parts."""
+    if len(batch) > 1:
+        yield _ngrams(_words(batch), ngram)
         return
     words, is_short = np.empty(0, np.uint64), True
-    for passage in _passages(block):
+    for passage in _passages(batch):
         words = np.concatenate([words, _words(passage).hashes])
         if len(words) >= ngram:
             yield _ngrams(Runs(words, offsets_of([len(words)])), ngram)
@@ -73,10 +73,10 @@ def shingles(block: pa.Array, ngram: int) -> Iterator[Runs]:
 
 
 def _passages(text: pa.Array) -> Iterator[pa.Array]:
-    """One text, cut between words into arrays of about a block."""
+    """One text, cut between words into arrays of about a batch."""
     data, start = content(text), 0
     while start < len(data):
-        cut = _WORD_BREAK.search(data.data, start + _BLOCK_BYTES)
+        cut = _WORD_BREAK.search(data.data, start + _BATCH_BYTES)
         stop = cut.start() if cut else len(data)
         yield from_bounds(data[start:stop], offsets_of([stop - start]))
         start = stop

@@ -19,23 +19,23 @@ FINGERPRINT_WIDTH = 4
 _PERMUTATIONS_PER_NARROWING = 8
 
 
-def minhashes(block: pa.Array, *, ngram: int, num_perm: int, seed: int) -> Signatures:
+def minhashes(batch: pa.Array, *, ngram: int, num_perm: int, seed: int) -> Signatures:
     multipliers = odd_numbers(seed, num_perm)
-    least = reduce(np.minimum, (_least(part, multipliers) for part in shingles(block, ngram)))
+    least = reduce(np.minimum, (_least(run, multipliers) for run in shingles(batch, ngram)))
     # Neither half of a minimum will do: the high bits are mostly zero, and the low ones ignore the rest of the shingle.
     return np.ascontiguousarray((least * np.uint32(GOLDEN >> 32) >> 16).astype(np.uint16).T)
 
 
-def fingerprints(block: pa.Array, *, ngram: int) -> Signatures:
+def fingerprints(batch: pa.Array, *, ngram: int) -> Signatures:
     """One hash of each text's set of shingles. MinHash cannot tell equal sets from nearly equal ones."""
-    parts = list(shingles(block, ngram))
-    hashes = np.concatenate([part.hashes for part in parts])
-    starts = parts[0].offsets[:-1]
+    runs = list(shingles(batch, ngram))
+    hashes = np.concatenate([run.hashes for run in runs])
+    starts = runs[0].offsets[:-1]
     # With the row in the top bits, one sort brings each row's repeats together and leaves the rows in place.
     hashes >>= 16
-    if len(block) > 1:
-        hashes |= np.repeat(np.arange(len(block), dtype=np.uint64) << 48, np.diff(parts[0].offsets))
-    del parts
+    if len(batch) > 1:
+        hashes |= np.repeat(np.arange(len(batch), dtype=np.uint64) << 48, np.diff(runs[0].offsets))
+    del runs
     hashes.sort()
     repeats = hashes[1:] == hashes[:-1]
     hashes <<= 16
@@ -44,14 +44,14 @@ def fingerprints(block: pa.Array, *, ngram: int) -> Signatures:
     return np.add.reduceat(terms, starts).view(np.uint16).reshape(-1, FINGERPRINT_WIDTH)
 
 
-def _least(part: Runs, multipliers: Hashes) -> NDArray[np.uint32]:
+def _least(run: Runs, multipliers: Hashes) -> NDArray[np.uint32]:
     """For each permutation and row, the least of its shingles."""
-    starts = part.offsets[:-1]
+    starts = run.offsets[:-1]
     least = np.empty((len(multipliers), len(starts)), np.uint32)
-    permuted = np.empty(len(part.hashes), np.uint32)
+    permuted = np.empty(len(run.hashes), np.uint32)
     for index, multiplier in enumerate(multipliers.astype(np.uint32)):
         if index % _PERMUTATIONS_PER_NARROWING == 0:
             # Odd, since a zero would be the least under every multiplier.
-            narrow = (part.hashes * multipliers[index] >> 32).astype(np.uint32) | np.uint32(1)
+            narrow = (run.hashes * multipliers[index] >> 32).astype(np.uint32) | np.uint32(1)
         np.minimum.reduceat(np.multiply(narrow, multiplier, out=permuted), starts, out=least[index])
     return least

@@ -84,28 +84,28 @@ def _is_their_sum_of_shards(stream: Any) -> bool:
 
 
 def _our_rows(stream: "IterableDataset", epoch: int, count: int, shard: list[int]) -> Iterator[tuple[int, Any]]:
-    own = stream.shard(count, shard[0])
-    own.set_epoch(epoch)
-    return enumerate(_undivided(undivided(iter, own)))
+    partition = stream.shard(count, shard[0])
+    partition.set_epoch(epoch)
+    return enumerate(_undivided(undivided(iter, partition)))
 
 
 def _our_tables(
     stream: "IterableDataset", epoch: int, count: int, shard: list[int], features: Features
 ) -> Iterator[tuple[int, pa.Table]]:
     source, theirs = StreamSource(stream.shard(count, shard[0])._plan, features, epoch), features_to_hf(features)
-    pieces = _undivided(source.scan(0, list(features)))
-    return enumerate(table_to_hf(piece.table, features, theirs) for piece in pieces)
+    batches = _undivided(source.scan(0, list(features)))
+    return enumerate(table_to_hf(batch.table, features, theirs) for batch in batches)
 
 
 def _undivided(items: Iterator[Any]) -> Iterator[Any]:
-    """`datasets` has dealt the shards among a DataLoader's workers, so ours must not divide them again."""
+    """`datasets` has partitioned the shards among a DataLoader's workers, so ours must not divide them again."""
     while (item := undivided(next, items, None)) is not None:
         yield item
 
 
 def _their_rows(stream: Any, epoch: int, count: int, shard: list[int]) -> Iterator[Mapping[str, Any]]:
-    own = stream.shard(count, shard[0]) if count > 1 else stream.with_format(None)
-    own.set_epoch(epoch)
+    partition = stream.shard(count, shard[0]) if count > 1 else stream.with_format(None)
+    partition.set_epoch(epoch)
     # Unlike `__iter__`, `iter` does not divide the rows among workers. A batch would give untyped rows the same keys.
-    for batch in own.iter(1 if own.features is None else _ROWS_AT_ONCE):
+    for batch in partition.iter(1 if partition.features is None else _ROWS_AT_ONCE):
         yield from (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))

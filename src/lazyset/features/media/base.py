@@ -43,8 +43,8 @@ class Media(Named, ABC):
 
     def parameters(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
-        own = (each for each in fields(self) if each.init and each.name != "id")
-        return {each.name: getattr(self, each.name) for each in own if getattr(self, each.name) != each.default}
+        settable = (each for each in fields(self) if each.init and each.name != "id")
+        return {each.name: getattr(self, each.name) for each in settable if getattr(self, each.name) != each.default}
 
     def encode_example(self, value: Any) -> Stored:
         """The stored form of a path, a file's bytes, a stored form, or a decoded value."""
@@ -57,7 +57,7 @@ class Media(Named, ABC):
         return self._encode(value)
 
     def decode_example(self, value: Stored, token_per_repo_id: object = None) -> Any:
-        """`token_per_repo_id` is needless here: a URL is read with the credentials that its dataset was loaded with."""
+        """`token_per_repo_id` is ignored: a URL is read with the credentials that its dataset was loaded with."""
         if value["bytes"] is None and value["path"] is None:
             return None
         content = self.content(value)
@@ -74,7 +74,7 @@ class Media(Named, ABC):
     def cast_storage(self, storage: pa.Array | pa.ChunkedArray) -> pa.Array:
         """An Arrow array of anything that `encode_example` takes as one of stored forms."""
         return pa.array(
-            [None if own is None else self.encode_example(own) for own in storage.to_pylist()], self.pa_type
+            [None if value is None else self.encode_example(value) for value in storage.to_pylist()], self.pa_type
         )
 
     def embed_storage(

@@ -27,10 +27,10 @@ class Pdf(Media):
             raise TypeError("a PDF is a path, a file's bytes or a pdfplumber.PDF")
         if value.path is not None:
             return {"bytes": None, "path": os.fspath(value.path)}
-        place = value.stream.tell()
+        position = value.stream.tell()
         value.stream.seek(0)
         content = value.stream.read()
-        value.stream.seek(place)
+        value.stream.seek(position)
         return {"bytes": content, "path": None}
 
 

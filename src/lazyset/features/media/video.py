@@ -15,7 +15,7 @@ from lazyset.features.media.base import Media, Stored, as_tensor
 
 @dataclass
 class Video(Media):
-    """Decodes to a `Clip`. Frames are found exactly, on the CPU, so `device` and `seek_mode` are needless."""
+    """Decodes to a `Clip`. Frames are found exactly, on the CPU, so `device` and `seek_mode` are ignored."""
 
     extensions = (".avi", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm")
 

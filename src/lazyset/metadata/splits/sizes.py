@@ -41,7 +41,9 @@ class SplitDict(dict[str, SplitInfo]):
 
     def __missing__(self, key: object) -> SplitInfo:
         try:
-            ranges = ReadInstruction.from_spec(key).to_absolute({name: own.num_examples for name, own in self.items()})
+            ranges = ReadInstruction.from_spec(key).to_absolute(
+                {name: split.num_examples for name, split in self.items()}
+            )
         except ValueError as error:
             raise KeyError(str(error)) from None
         count = sum(each.to - each.from_ for each in ranges)

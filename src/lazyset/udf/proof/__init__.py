@@ -125,7 +125,7 @@ def _result_of(call: Call, walker: Walker) -> Value:
         walker.require_ordered(row)
     given = [row] if call.input_columns is None else [walker.items(row)] * len(call.input_columns)
     given += [DATA] * (call.with_indices + call.with_rank)
-    return walker.call(value_of(function), Arguments("call", given, {name: value_of(own) for name, own in kwargs}))
+    return walker.call(value_of(function), Arguments("call", given, {name: value_of(value) for name, value in kwargs}))
 
 
 def _decoding_packages(call: Call, features: Features) -> set[str]:

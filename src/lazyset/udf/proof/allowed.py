@@ -50,7 +50,7 @@ class Rule(NamedTuple):
 
 
 def _table(*groups: tuple[Rule, dict[str, str]]) -> dict[str, Rule]:
-    return {prefix + name: rule for rule, own in groups for prefix, names in own.items() for name in names.split()}
+    return {prefix + name: rule for rule, group in groups for prefix, names in group.items() for name in names.split()}
 
 
 _ERRORS = (

@@ -166,7 +166,7 @@ class Calls(Flow, ABC):
                 raise Obstacle(f"async {name}" if node else f"no source for {name} in {file}")
             self.scopes[capture] = scope = Scope(node, capture)
             positional, by_name = defaults_of(function)
-            parameters = [own.arg for own in node.args.posonlyargs + node.args.args]
+            parameters = [parameter.arg for parameter in node.args.posonlyargs + node.args.args]
             for name, default in [*zip(reversed(parameters), reversed(positional), strict=False), *by_name]:
                 self.assign((scope, name), self.captures.value_of(default))
         return self.scopes[capture]
@@ -174,8 +174,8 @@ class Calls(Flow, ABC):
     def _call_defined(self, scope: Scope, arguments: Arguments) -> Value:
         assert isinstance(scope.node, ast.FunctionDef | ast.Lambda)
         parameters, opened = scope.node.args, self.captures.opened
-        by_place = [own.arg for own in parameters.posonlyargs + parameters.args]
-        by_name = [own.arg for own in parameters.args + parameters.kwonlyargs]
+        by_place = [parameter.arg for parameter in parameters.posonlyargs + parameters.args]
+        by_name = [parameter.arg for parameter in parameters.args + parameters.kwonlyargs]
         given = list(zip(by_place, arguments.positional, strict=False))
         given += [(name, value) for name, value in arguments.keywords.items() if name in by_name]
         spare = [
@@ -338,8 +338,8 @@ def _is_listed_method(method: Any, owner: Value) -> bool:
     """Tells whether a bound method is one that data or a listed object has by its type."""
     if type(method) is BuiltinMethodType:
         return all(map(is_data, owner.itself))
-    own = getattr(type(method.__self__), getattr(method, "__name__", ""), None)
-    return interface_of(method.__self__) is not None and own is method.__func__
+    on_class = getattr(type(method.__self__), getattr(method, "__name__", ""), None)
+    return interface_of(method.__self__) is not None and on_class is method.__func__
 
 
 def _is_inert(listed: Listed) -> bool:

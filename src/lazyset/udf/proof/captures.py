@@ -158,7 +158,7 @@ def _is_constant(target: Any) -> bool:
         return False
     members = chain.from_iterable(vars(base).values() for base in cls.__mro__)
     code = (getattr(member, "fget", member) for member in members if not isinstance(member, cls))
-    return not any(type(own) is FunctionType and is_users_file(own.__code__.co_filename) for own in code)
+    return not any(type(member) is FunctionType and is_users_file(member.__code__.co_filename) for member in code)
 
 
 def _static_attribute(target: Any, name: str) -> object:
@@ -172,8 +172,8 @@ def _static_attribute(target: Any, name: str) -> object:
     except AttributeError:
         raise Obstacle() from None
     is_class = issubclass(cls, type)
-    is_own = not is_class and name in getattr(target, "__dict__", ()) and vars(target)[name] is found
-    if is_own or not hasattr(type(found), "__get__"):
+    in_instance = not is_class and name in getattr(target, "__dict__", ()) and vars(target)[name] is found
+    if in_instance or not hasattr(type(found), "__get__"):
         return found
     if type(found) is staticmethod:
         return found.__func__

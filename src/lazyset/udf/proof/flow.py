@@ -38,7 +38,7 @@ def _local_names(node: ast.FunctionDef | ast.Lambda | Comprehension) -> frozense
     if isinstance(node, Comprehension):
         return frozenset(name for loop in node.generators for name in _bound_names(loop.target))
     body = node.body if isinstance(node.body, list) else [node.body]
-    arguments = (own.arg for own in ast.iter_child_nodes(node.args) if isinstance(own, ast.arg))
+    arguments = (child.arg for child in ast.iter_child_nodes(node.args) if isinstance(child, ast.arg))
     return frozenset([*arguments, *(name for statement in body for name in _bound_names(statement))])
 
 

@@ -45,7 +45,7 @@ class Walker(Calls):
         try:
             yield
         except Obstacle as obstacle:
-            file, first = (_filename(own) for own in (scope, next(iter(self.scopes.values()))))
+            file, first = _filename(scope), _filename(next(iter(self.scopes.values())))
             if not obstacle.place and is_users_file(file):
                 obstacle.what = obstacle.what or _quoted(node.func if isinstance(node, ast.Call) else node)
                 obstacle.place = f"line {node.lineno}" + f" of {os.path.basename(file)}" * (file != first)
@@ -165,7 +165,7 @@ class Walker(Calls):
         by_place = zip(reversed(parameters.posonlyargs + parameters.args), reversed(parameters.defaults), strict=False)
         for parameter, default in [*by_place, *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True)]:
             self.assign((inner, parameter.arg), self._value(default, scope))
-        annotations = [own.annotation for own in ast.iter_child_nodes(parameters) if isinstance(own, ast.arg)]
+        annotations = [arg.annotation for arg in ast.iter_child_nodes(parameters) if isinstance(arg, ast.arg)]
         for annotation in [*annotations, getattr(node, "returns", None)]:
             self._value(annotation, scope)
         return Value.of(Inner(node, scope))
@@ -269,8 +269,8 @@ class Walker(Calls):
             dicts: list[Any] = [
                 tag for tag in container.itself if isinstance(tag, Capture) and type(tag.target) is dict
             ]
-            if dicts and len(dicts) == len(container.itself) and all(name in own.target for own in dicts):
-                return either([self.captures.value_of(own.members.setdefault(name, own.target[name])) for own in dicts])
+            if dicts and len(dicts) == len(container.itself) and all(name in tag.target for tag in dicts):
+                return either([self.captures.value_of(tag.members.setdefault(name, tag.target[name])) for tag in dicts])
         self.require_data(container := self.captures.opened(container))
         if isinstance(node.slice, ast.Slice) and Kind.ARRAY not in container:
             return Value.of(Kind.DATA, holding=[self.items(container), DATA])
@@ -369,7 +369,7 @@ def _filename(scope: Scope) -> str:
 def _pair_up(node: ast.Assign) -> bool:
     """Tells whether an assignment is such as `a, b = b, a`."""
     sides = [side.elts for side in (node.targets[0], node.value) if isinstance(side, ast.Tuple)]
-    return len(sides[0]) == len(sides[1]) and not any(isinstance(own, ast.Starred) for side in sides for own in side)
+    return len(sides[0]) == len(sides[1]) and not any(isinstance(item, ast.Starred) for side in sides for item in side)
 
 
 def _is_singleton(node: ast.expr, value: Value) -> bool:
