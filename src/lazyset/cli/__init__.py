@@ -17,7 +17,7 @@ _FAILED, _MISUSED = 1, 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, by default the one in `sys.argv`, and return its exit code."""
+    """Runs a command, by default the one in `sys.argv`, and returns its exit code."""
     parser, words, arguments = build_parser(), list(sys.argv[1:] if argv is None else argv), None
     if sys.stdout is None:  # The shell has closed it.
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _tidy_stderr() -> Iterator[None]:
-    """Each warning is one line, said once, and only a terminal gets progress bars."""
+    """Prints each warning once, as one line, and allows progress bars only on a terminal."""
     said: set[str] = set()
 
     def warn(message: Warning | str, *details: object, **more: object) -> None:

@@ -92,7 +92,7 @@ class _Writer:
         return f"{self.format}.{_SUFFIXES.get(method, method)}" if method else self.format
 
     def with_media(self, tables: Iterable[pa.Table], features: Features) -> Iterable[pa.Table]:
-        """Parquet gets the content of media files, as in `to_parquet`. Text keeps their paths."""
+        """Returns the tables with media files embedded for Parquet, as `to_parquet` does. Text keeps their paths."""
         return embedded(tables, features) if self.format == "parquet" else tables
 
     def write(self, sink: Any, features: Features, tables: Iterable[pa.Table]) -> None:
@@ -116,7 +116,7 @@ def _require_free(destination: str, fs: Any, path: str, *, is_folder: bool, over
 
 
 def _splits(names: list[str], asked: str | None) -> dict[str, str]:
-    """What to load, by the name that its shards get. That is a word, which a load then takes for the split's name."""
+    """Returns the splits to load by their shards' name, which is one word so that a load finds the split again."""
     if asked is None or asked in names:
         chosen = {name: name for name in ([asked] if asked else names)}
     else:
@@ -130,7 +130,7 @@ def _splits(names: list[str], asked: str | None) -> dict[str, str]:
 
 @contextmanager
 def _folder_for(folder: str, fs: Any) -> Iterator[str]:
-    """After a failure, no empty folder is left that was not there before."""
+    """Yields the folder. After a failure, it removes the empty folders that were not there before."""
     local = Path(folder).absolute()
     absent = [] if fs else [each for each in (local, *local.parents) if not each.exists()]
     try:
@@ -161,7 +161,7 @@ def _write_folder(staging: Staging, splits: Mapping[str, Any], writer: _Writer, 
 def _shards(
     rows: Any, split: str, most_bytes: int | None, count: int | None, writer: _Writer
 ) -> Iterator[tuple[Features, Iterable[pa.Table]]]:
-    """Each must be read to its end before the next is taken."""
+    """Yields each shard's features and batches, which must be read to their end before the next shard is taken."""
     partitions = [rows.select(shard_range(len(rows), count, index)) for index in range(count)] if count else [rows]
     for partition in partitions:
         with partition._writing(split, None) as (features, tables):

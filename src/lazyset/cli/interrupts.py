@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 0.5
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """The first Ctrl-C is a `KeyboardInterrupt`. A second does not wait for the cleaning up."""
+    """Makes the first Ctrl-C a `KeyboardInterrupt`. A second ends the process without cleaning up."""
     if not _in_main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
@@ -36,7 +36,7 @@ def interruptible() -> Iterator[None]:
 
 @contextmanager
 def querying(*, may_exit: bool) -> Iterator[None]:
-    """DuckDB may run on to the end of a query after Ctrl-C. With `may_exit`, the process ends instead."""
+    """With `may_exit`, ends the process if DuckDB goes on with a query after Ctrl-C."""
     if not (may_exit and _in_main_thread()):
         yield
         return

@@ -60,7 +60,7 @@ def explained(error: BaseException) -> str:
 
 
 def with_flags(message: str) -> str:
-    """`sep=';'` becomes `-o sep=';'`. What is in quotes is the user's own text, and stays."""
+    """Returns the message with options as flags: `sep=';'` becomes `-o sep=';'`. Quoted text is left alone."""
     options = {*GENERAL_OPTIONS, "drop_labels", "drop_metadata"}.union(*(each.defaults for each in READERS.values()))
     return _QUOTED_OR_ARGUMENT.sub(lambda found: "-o " * (found[1] in options) + found[0], _rephrased(message))
 

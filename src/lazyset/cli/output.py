@@ -22,7 +22,7 @@ def chosen_format(asked: str | None) -> str:
 
 
 def show(rows: Any, format: str | None, style: Style | None = None, most_rows: int | None = None) -> None:
-    """Print a dataset or a stream. Only a table stops at `most_rows`. A reader that leaves early is no error."""
+    """Prints a dataset or a stream. Only a table stops at `most_rows`. A reader that leaves early is no error."""
     format = chosen_format(format)
     try:
         if format == "table":
@@ -35,7 +35,7 @@ def show(rows: Any, format: str | None, style: Style | None = None, most_rows: i
 
 
 def discard_output() -> None:
-    """Or else Python would try what is buffered again as it exits, and complain."""
+    """Points standard output at nothing, so that Python does not fail to flush it again as it exits."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
@@ -53,7 +53,7 @@ def _show_table(rows: Any, style: Style, most_rows: int | None) -> None:
 
 
 def _show_all(rows: Any, format: str) -> None:
-    """Not through `to_json`, which counts the rows first, and so would wait for the end of a query."""
+    """Prints the rows as they come. `to_json` would count them first, and so wait for the end of a query."""
     on_terminal = sys.stdout.isatty()
     settings.progress_bars &= not on_terminal  # A bar would be drawn among the rows.
     features, tables = rows._all_tables()

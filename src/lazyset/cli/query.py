@@ -52,7 +52,7 @@ def _query(argument: str) -> str:
 
 
 def _require_select(query: str) -> None:
-    """A query that cannot be parsed might read any table, and all would be converted only to refuse it."""
+    """Raises unless the query parses as one SELECT, before any table is converted in vain."""
     try:
         run_sql(query, None, {})
     except QueryError as error:
@@ -61,7 +61,7 @@ def _require_select(query: str) -> None:
 
 
 def _named(argument: str) -> tuple[str, str]:
-    """A path that exists means itself, as `year=2024` may."""
+    """Returns a source's table name and its path. A path that exists, such as `year=2024`, is not NAME=SOURCE."""
     name, equals, source = argument.partition("=")
     if equals and values.text(name).isidentifier() and not os.path.exists(argument.partition("/")[0]):
         return values.text(name), source

@@ -25,7 +25,7 @@ B = TypeVar("B", bound=DatasetBuilder)
 
 
 def one_split(arguments: Namespace) -> Any:
-    """The rows that `--split` names, or else those of the main split."""
+    """Returns the rows that `--split` names, or else those of the main split."""
     [builder] = builders([arguments.sources], arguments)
     return load(builder, arguments.split or main_split(builder), arguments)
 
@@ -43,7 +43,7 @@ def main_split(builder: DatasetBuilder) -> str:
 
 
 def builders(datasets: Sequence[Sequence[str]], arguments: Namespace) -> list[DatasetBuilder]:
-    """One for each list of sources. An option goes to those whose format takes it, and there must be one."""
+    """Returns a builder for each list of sources, with the options that its format takes. An unused option raises."""
     options = dict(arguments.options)
     general = {name: value for name, value in options.items() if name in GENERAL_OPTIONS}
     origins = [origin_of(sources, arguments) for sources in datasets]
@@ -106,7 +106,7 @@ def _options_of(format: str) -> list[str]:
 
 
 def _features(given: object) -> Features:
-    """Each is the name of a type, or what `schema` prints as its `feature`."""
+    """Returns the features of `-o features`. Each is given as a type's name, or as `schema` prints its `feature`."""
     if not isinstance(given, dict):
         raise UsageError("""-o features takes JSON, such as '{"id": "int32", "text": "string"}'.""")
     return Features(
@@ -118,7 +118,7 @@ def _features(given: object) -> Features:
 
 
 def _may_be_on_the_hub(source: str, revision: str | None) -> bool:
-    """A mistyped file name is not sent there."""
+    """Tells whether to look for the source on the Hub, which should never be sent a mistyped file name."""
     extension = posixpath.splitext(without_compression(source.lower()))[1]
     is_file = extension == ".zip" or any(extension in extensions_of(format) for format in format_names())
     return is_repository_name(source) and source not in format_names() and (revision is not None or not is_file)

@@ -20,7 +20,7 @@ _ESCAPES = {r"\t": "\t", r"\n": "\n", r"\r\n": "\r\n"}
 
 
 def text(argument: str) -> str:
-    """An ASCII locale cannot decode an argument such as `é`, which is then taken for UTF-8."""
+    """Returns the argument, read as UTF-8 if the locale could not decode it."""
     try:
         argument.encode()
     except UnicodeEncodeError:
@@ -29,7 +29,7 @@ def text(argument: str) -> str:
 
 
 def option(argument: str) -> tuple[str, Any]:
-    """A reader's or a writer's. The name tells whether `1,2` is text, or a list."""
+    """Returns the name and value of a reader's or writer's option. The name decides whether `1,2` is a list."""
     name, value = _pair(argument)
     if name in _PATHS and not value.startswith(("[", "{")):
         return name, value
@@ -46,7 +46,7 @@ def option(argument: str) -> tuple[str, Any]:
 
 
 def parameter(argument: str) -> tuple[str, Any]:
-    """A query's. What is not JSON is text, such as `007` or `NaN`."""
+    """Returns the name and value of a query's parameter. What is not JSON is text, such as `007` or `NaN`."""
     name, value = _pair(text(argument))
     try:
         return name.removeprefix("$"), json.loads(value, parse_constant=str)

@@ -18,7 +18,7 @@ _ALTERNATIVES = {
 
 
 def absent_name(name: str) -> type:
-    """A class that can be imported, and raises when it is used. An error at the import would lose its message."""
+    """Returns a class that raises when it is used. An error at the import would lose its message."""
     if name not in _ALTERNATIVES:
         raise AttributeError(f"module 'lazyset' has no attribute {name!r}")
     refuse = _refusing(name, _ALTERNATIVES[name])

@@ -57,25 +57,25 @@ class Hasher:
 
     @staticmethod
     def hash(value: Any) -> str:
-        """The digest of one value."""
+        """Returns the digest of one value."""
         return identity_or_unique(value)[:16]
 
     @staticmethod
     def hash_bytes(value: bytes | Iterable[bytes]) -> str:
-        """The digest of bytes, or of pieces of them joined."""
+        """Returns the digest of bytes, or of several joined."""
         return identity_of(value if isinstance(value, bytes) else b"".join(value))[:16]
 
     def update(self, value: Any) -> None:
-        """Add a value to those that `hexdigest` covers."""
+        """Adds a value to those that `hexdigest` covers."""
         self._digests.append(self.hash(value))
 
     def hexdigest(self) -> str:
-        """The digest of the values added so far, in their order."""
+        """Returns the digest of the values added so far, in their order."""
         return identity_of(self._digests)[:16]
 
 
 def tqdm(*args: Any, **kwargs: Any) -> Any:
-    """A progress bar that `disable_progress_bars` turns off."""
+    """Returns a progress bar that `disable_progress_bars` turns off."""
     return import_module("tqdm.auto").tqdm(*args, **kwargs | ({} if settings.progress_bars else {"disable": True}))
 
 

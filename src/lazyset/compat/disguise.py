@@ -131,7 +131,7 @@ class AsDataset(_Disguised):
         return "Dataset"
 
     def to_hf(self) -> Any:
-        """A `datasets.Dataset` with the same rows, features, format, split and info.
+        """Returns a `datasets.Dataset` with the same rows, features, format, split and info.
 
         Deferred work is finished, and all rows are then held as Arrow data. Values that are already stored so, and in
         order, are shared.
@@ -140,7 +140,7 @@ class AsDataset(_Disguised):
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
-        """From a `datasets.Dataset`, with its features, format, split and info. Its files are read in place."""
+        """Converts a `datasets.Dataset`, with its features, format, split and info. Its files are read in place."""
         if issubclass(type(dataset), cls):
             return dataset
         require_theirs(dataset, "Dataset")
@@ -152,7 +152,7 @@ class AsDataset(_Disguised):
         return dict(cast("Dataset", self)._format.options)
 
     def _get_cache_file_path(self, fingerprint: str) -> str:
-        """Where trl's DPO trainer keeps reference log probabilities. Every rank must get the same answer."""
+        """Returns where trl's DPO trainer keeps reference log probabilities. It must be the same on every rank."""
         path = cache_folder("results") / f"{fingerprint if settings.caching else uuid.uuid4().hex}.arrow"
         use(path, self)
         return str(path)
@@ -174,7 +174,7 @@ class AsStream(_Disguised):
         return "IterableDataset"
 
     def to_hf(self) -> Any:
-        """A `datasets.IterableDataset` that reads this stream's present epoch, from its start, on every pass.
+        """Returns a `datasets.IterableDataset` that reads this stream's present epoch, from its start, on every pass.
 
         It has one shard, unless every step here takes one row at a time.
         """
@@ -182,7 +182,7 @@ class AsStream(_Disguised):
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
-        """From a `datasets.IterableDataset`, whose present epoch is read, from its start, on every pass.
+        """Converts a `datasets.IterableDataset`, whose present epoch is read, from its start, on every pass.
 
         It has one shard, unless every step there takes one row at a time.
         """
@@ -214,14 +214,14 @@ class AsSplits(_Disguised):
         return "IterableDatasetDict" if streams else "DatasetDict"
 
     def to_hf(self) -> Any:
-        """The dict of `datasets`, with each split converted by its own `to_hf`."""
+        """Returns the dict of `datasets`, with each split converted by its own `to_hf`."""
         splits = cast(dict[str, Any], self).items()
         converted = {name: rows.to_hf() if isinstance(rows, AsDataset | AsStream) else rows for name, rows in splits}
         return getattr(hf(), self._their_name())(converted)
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
-        """From the dict of `datasets`, with each split converted by `from_hf`."""
+        """Converts the dict of `datasets`, with each split converted by `from_hf`."""
         if issubclass(type(dataset), cls):
             return dataset
         require_theirs(dataset, cls._their_name())
@@ -229,7 +229,7 @@ class AsSplits(_Disguised):
 
 
 def from_hf(source: Any) -> Any:
-    """A dataset, a stream or a dict of `datasets` as lazyset's, with its features, format, split and info.
+    """Converts a dataset, a stream or a dict of `datasets`, with its features, format, split and info.
 
     Order is kept. A dataset's files are read in place, and a stream is read on every pass.
     """

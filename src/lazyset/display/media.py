@@ -34,7 +34,7 @@ class Embedder:
         self._bytes, self._seconds = _PAGE_BYTES, _PAGE_SECONDS
 
     def draw(self, feature: Media, content: Any, path: str | None) -> str:
-        """`content` is an Arrow buffer, or None for a file that lies elsewhere."""
+        """Returns the markup of one file. `content` is an Arrow buffer, or None if only its path is stored."""
         kind = type(feature).__name__.lower()
         if content is None and (reason := _why_not_read(feature, path)):
             return _placeholder(kind, path, reason)

@@ -28,7 +28,7 @@ def page(preview: Preview) -> str:
 
 
 def splits_page(kind: str, names: Sequence[str], previews: Iterable[tuple[str, Preview]]) -> str:
-    """The splits that have no preview are only named."""
+    """Returns the page of a dict of splits. Those that have no preview are only named."""
     parts = [f'<div class="lz-heading">{_heading(kind, counted(len(names), "split"))}</div>']
     cells = HtmlCells()
     shown: set[str] = set()
@@ -81,7 +81,7 @@ def _body(preview: Preview, cells: HtmlCells, most_bytes: int) -> str:
 
 
 def _with_charts_early(features: dict[str, Feature]) -> dict[str, Feature]:
-    """After a column's name and type, since at the far end they would be scrolled out of sight."""
+    """Returns the features with histograms third, since at the far end they would be scrolled out of sight."""
     charts = {name: feature for name, feature in features.items() if is_histogram(feature)}
     return dict(islice(features.items(), 2)) | charts | features
 

@@ -39,12 +39,12 @@ class Preview:
     features: Features
     size: str
     rows: pa.Table | None = None
-    """Of the first `COLUMNS` columns at least."""
+    """The rows have at least the first `COLUMNS` columns."""
     note: str = ""
-    """Code stands between backticks."""
+    """A remark under the table, with code between backticks."""
     error: str = ""
     all_columns: bool = True
-    """False if a function that has not run may add or remove some."""
+    """Whether the columns are final. A function that has not run may add or remove some."""
 
 
 Glimpse = Preview  # The annotations of api/display.py still use this name.
@@ -103,7 +103,7 @@ def _first_rows(plan: Node, most: int) -> tuple[pa.Table | None, int | None]:
 
 
 def _scattered_rows(plan: Node, most: int) -> pa.Table:
-    """After a shuffle each row may cost a row group of its own, so fewer are shown if they come slowly."""
+    """Returns the first rows of a shuffled plan, or fewer if they are slow: each may cost a whole row group."""
     tables, start = [], time.monotonic()
     for row in range(most):
         if time.monotonic() - start > (_SECONDS_FOR_A_FEW if row < _FEW_ROWS else _SECONDS):
@@ -113,7 +113,7 @@ def _scattered_rows(plan: Node, most: int) -> pa.Table:
 
 
 def _narrowed(plan: Node, *, optimized: bool = True) -> Node:
-    """Without the columns that will not be shown, so that they are not read."""
+    """Returns the plan without the columns that will not be shown, so that they are not read."""
     if plan.provisional or len(plan.columns) <= COLUMNS:
         return plan
     narrow = Project.keeping(plan, plan.columns[:COLUMNS])

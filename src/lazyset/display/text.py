@@ -46,7 +46,7 @@ def file_name(path: str) -> str:
 
 
 def one_line(error: BaseException, *, named: bool = True) -> str:
-    """With its notes, which tell the function and the row."""
+    """Returns an error as one line, with its notes, which name the function and the row."""
     message = cut(" ".join(str(error).split()), _MOST_OF_AN_ERROR)
     notes = "".join(f" ({' '.join(note.split()).rstrip('.')})" for note in getattr(error, "__notes__", ()))
     return (f"{type(error).__name__}: " if named else "") + message + notes

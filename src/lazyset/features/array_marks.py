@@ -19,7 +19,7 @@ _KINDS = {name: kind for kind, name in _NAMES.items()}
 
 
 def marked_field(name: str, feature: Feature) -> pa.Field:
-    """A field of the declared type, with the mark on each array in it."""
+    """Returns a field of the declared type, with the mark on each array in it."""
     match feature:
         case ArrayND():
             mark = {_NAME: _NAMES[type(feature)], _PARAMETERS: json.dumps([feature.shape, feature.dtype])}
@@ -34,7 +34,7 @@ def marked_field(name: str, feature: Feature) -> pa.Field:
 
 
 def with_marked_arrays(feature: Feature, field: pa.Field) -> Feature:
-    """The feature that was read from a field's type, with an `ArrayND` wherever the field has the mark."""
+    """Returns the feature that was read from a field's type, with an `ArrayND` wherever the field has the mark."""
     if isinstance(feature, dict) and pa.types.is_struct(field.type):
         return {member.name: with_marked_arrays(feature[member.name], member) for member in field.type}
     if not isinstance(feature, List):

@@ -27,7 +27,7 @@ def to_numbers(array: pa.Array) -> np.ndarray:
 
 
 def from_numbers(numbers: np.ndarray) -> pa.Array:
-    """A view of a flat array of integers or floats. `pyarrow.array` is slower, and imports pandas."""
+    """Returns a view of a flat array of integers or floats. `pyarrow.array` is slower, and imports pandas."""
     data = pa.py_buffer(np.ascontiguousarray(numbers))
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data], 0)
 
@@ -37,7 +37,7 @@ def null_mask(array: pa.Array) -> pa.BooleanArray | None:
 
 
 def list_parts(array: pa.Array) -> tuple[Integers, pa.Array]:
-    """The length of each list (0 for a null one) and all their items, in order."""
+    """Returns the length of each list (0 for a null one) and all their items, in order."""
     if pa.types.is_map(array.type):
         array = array.view(pa.list_(array.type.field(0)))
     if type(array) is pa.LargeListArray and len(array) and not array.null_count:  # The usual case needs no kernel.
@@ -84,12 +84,12 @@ def make_struct(members: Mapping[str, pa.Array], length: int, mask: pa.BooleanAr
 
 
 def struct_parts(array: pa.StructArray) -> dict[str, pa.Array]:
-    """Each member by name, null wherever the struct is."""
+    """Returns each member's array by name, null wherever the struct is."""
     return dict(zip(array.type.names, array.flatten(), strict=True))
 
 
 def make_table(columns: Mapping[str, pa.Array | pa.ChunkedArray], num_rows: int) -> pa.Table:
-    """A table that knows its length even when it has no columns."""
+    """Returns a table that knows its length even when it has no columns."""
     if not columns:
         return pa.Table.from_arrays([pa.nulls(num_rows)], ["_"]).select([])
     return pa.Table.from_arrays(list(columns.values()), list(columns))
@@ -105,7 +105,7 @@ def slice_table(table: pa.Table, start: int, stop: int) -> pa.Table:
 
 
 def take_rows(table: pa.Table, rows: Integers) -> pa.Table:
-    """Rows of a table that is small enough to copy."""
+    """Returns a copy of these rows, so the table should be small."""
     return table.take(from_numbers(rows)) if table.num_columns else make_table({}, len(rows))
 
 

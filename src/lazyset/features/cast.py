@@ -38,7 +38,7 @@ _SMALL_OFFSET_LIMIT = 2**31 - 1
 
 
 def cast_array(array: pa.Array, target: Feature, *, parse_json: bool = False) -> pa.Array:
-    """The array as `target`'s storage type. With `parse_json`, text cast to `Json` is JSON, not a string."""
+    """Returns the array in `target`'s storage type. With `parse_json`, text cast to `Json` is parsed as JSON."""
     wanted = storage_type(target)
     if array.type == wanted and not any(isinstance(leaf, ClassLabel) for leaf in leaves(target)):
         return array
@@ -87,7 +87,7 @@ def cast_column(
     *,
     parse_json: bool = False,
 ) -> pa.ChunkedArray:
-    """`cast_array` for a named column. A `CastError` names the value, and its number among `rows`."""
+    """Applies `cast_array` to a named column. A `CastError` names the value, and its number among `rows`."""
 
     def convert(array: pa.Array) -> pa.Array:
         return cast_array(array, target, parse_json=parse_json)
@@ -105,7 +105,7 @@ def cast_column(
 def conform(
     table: pa.Table, features: Mapping[str, Feature], first_row: int = 0, *, parse_json: bool = False
 ) -> pa.Table:
-    """The table with exactly these columns, in storage types. One that it lacks is filled with None."""
+    """Returns the table with exactly these columns, in storage types. One that it lacks is filled with None."""
     present, rows = arrays.columns_of(table), range(first_row, first_row + table.num_rows)
     columns = {
         name: cast_column(present.get(name, pa.nulls(table.num_rows)), feature, name, rows, parse_json=parse_json)
@@ -122,7 +122,7 @@ def misfit_error(
     rows: Sequence[int] | arrays.Integers,
     error: Exception,
 ) -> CastError:
-    """Find the first value that `convert` refuses, by halving, and describe it."""
+    """Returns an error that describes the first value that `convert` refuses, which is found by halving."""
     start, stop = 0, len(values)
     while stop - start > 1:
         middle = (start + stop) // 2
@@ -145,7 +145,7 @@ def misfit_error(
 
 
 def to_declared(column: pa.ChunkedArray, feature: Feature) -> pa.ChunkedArray:
-    """The column in its declared type, unless only 64-bit offsets can hold it in one array."""
+    """Returns the column in its declared type, unless only 64-bit offsets can hold it in one array."""
     wanted = declared_type(feature)
     if column.type == wanted or column.nbytes > _SMALL_OFFSET_LIMIT:
         return column

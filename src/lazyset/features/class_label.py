@@ -77,7 +77,7 @@ class ClassLabel(Named):
         return self.pa_type
 
     def str2int(self, values: str | Iterable[Any]) -> Any:
-        """The number of a class name, or a list of numbers for several names."""
+        """Returns the number of a class name, or a list of numbers for several names."""
         if isinstance(values, str):
             return self._number_of(values)
         if not isinstance(values, Iterable):
@@ -85,7 +85,7 @@ class ClassLabel(Named):
         return [self._number_of(str(value)) for value in values]
 
     def int2str(self, values: int | Iterable[Any]) -> Any:
-        """The name of a class number, or a list of names for several numbers."""
+        """Returns the name of a class number, or a list of names for several numbers."""
         if isinstance(values, Integral) or getattr(values, "ndim", None) == 0:
             return self._name_of(values)
         if isinstance(values, str) or not isinstance(values, Iterable):
@@ -93,7 +93,7 @@ class ClassLabel(Named):
         return [self._name_of(value) for value in values]
 
     def encode_example(self, example_data: int | str) -> int:
-        """The number to store for a class given by name or number."""
+        """Returns the number to store for a class given by name or number."""
         if isinstance(example_data, str):
             return self._number_of(example_data)
         if example_data != UNLABELLED:
@@ -101,7 +101,7 @@ class ClassLabel(Named):
         return int(example_data)
 
     def cast_storage(self, storage: pa.Array | pa.ChunkedArray) -> pa.Array:
-        """An Arrow array of class names or numbers as the numbers to store."""
+        """Returns the numbers to store for an Arrow array of class names or numbers."""
         array = single_array(storage)
         if is_text(array.type):
             names = array.cast(pa.large_string()).dictionary_encode()

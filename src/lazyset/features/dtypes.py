@@ -57,7 +57,7 @@ def is_number(arrow_type: pa.DataType) -> bool:
 
 
 def is_list(arrow_type: pa.DataType) -> bool:
-    """Whether the type is a list in any of Arrow's layouts. A map is not."""
+    """Tells whether the type is a list in any of Arrow's layouts. A map is not."""
     layouts = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
     return isinstance(arrow_type, layouts) and not pa.types.is_map(arrow_type)
 

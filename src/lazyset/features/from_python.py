@@ -63,7 +63,7 @@ class MixedTypesError(ValueError):
 
 
 def infer_array(values: Sequence[Any], *, use_json: bool) -> pa.Array:
-    """An array that holds the values unchanged.
+    """Returns an array that holds the values unchanged.
 
     With `use_json`, mixed types and dicts with uneven keys become JSON. Without it the former raise and the
     latter are filled with None.
@@ -92,7 +92,7 @@ def infer_array(values: Sequence[Any], *, use_json: bool) -> pa.Array:
 
 
 def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
-    """The values as an array of `feature`. One that does not fit raises `ValueError` or `TypeError`."""
+    """Returns the values as an array of `feature`. One that does not fit raises `ValueError` or `TypeError`."""
     if isinstance(feature, Value | ClassLabel) and (numbers := plain_numbers(values)) is not None:
         return cast_scalars(numbers, feature)
     match feature:
@@ -142,14 +142,14 @@ def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
 
 
 def list_of(feature: List, lengths: Integers, items: pa.Array, mask: pa.Array | None) -> pa.Array:
-    """The items, which are stored as the feature's, gathered into its lists."""
+    """Returns the items, which are stored as the feature's, gathered into its lists."""
     fixed = feature.length >= 0
     lists = make_fixed_list(lengths, items, mask, feature.length) if fixed else make_list(lengths, items, mask)
     return require_whole(lists, feature) if isinstance(feature, ArrayND) else lists
 
 
 def from_ndarray(array: np.ndarray) -> pa.Array:
-    """One value for each index of the first axis. Further axes become nested lists."""
+    """Returns an array with a value for each index of the first axis. Further axes become nested lists."""
     if array.dtype.kind in "OUS" or isinstance(array, np.ma.MaskedArray):
         return infer_array(array.tolist(), use_json=True)
     # The copy cuts the tie to an array that its owner may write to again.
@@ -166,7 +166,7 @@ def to_json_array(values: Sequence[Any]) -> pa.Array:
 
 
 def as_numpy(value: Any) -> np.ndarray:
-    """A tensor of any framework, or a series, as a numpy array."""
+    """Returns a tensor of any framework, or a series, as a numpy array."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         return (value.float() if str(value.dtype).endswith("bfloat16") else value).numpy()
@@ -201,7 +201,7 @@ def _kind(cls: type) -> str:
 
 
 def _unwrapped(values: Sequence[Any]) -> tuple[Sequence[Any], frozenset[type]]:
-    """The values with tensors and other libraries' scalars made plain, and the classes among them."""
+    """Returns the values with tensors and other libraries' scalars made plain, and the classes among them."""
     types = frozenset(map(type, values))
     if any(cls is np.ndarray or _kind(cls) == "wrapped" for cls in types):
         values = [_unwrap(value) for value in values]
@@ -240,7 +240,7 @@ def _keys(values: Sequence[Any]) -> list[Any]:
 
 
 def _even_members(values: Sequence[Any]) -> dict[Any, list[Any]] | None:
-    """The members of plain dicts, if all have the same keys. No loop here runs in Python."""
+    """Returns the members of plain dicts, if all have the same keys. No loop here runs in Python."""
     if len(set(map(len, values))) > 1:
         return None
     try:
@@ -270,7 +270,7 @@ def _infer_structs(values: Sequence[Any], types: Set[type], use_json: bool) -> p
 
 
 def _flatten(values: Sequence[Any], types: Set[type]) -> tuple[Integers, Any]:
-    """The length of each list, and all the items: as one numpy array when the lists are alike numpy arrays."""
+    """Returns each list's length, and all the items. These are one numpy array if the lists are alike arrays."""
     if NoneType in types:
         lengths = np.array([0 if value is None else len(value) for value in values], np.int64)
         values = [value for value in values if value is not None]

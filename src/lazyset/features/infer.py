@@ -49,7 +49,7 @@ class Typed(NamedTuple):
 
 
 def as_column(name: str, values: Any) -> list[Any] | np.ndarray | pa.Array | pa.ChunkedArray:
-    """Any collection of values in one of the forms that the functions below take."""
+    """Returns any collection of values as a list, a numpy array or an Arrow array."""
     if isinstance(values, list | pa.Array | pa.ChunkedArray):
         return values
     if hasattr(values, "to_arrow"):
@@ -69,7 +69,7 @@ def as_column(name: str, values: Any) -> list[Any] | np.ndarray | pa.Array | pa.
 
 
 def declare_column(name: str, values: Any, feature: Feature, first_row: int = 0) -> Typed:
-    """The column as `feature`, or a `CastError`."""
+    """Returns the column as `feature`, or raises `CastError`."""
     rows = range(first_row, first_row + len(values))
     if isinstance(values, np.ndarray):
         values = from_ndarray(values)
@@ -84,7 +84,7 @@ def declare_column(name: str, values: Any, feature: Feature, first_row: int = 0)
 def infer_column(
     name: str, values: Any, *, use_json: bool, previous: Feature | None = None, first_row: int = 0
 ) -> Typed:
-    """The column in a type inferred from its values. It keeps its `previous` feature if they fit that."""
+    """Returns the column in a type inferred from its values. It keeps its `previous` feature if they fit that."""
     if previous is not None and isinstance(values, list) and _is_lost_in_python(previous):
         try:
             return Typed(encode_array(values, previous), previous)
@@ -116,7 +116,7 @@ def infer_column(
 
 
 def infer_plainly(name: str, values: Any, use_json: bool, first_row: int) -> Typed:
-    """The column in the type of its values, whatever its name."""
+    """Returns the column in the type of its values, whatever its name."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return declare_column(name, values, feature_of(values.type, keep_large=True), first_row)
     try:
@@ -129,7 +129,7 @@ def infer_plainly(name: str, values: Any, use_json: bool, first_row: int) -> Typ
 
 
 def _is_lost_in_python(feature: Feature) -> bool:
-    """Whether inference cannot find this feature again from the Python values that it gives."""
+    """Tells whether inference cannot find this feature again from the Python values that it gives."""
     match feature:
         case dict():
             return any(_is_lost_in_python(member) for member in feature.values())
@@ -139,7 +139,7 @@ def _is_lost_in_python(feature: Feature) -> bool:
 
 
 def _media_feature(values: Sequence[Any]) -> Feature | None:
-    """The feature of a column that holds decoded media at any depth, going by its first value that tells."""
+    """Returns the feature of a column with decoded media at any depth, judged by its first non-empty value."""
     match first := next(filter(_tells, values), None):
         case Undecoded():
             return first.feature
@@ -176,7 +176,7 @@ def _instances(values: Sequence[Any], classes: tuple[type, ...]) -> Sequence[Any
 
 
 def _same_kind(found: Feature, previous: Feature) -> bool:
-    """Whether a cast would at most change the width of values: 2.0 to 2, or True to a label's 1, but never "2" to 2."""
+    """Tells whether a cast keeps the kind of values: it may turn 2.0 into 2 or True into 1, but not "2" into 2."""
     if found == NULL:
         return True
     if isinstance(found, List) and isinstance(previous, List):

@@ -75,5 +75,5 @@ class LazyRow(dict[str, Any]):
 
 
 def stored_items(row: Mapping[str, Any]) -> Any:
-    """A row's items, with any media that have not been read left undecoded."""
+    """Returns a row's items, with any media that have not been read left undecoded."""
     return dict.items(row) if isinstance(row, LazyRow) else row.items()

@@ -1,4 +1,4 @@
-"""What every feature but a plain dict has."""
+"""The base class of every feature but a plain dict."""
 
 
 class Named:

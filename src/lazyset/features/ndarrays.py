@@ -11,7 +11,7 @@ from lazyset.features.types import ArrayND
 
 
 def to_ndarrays(array: pa.Array, feature: ArrayND) -> list[np.ndarray | None]:
-    """Each row in its stored type. A null number is NaN, and a null row is all NaN if its shape is known."""
+    """Returns each row in its stored type. A null number is NaN, and so is all of a null row of known shape."""
     if feature.length >= 0 and is_number(feature.item.pa_type):
         array = _filled(array)
     lengths, items = list_parts(array)
@@ -25,7 +25,7 @@ def to_ndarrays(array: pa.Array, feature: ArrayND) -> list[np.ndarray | None]:
 
 
 def require_whole(array: pa.Array, feature: ArrayND) -> pa.Array:
-    """The array, if no row has None in place of a list. Its type already fixes every length."""
+    """Returns the array, or raises if a row has None in place of a list. Its type already fixes every length."""
     level = array
     for _ in feature.shape[1:]:
         if (level := level.flatten()).null_count:
@@ -34,5 +34,5 @@ def require_whole(array: pa.Array, feature: ArrayND) -> pa.Array:
 
 
 def _filled(lists: pa.Array) -> pa.Array:
-    """Lists of a fixed length, with a list of nulls for each null."""
+    """Returns lists of a fixed length, with each null replaced by a list of nulls."""
     return lists.fill_null(pa.scalar([None] * lists.type.list_size, lists.type)) if lists.null_count else lists

@@ -23,7 +23,7 @@ _RECORDS = {
 
 
 def plain_numbers(values: Sequence[Any]) -> pa.Array | None:
-    """The values as an array if all are 32-bit `int`s or all are `float`s, with no bool or None among them."""
+    """Returns the values as an array if all are 32-bit `int`s or all are `float`s, and otherwise None."""
     if type(values) is not list or len(values) < _LEAST_WORTH_IT or type(values[0]) not in _RECORDS:
         return None
     tag, record, widest = _RECORDS[type(values[0])]
@@ -34,7 +34,7 @@ def plain_numbers(values: Sequence[Any]) -> pa.Array | None:
 
 
 def integer_lists(values: Sequence[Any]) -> pa.Array | None:
-    """The values as lists of int32, if all are lists of such `int`s. A list's header has the size of an integer."""
+    """Returns the values as lists of int32 if all are lists of such `int`s, and otherwise None."""
     if type(values) is not list or not values or type(values[0]) is not list or set(map(type, values)) != {list}:
         return None
     lengths = np.fromiter(map(len, values), np.int64, len(values))
@@ -52,7 +52,7 @@ def integer_lists(values: Sequence[Any]) -> pa.Array | None:
 
 
 def _marshalled(values: list[Any], record: np.dtype[Any], count: int) -> np.ndarray | None:
-    """None unless the values take exactly as many bytes as `count` records."""
+    """Returns the marshalled values as `count` records, or None if they take another number of bytes."""
     try:
         data = marshal.dumps(values, 2)
     except ValueError:

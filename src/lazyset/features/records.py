@@ -16,7 +16,7 @@ from lazyset.features.widen import widen
 
 
 def transpose(records: Sequence[Mapping[str, Any]], names: Iterable[str] = ()) -> dict[str, list[Any]]:
-    """A list for each of `names` and for every other key of any record. An absent key gives None."""
+    """Returns a list for each of `names` and for every other key of any record. An absent key gives None."""
     keys = dict.fromkeys(chain(names, chain.from_iterable(records)))
     return {key: [record.get(key) for record in records] for key in keys}
 
@@ -24,7 +24,7 @@ def transpose(records: Sequence[Mapping[str, Any]], names: Iterable[str] = ()) -
 def records_to_table(
     records: Sequence[Mapping[str, Any]], known: Features, hints: Mapping[str, Feature], first_row: int
 ) -> tuple[pa.Table, Features]:
-    """The records as a table, and `known` widened to hold them. A new column starts from its hint."""
+    """Returns the records as a table, and `known` widened to hold them. A new column starts from its hint."""
     columns, features = {}, Features()
     for name, values in transpose(records, known).items():
         array, found = infer_plainly(name, values, True, first_row)

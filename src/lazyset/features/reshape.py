@@ -9,7 +9,7 @@ from lazyset.features.types import STORED_MEDIA, ArrayND, Feature, List, NamedSt
 
 
 def flattened(features: Mapping[str, Feature]) -> dict[str, Feature]:
-    """One level of structs as columns named `struct.field`, after the other columns."""
+    """Returns the features with one level of structs spread into `struct.field` columns, which come last."""
     members = {
         name: STORED_MEDIA if isinstance(feature, Media) and not feature.decodes else feature
         for name, feature in features.items()
@@ -26,7 +26,7 @@ def flattened(features: Mapping[str, Feature]) -> dict[str, Feature]:
 
 
 def reordered(feature: Feature, model: Feature, path: str = "") -> Feature:
-    """The feature with the fields of every struct in the model's order."""
+    """Returns the feature with the fields of every struct in the model's order."""
     where = f"Column {path!r}" if path else "The features"
     if isinstance(feature, NamedStruct | ArrayND):
         return feature

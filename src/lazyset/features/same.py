@@ -1,4 +1,4 @@
-"""Whether two values that users may have been given, in any format, are the same."""
+"""Comparing the values that users are given, in any format."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from lazyset.features.from_python import as_numpy
 
 
 def same_values(left: Any, right: Any) -> bool:
-    """NaN equals NaN here. When it cannot tell, the answer is no."""
+    """Tells whether two values are equal, counting NaN as equal to NaN. When it cannot tell, the answer is no."""
     if type(left) is not type(right):
         return False
     if hasattr(left, "shape") and hasattr(left, "dtype"):

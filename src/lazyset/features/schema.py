@@ -50,13 +50,13 @@ class Features(dict[str, Any]):
 
     @property
     def arrow_schema(self) -> pa.Schema:
-        """The declared Arrow schema, with these features in its metadata."""
+        """Returns the declared Arrow schema, with these features in its metadata."""
         fields = [marked_field(*column) for column in self.items()]
         return pa.schema(fields, {METADATA_KEY: json.dumps({"info": {"features": self.to_dict()}})})
 
     @classmethod
     def from_arrow_schema(cls, pa_schema: pa.Schema) -> "Features":
-        """The features of a schema: those in its metadata where they still describe the column."""
+        """Returns the features of a schema: those in its metadata where they still describe the column."""
         if len(set(pa_schema.names)) < len(pa_schema.names):
             repeated = sorted({name for name in pa_schema.names if pa_schema.names.count(name) > 1})
             raise SchemaError(f"More than one column is named {repeated[0]!r}. Give each a name of its own.")
@@ -70,34 +70,34 @@ class Features(dict[str, Any]):
 
     @classmethod
     def from_dict(cls, dic: Mapping[str, Any]) -> "Features":
-        """The inverse of `to_dict`."""
+        """Returns the features that `to_dict` described."""
         return cls({name: from_plain(plain) for name, plain in dic.items()})
 
     def to_dict(self) -> dict[str, Any]:
-        """The features as plain JSON values, in the layout that `datasets` reads."""
+        """Returns the features as plain JSON values, in the layout that `datasets` reads."""
         return {name: to_plain(normalize(feature)) for name, feature in self.items()}
 
     @classmethod
     def from_card(cls, described: Iterable[Mapping[str, Any]]) -> "Features":
-        """The inverse of `to_card`."""
+        """Returns the features that `to_card` described."""
         return cls(from_card(described))
 
     def to_card(self) -> list[dict[str, Any]]:
-        """The features as the list under `dataset_info.features` in a dataset card, ready for `yaml.safe_dump`."""
+        """Returns the list that a dataset card has under `dataset_info.features`, ready for `yaml.safe_dump`."""
         return to_card(Features(self))
 
     def copy(self) -> "Features":
         return copy.deepcopy(self)
 
     def encode_example(self, example: Mapping[str, Any]) -> dict[str, Any]:
-        """A row as it would be stored: classes as numbers, media as bytes or paths. An absent column gives None."""
+        """Returns a row as it is stored: classes as numbers, media as bytes or paths, an absent column as None."""
         if not isinstance(example, Mapping):
             raise SchemaError(f"A row is a dict of values by column, not {example!r}.")
         require_columns(example, self)
         return {name: self.encode_column([example.get(name)], name)[0] for name in self}
 
     def encode_column(self, column: Iterable[Any], column_name: str) -> list[Any]:
-        """One column's values as they would be stored. One that does not fit raises `CastError`."""
+        """Returns one column's values as they would be stored. One that does not fit raises `CastError`."""
         feature, values = self[column_name], as_column(column_name, column)
         stored = declare_column(column_name, values, feature).array
         if (wide := replace_leaves(feature, _unrounded)) != feature:  # 0.1 is to come back as 0.1.
@@ -105,29 +105,29 @@ class Features(dict[str, Any]):
         return stored.to_pylist()
 
     def encode_batch(self, batch: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
-        """`encode_column` for a dict of all the columns."""
+        """Applies `encode_column` to a dict of all the columns."""
         require_columns(batch, self)
         if absent := [name for name in self if name not in batch]:
             raise ColumnError(f"The batch lacks the column {absent[0]!r}. Add it, or use encode_column for the others.")
         return {name: self.encode_column(column, name) for name, column in batch.items()}
 
     def decode_example(self, example: Mapping[str, Any], token_per_repo_id: object = None) -> dict[str, Any]:
-        """A stored row with its media and JSON decoded. `token_per_repo_id` is ignored."""
+        """Returns a stored row with its media and JSON decoded. `token_per_repo_id` is ignored."""
         return {name: self.decode_column([value], name)[0] for name, value in example.items()}
 
     def decode_column(self, column: Iterable[Any], column_name: str, token_per_repo_id: object = None) -> list[Any]:
-        """One column's stored values, decoded."""
+        """Returns one column's stored values, decoded."""
         decode = decoder(self[column_name])
         return list(column if decode is None else map(decode, column))
 
     def decode_batch(
         self, batch: Mapping[str, Iterable[Any]], token_per_repo_id: object = None
     ) -> dict[str, list[Any]]:
-        """`decode_column` for a dict of any of the columns."""
+        """Applies `decode_column` to a dict of any of the columns."""
         return {name: self.decode_column(column, name) for name, column in batch.items()}
 
     def flatten(self, max_depth: int = 16) -> "Features":
-        """A column `struct.field` for each field, down to `max_depth`, where 1 is the columns themselves."""
+        """Returns a column `struct.field` for each field, down to `max_depth`, where 1 is the columns themselves."""
         features: dict[str, Feature] = self
         for _ in range(1, max_depth):
             before, features = features, flattened(features)
@@ -136,7 +136,7 @@ class Features(dict[str, Any]):
         return Features(features).copy()
 
     def reorder_fields_as(self, other: Mapping[str, Feature]) -> "Features":
-        """These features, with the columns and the fields of every struct in the order that `other` has them."""
+        """Returns these features, with the columns and every struct's fields in the order that `other` has."""
         return Features(reordered(self, Features(other)))
 
 
@@ -147,7 +147,7 @@ def pick(features: Mapping[str, Feature], names: Iterable[str]) -> Features:
 
 
 def stored_alike(left: Mapping[str, Feature], right: Mapping[str, Feature]) -> bool:
-    """Whether the columns, in any order, need no cast to go from one to the other."""
+    """Tells whether the columns, in any order, need no cast to go from one to the other."""
     return left.keys() == right.keys() and all(identical(feature, right[name]) for name, feature in left.items())
 
 
@@ -156,12 +156,12 @@ def storage_schema(features: Mapping[str, Feature]) -> pa.Schema:
 
 
 def empty_table(features: Mapping[str, Feature]) -> pa.Table:
-    """`Schema.empty_table` fails on JSON inside a list."""
+    """Returns a table without rows. `Schema.empty_table` would fail on JSON inside a list."""
     return pa.table({name: pa.nulls(0, storage_type(feature)) for name, feature in features.items()})
 
 
 def _describes(recorded: Feature, found: Feature) -> bool:
-    """An `ArrayND` has lists of any length in a file, and of fixed lengths in lazyset's cache."""
+    """Tells whether a recorded feature fits a column. An `ArrayND` has fixed lengths only in lazyset's cache."""
     physical = _physical_type(found)
     return physical == _physical_type(recorded) or physical == _physical_type(feature_of(declared_type(recorded)))
 
@@ -183,7 +183,7 @@ def _physical_type(feature: Feature) -> pa.DataType:
 
 
 def _recorded_features(schema: pa.Schema) -> dict[str, Feature]:
-    """Metadata only refines the Arrow types, so a column that it does not describe keeps its own."""
+    """Returns the features in the schema's metadata, less those that cannot be read."""
     try:
         described = dict(json.loads((schema.metadata or {})[METADATA_KEY])["info"]["features"])
     except (KeyError, TypeError, ValueError):

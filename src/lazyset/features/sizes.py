@@ -11,7 +11,7 @@ from lazyset.features.types import Feature, declared_type
 
 
 def declared_nbytes(table: pa.Table, features: Mapping[str, Feature]) -> int:
-    """The bytes that the table takes in its declared types."""
+    """Returns the bytes that the table takes in its declared types."""
     return sum(
         _nbytes(chunk, declared_type(features[name]))
         for name, column in columns_of(table).items()
@@ -20,7 +20,7 @@ def declared_nbytes(table: pa.Table, features: Mapping[str, Feature]) -> int:
 
 
 def rows_within(table: pa.Table, features: Mapping[str, Feature], limit: int) -> int:
-    """How many of the first rows fit in `limit` bytes."""
+    """Returns how many of the first rows fit in `limit` bytes."""
     if declared_nbytes(table, features) <= limit:
         return table.num_rows
     counts = range(1, table.num_rows + 1)

@@ -26,7 +26,7 @@ def to_rows(table: pa.Table, features: dict[str, Feature]) -> list[dict[str, Any
 
 
 def row_decoder(features: dict[str, Feature]) -> Decoder | None:
-    """Like `decoder`, for a row, which it changes. Media are left until their field is read."""
+    """Returns a function that decodes a row in place, or None if none is needed. Media wait until they are read."""
     decoders = [
         (name, decode, has_media(feature)) for name, feature in features.items() if (decode := decoder(feature))
     ]
@@ -41,7 +41,7 @@ def row_decoder(features: dict[str, Feature]) -> Decoder | None:
 
 
 def decoder(feature: Feature) -> Decoder | None:
-    """The function that turns a stored value into what users see, or None if they are the same."""
+    """Returns the function that turns a stored value into what users see, or None if they are the same."""
     decode = _decoder_of_present(feature)
     return decode and (lambda value: None if value is None else decode(value))
 

@@ -39,7 +39,7 @@ class TranslationVariableLanguages(NamedStruct):
         return {"languages": self.languages and list(self.languages), "num_languages": self.num_languages}
 
     def encode_example(self, translation_dict: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Parallel lists, sorted by language and then by text. A value that is in that form stays as it is."""
+        """Returns parallel lists, sorted by language and then by text. A value that is in that form stays as it is."""
         if translation_dict.keys() == self.keys():
             return translation_dict
         pairs = sorted(

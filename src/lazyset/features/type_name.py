@@ -5,7 +5,7 @@ from lazyset.features.types import Feature, List, Value
 
 
 def type_name(feature: Feature) -> str:
-    """Short, for a table."""
+    """Returns a name of the feature that is short enough for a table's header."""
     match feature:
         case Value():
             return feature.dtype

@@ -203,7 +203,7 @@ class Sequence(metaclass=_MatchesLists):
 
 
 def normalize(feature: object) -> Feature:
-    """Check a feature that a user wrote, spelling `[x]` as `List(x)`."""
+    """Returns a feature that a user wrote with `[x]` spelled as `List(x)`, or raises if it is no feature."""
     if isinstance(feature, Value | ClassLabel | List | Map | Json | Media | NamedStruct):
         return feature
     if isinstance(feature, Mapping):
@@ -231,17 +231,17 @@ def leaves(feature: Feature) -> Iterator[Leaf]:
 
 
 def identical(left: Feature, right: Feature) -> bool:
-    """Equal, and with the fields of every struct in one order. `==` overlooks that order, and Arrow does not."""
+    """Tells whether features are equal and order their structs' fields alike, which `==` overlooks."""
     return left == right and (not isinstance(left, dict | List | Map) or storage_type(left) == storage_type(right))
 
 
 def has_media(feature: Feature) -> bool:
-    """Whether reading a value decodes an image, a sound or a video."""
+    """Tells whether reading a value decodes an image, a sound or a video."""
     return any(isinstance(leaf, Media) and leaf.decodes for leaf in leaves(feature))
 
 
 def with_members(struct: dict[str, Any], members: dict[str, Any]) -> dict[str, Any]:
-    """The members as a struct. A `NamedStruct` keeps its name if they are its own."""
+    """Returns the members as a struct. A `NamedStruct` keeps its name if they are its own."""
     return struct if isinstance(struct, NamedStruct) and dict(struct) == members else members
 
 
@@ -294,7 +294,7 @@ def _arrow_type(feature: Feature, large: bool) -> pa.DataType:
 
 
 def feature_of(arrow_type: pa.DataType, *, keep_large: bool = False) -> Feature:
-    """The feature for an Arrow type. Offset widths are a storage detail unless `keep_large` says otherwise."""
+    """Returns the feature for an Arrow type. Only with `keep_large` do 64-bit offsets show in it."""
     if is_json(arrow_type):
         return Json()
     if isinstance(arrow_type, pa.BaseExtensionType) and arrow_type != pa.uuid():

@@ -26,7 +26,7 @@ from lazyset.features.types import (
 
 
 def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
-    """The narrowest feature that holds values of both.
+    """Returns the narrowest feature that holds values of both.
 
     Without `use_json`, structs unite their fields and any other mix raises `TypeError`.
     """
@@ -62,7 +62,7 @@ def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
 
 
 def fill_nulls(known: Feature, found: Feature) -> Feature:
-    """`known`, with each part that was only ever None given its type from `found`."""
+    """Returns `known`, with each part that was only ever None given its type from `found`."""
     if known == NULL:
         return found
     if isinstance(known, List) and isinstance(found, List):
@@ -74,7 +74,7 @@ def fill_nulls(known: Feature, found: Feature) -> Feature:
 
 
 def aligned(datasets: Iterable[Features]) -> Features:
-    """The columns of all the parts. Where two have one, its types may differ only by nulls and offset widths."""
+    """Returns the columns of all the datasets. A shared column's types may differ only by nulls and offset widths."""
     united = Features()
     for number, features in enumerate(datasets):
         for name, feature in features.items():
@@ -98,7 +98,7 @@ def _narrow(feature: Feature) -> Feature:
 
 
 def holds(feature: Feature, arrays: Iterable[pa.Array]) -> bool:
-    """Whether every value survives the cast. Types alone cannot tell: a float holds integers up to 2^53."""
+    """Tells whether every value survives the cast. Types alone cannot tell: a float holds integers up to 2^53."""
     try:
         for array in arrays:
             cast_array(array, feature)

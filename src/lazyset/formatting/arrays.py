@@ -27,13 +27,13 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 class ArrayPresenter(PythonPresenter):
-    """Subclasses say how to make a tensor, and how to hold several things that form none."""
+    """Presents rows as tensors. Subclasses say how to make one, and how to hold values that form none."""
 
     def __init__(self, **options: Any) -> None:
         self.options = options
 
     def tensor(self, array: np.ndarray) -> Any:
-        """From a writable array of numbers or booleans that nothing else uses."""
+        """Returns a tensor, which may share the array: a writable one of numbers or booleans that nothing else uses."""
         raise NotImplementedError
 
     def image(self, pixels: np.ndarray) -> Any:
@@ -57,7 +57,7 @@ class ArrayPresenter(PythonPresenter):
         return self._whole(single_array(column), feature)
 
     def dense_batch(self, columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        """Like `batch`, from arrays of numbers that nothing else uses."""
+        """Returns what `batch` would, from arrays of numbers that nothing else uses."""
         return {name: self._converted(numbers, shared=False) for name, numbers in columns.items()}
 
     def loose_value(self, value: Any) -> Any:
@@ -119,7 +119,7 @@ class ArrayPresenter(PythonPresenter):
         return [self.loose_value(value) for value in to_python(array, feature)]
 
     def _converted(self, array: np.ndarray, *, padded: bool = False, shared: bool = True) -> Any:
-        """`padded` marks integers that are floats only to have NaN among them."""
+        """Returns a tensor in the format's dtype. `padded` marks integers that are floats only to hold NaN."""
         kind, dtype = array.dtype.kind, array.dtype
         if "dtype" in self.options or kind == "b":
             pass
@@ -176,7 +176,7 @@ class NumpyPresenter(ArrayPresenter):
 
 
 def _rectangle(array: pa.Array, feature: Feature) -> np.ndarray | None:
-    """The values as one array, if they are numbers or booleans, or lists of those that all have one length."""
+    """Returns numbers, booleans or equally long lists of them as one array, and None for other values."""
     if isinstance(feature, List):
         if array.null_count and isinstance(feature, ArrayND) and feature.length > 0 and is_number(feature.item.pa_type):
             return np.array(to_ndarrays(array, feature))
@@ -195,7 +195,7 @@ def _holds_integers(feature: Feature) -> bool:
 
 
 def _numbers(array: pa.Array) -> list[Any]:
-    """Each in its stored type, whatever its neighbours are."""
+    """Returns each number in its stored type, even where a null beside it would make numpy use floats."""
     if not array.null_count or pa.types.is_floating(array.type):
         return list(array.to_numpy(zero_copy_only=False))
     numbers, valid = array.fill_null(0).to_numpy(), array.is_valid().to_pylist()

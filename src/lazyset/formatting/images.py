@@ -13,7 +13,7 @@ _LEAST_BYTES_FOR_THREADS = 4 << 10
 
 
 def decode_images(column: pa.Array | pa.ChunkedArray, feature: Image, then: Callable[[Any], Any]) -> list[Any]:
-    """Each goes through `then` at once, so that a batch never holds its images in two forms."""
+    """Returns `then(image)` for each image. It is applied at once, so a batch never holds its images in two forms."""
     stored = column.to_pylist()
 
     def decode(values: list[Any]) -> list[Any]:

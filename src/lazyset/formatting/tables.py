@@ -16,7 +16,7 @@ from lazyset.features.types import ArrayND
 
 
 class ArrowPresenter:
-    """In the declared types, except that a column of over 2 GiB keeps its 64-bit offsets."""
+    """Presents rows in their declared types, except that a column of over 2 GiB keeps its 64-bit offsets."""
 
     name: str | None = "arrow"
     tabular = True
@@ -77,7 +77,7 @@ def declared_table(table: pa.Table, features: Features) -> pa.Table:
 
 
 def _would_round(column: pa.ChunkedArray) -> bool:
-    """pandas makes floats of integers that have nulls among them."""
+    """Tells whether pandas would damage the column's integers by making floats of them, as it does beside nulls."""
     if pa.types.is_struct(column.type):  # A null struct alone would turn the others' integers into floats.
         members = column.flatten()
         return any(

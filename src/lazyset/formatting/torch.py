@@ -24,7 +24,7 @@ class TorchPresenter(ArrayPresenter):
         return self._torch.tensor(array, **self.options) if self.options else self._torch.from_numpy(array)
 
     def image(self, pixels: np.ndarray) -> Any:
-        """Channels first."""
+        """Returns the pixels as a tensor with channels first."""
         return self.tensor(pixels[np.newaxis] if pixels.ndim == 2 else pixels.transpose(2, 0, 1))
 
     def loose_value(self, value: Any) -> Any:

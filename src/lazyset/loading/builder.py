@@ -72,36 +72,36 @@ class DatasetBuilder:
 
     @property
     def split_names(self) -> list[str]:
-        """From the card, `data_files` or the names of the files."""
+        """Returns the names of the splits, from the card, `data_files` or the names of the files."""
         return self._files.names
 
     @property
     def name(self) -> str:
-        """The name of the format, such as `parquet`."""
+        """Returns the name of the format, such as `parquet`."""
         return self._origin.format or self._files.of(self.split_names[0]).format
 
     @cached_property
     def info(self) -> DatasetInfo:
-        """The features and splits. Unless they are declared, the features are those of a stream of the first split."""
+        """Returns the features and splits. Undeclared features are those of a stream of the first split."""
         return replace(
             self._info(self.name, {}),
             features=self._declared or self.as_streaming_dataset(self.split_names[0]).features,
         )
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
-        """Convert the splits that need it. The arguments are ignored."""
+        """Converts the splits that need it. The arguments are ignored."""
         self.as_dataset()
 
     def as_dataset(self, split: Any = None, in_memory: bool = False, *, num_proc: int | None = None) -> Any:
-        """What `load_dataset` returns. The splits that need it are converted now."""
+        """Returns what `load_dataset` returns. The splits that need it are converted now."""
         return self._load(split, streaming=False, in_memory=in_memory, threads=num_proc)
 
     def as_streaming_dataset(self, split: Any = None) -> Any:
-        """What `load_dataset(streaming=True)` returns."""
+        """Returns what `load_dataset(streaming=True)` returns."""
         return self._load(split, streaming=True)
 
     def _load(self, split: Any, *, streaming: bool, in_memory: bool = False, threads: int | None = None) -> Any:
-        """`split` is an expression, a list or a dict of them, or None for a dict of every split."""
+        """Returns what `split` names: an expression, a list or a dict of them, or with None every split."""
         names = self.split_names
         split = {name: name for name in names} if split is None else split
         expressions = _expressions_in(split)
@@ -121,7 +121,7 @@ class DatasetBuilder:
         return loaded if isinstance(split, list | tuple) else loaded[0]
 
     def _plans(self, splits: Sequence[str], streaming: bool, threads: int | None) -> dict[str, Node]:
-        """Splits that are loaded together get one type for each column that they share."""
+        """Returns each split's plan. Splits that are loaded together get one type for each column that they share."""
         formats = {split: self._files.of(split).format for split in splits}
         opened = {split: self._opened(split, streaming, threads) for split in splits if formats[split] in READERS}
         plans: dict[str, Node] = {split: Scan.of(source) for split, source in sources_alike(opened).items()}
@@ -161,7 +161,7 @@ class DatasetBuilder:
         return plans
 
     def _options_for(self, format: str, known: Collection[str]) -> dict[str, Any]:
-        """Cards keep notes such as `language` among their options, and whoever loads one cannot edit it."""
+        """Returns the card's and the user's options. An unknown one in a card only warns, as users cannot edit it."""
         if unknown := [key for key in self._card_options if key not in known]:
             message = f"The card of {self._origin.name!r} sets {unknown}, which the format {format!r} does not take."
             warnings.warn(f"{message} That was ignored.", DataWarning, stacklevel=2)
@@ -205,7 +205,7 @@ def _expressions_in(split: Any) -> list[str]:
 
 
 def _for_other_files(origin: Origin, name: str | None) -> Config:
-    """The default config's options tell how this dataset's files are written, whichever of them are read."""
+    """Returns the config for files that the user named. Unnamed, it takes the default config's options."""
     default = origin.card.configs.get(origin.card.default_config or "") if name is None else None
     return Config(name or "default", options=default.options if default else {})
 

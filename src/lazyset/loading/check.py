@@ -41,7 +41,7 @@ class Problem(NamedTuple):
 
 
 class _IntactFiles(SplitFiles):
-    """It sets damaged archives aside, and goes on."""
+    """Finds each split's files, and sets damaged archives aside where a load would raise."""
 
     @cached_property
     def damaged(self) -> dict[DataFile, Problem]:
@@ -70,10 +70,10 @@ class Checker(DatasetBuilder):
     _files: _IntactFiles
 
     num_files = num_rows = 0
-    """What has been read so far."""
+    """These count what has been read so far."""
 
     def problems(self, split: str | None = None) -> list[Problem]:
-        """Of every split, or of the whole of those that an expression names."""
+        """Returns the problems of every split, or of the whole of each split that an expression names."""
         try:
             names = self.split_names
         except DataFilesNotFoundError:
@@ -156,7 +156,7 @@ def _bad(file: DataFile, error: Exception) -> Problem:
 
 
 def _undecodable(rows: pa.Table | pa.RecordBatch, features: Features) -> Iterator[tuple[int, str, object, Exception]]:
-    """The row, the column, the stored value and the error."""
+    """Yields the row, the column, the stored value and the error for each value that cannot be decoded."""
     for name, feature in features.items():
         if not has_media(feature) or not (decode := decoder(feature)):
             continue
@@ -171,7 +171,7 @@ def _undecodable(rows: pa.Table | pa.RecordBatch, features: Features) -> Iterato
 
 
 def _column_conflicts(found: Found, rule: Rule) -> Iterator[Problem]:
-    """Each file is compared with the commonest set of columns, so that an odd first file is the one blamed."""
+    """Yields a problem for each file whose columns are not the commonest set, even if it is the first file."""
     alike: dict[frozenset[str], Found] = {}
     for file, features in found:
         alike.setdefault(frozenset(features), []).append((file, features))
@@ -184,7 +184,7 @@ def _column_conflicts(found: Found, rule: Rule) -> Iterator[Problem]:
 
 
 def _type_conflicts(found: Found) -> Iterator[Problem]:
-    """Across splits too. Of two types that clash, the rarer is blamed."""
+    """Yields a problem for each file, of any split, that has the rarer of two types that clash."""
     columns: dict[str, dict[str, tuple[Feature, list[str]]]] = {}
     for file, features in found:
         for name, feature in features.items():

@@ -23,7 +23,7 @@ class VerificationMode(StrEnum):
 
 @dataclass
 class DownloadConfig:
-    """`cache_dir`, `force_download`, `token` and `storage_options` count.
+    """Of these settings, only `cache_dir`, `force_download`, `token` and `storage_options` have an effect.
 
     `proxies` and `local_files_only` raise: set `HTTPS_PROXY` or `HF_HUB_OFFLINE=1` instead. The others are
     ignored, since files are neither downloaded whole nor extracted. `settings.retries` is the number of retries.

@@ -34,7 +34,7 @@ def load_dataset(
     storage_options: Mapping[str, Any] | None = None,
     **config_kwargs: Any,
 ) -> Any:
-    """Open a format's `data_files`, a file or a folder at any path or URL, or a dataset on the Hub.
+    """Opens a format's `data_files`, a file or a folder at any path or URL, or a dataset on the Hub.
 
     It gives a dict of splits, or what `split` names, such as `"train[:10%]+test"`. Rows come in the order of their
     files. Parquet and Arrow are read where they are, as rows are wanted. Other formats are converted into the cache
@@ -69,7 +69,7 @@ def load_dataset_builder(
     storage_options: Mapping[str, Any] | None = None,
     **config_kwargs: Any,
 ) -> DatasetBuilder:
-    """A dataset that has been found but not opened: only its card is read. Its `info` has its features and splits."""
+    """Returns a dataset that is found but not opened: only its card is read. Its `info` has features and splits."""
     download = download_config or DownloadConfig()
     origin = Origin.find(
         path, revision, download.token if token is None else token, storage_options or download.storage_options
@@ -82,7 +82,7 @@ def load_dataset_builder(
 
 
 def from_files(format: str, paths: Any, split: Any, options: Mapping[str, Any], **named: Any) -> Any:
-    """Paths are one split, named `split`. A dict of them gives a dict of splits, unless `split` chooses one."""
+    """Loads paths as one split, named `split`. A dict of them gives a dict of splits, unless `split` chooses one."""
     if not isinstance(paths, Mapping):
         split = str(split or "train")
         paths = {split: paths}

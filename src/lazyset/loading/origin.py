@@ -20,15 +20,15 @@ class Origin:
     folder: Folder
     card: Card
     format: str | None = None
-    """If the user named it."""
+    """The format, if the user named one."""
     file: str | None = None
-    """If the user named one file, and no format."""
+    """The file, if the user named a single file and no format."""
 
     @classmethod
     def find(
         cls, path: str | os.PathLike[str], revision: str | None, token: Token, options: Mapping[str, Any] | None
     ) -> "Origin":
-        """A format's name is tried first, then a folder, a file and a repository on the Hub."""
+        """Returns what `path` names. A format is tried first, then a folder, a file and a repository on the Hub."""
         url, here = os.fspath(path), Folder(os.curdir, options, token)
         if isinstance(path, str) and path in format_names():
             return cls(path, here, Card(None), format=path)

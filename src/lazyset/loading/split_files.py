@@ -35,7 +35,7 @@ class SplitFiles:
         return list(self._patterns or self._layout.splits)
 
     def of(self, split: str) -> Files:
-        """Looked for once, when they are first wanted. An archive stands for the files inside it."""
+        """Returns a split's files, which are looked for only once. An archive stands for the files inside it."""
         if split not in self._found:
             self._found[split] = self._find(split)
         return self._found[split]
@@ -56,12 +56,12 @@ class SplitFiles:
         return Files(format, with_tars_opened(self._intact(files, format), format))
 
     def _intact(self, files: list[DataFile], format: str | None = None) -> list[DataFile]:
-        """All of them, since a load stops at the first damaged archive. A check overrides this to set those aside."""
+        """Returns all the files, since a load stops at a damaged archive. A check overrides this to skip those."""
         return files
 
     @cached_property
     def _layout(self) -> _Layout:
-        """The folder's format and splits, where nothing names its files."""
+        """Returns the folder's format and splits, where nothing names its files."""
         has = self._folder.file
         if (has("state.json") and has("dataset_info.json")) or has("dataset_dict.json"):
             raise ValueError(f"{self._folder.url!r} was written by save_to_disk. Open it with load_from_disk.")

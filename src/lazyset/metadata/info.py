@@ -36,12 +36,12 @@ class Version:
 
     @classmethod
     def from_dict(cls, dic: Mapping[str, Any]) -> "Version":
-        """From the form in dataset_info.json."""
+        """Returns the version that an entry of dataset_info.json describes."""
         return cls(**known_fields(cls, dic))
 
     @property
     def tuple(self) -> Any:
-        """`(major, minor, patch)`."""
+        """Returns `(major, minor, patch)`."""
         return self.major, self.minor, self.patch
 
     def __repr__(self) -> str:
@@ -108,11 +108,11 @@ class DatasetInfo:
 
     @classmethod
     def from_dict(cls, dataset_info_dict: Mapping[str, Any]) -> "DatasetInfo":
-        """The inverse of `to_dict`. Keys that are not fields, which other versions of `datasets` wrote, are skipped."""
+        """Returns the info that `to_dict` described. Unknown keys, from other versions of `datasets`, are skipped."""
         return cls(**known_fields(cls, dataset_info_dict))
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of dataset_info.json: plain JSON values, without the fields that are None."""
+        """Returns the content of dataset_info.json: plain JSON values, without the fields that are None."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: _plain(value) for name, value in values.items() if value is not None}
 
@@ -120,7 +120,7 @@ class DatasetInfo:
     def from_directory(
         cls, dataset_info_dir: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
     ) -> "DatasetInfo":
-        """Read dataset_info.json from a folder, which may be a URL that fsspec opens."""
+        """Reads dataset_info.json from a folder, which may be a URL that fsspec opens."""
         system, folder = _located(dataset_info_dir, storage_options)
         return cls.from_dict(json.loads(system.cat_file(f"{folder}/{INFO_FILE}")))
 
@@ -130,7 +130,7 @@ class DatasetInfo:
         pretty_print: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Write dataset_info.json, and LICENSE if there is a license."""
+        """Writes dataset_info.json, and LICENSE if there is a license."""
         text = json.dumps(self.to_dict(), indent=4 if pretty_print else None)
         system, folder = _located(dataset_info_dir, storage_options)
         system.makedirs(folder, exist_ok=True)
@@ -140,7 +140,7 @@ class DatasetInfo:
 
     @classmethod
     def from_merge(cls, dataset_infos: Iterable["DatasetInfo | None"]) -> "DatasetInfo":
-        """A copy if they are all equal. Else only their distinct descriptions, citations, homepages and licenses."""
+        """Returns a copy if all are equal, or else their distinct descriptions, citations, homepages and licenses."""
         infos = [info for info in dataset_infos if info is not None]
         if infos and all(info == infos[0] for info in infos):
             return infos[0].copy()
@@ -148,13 +148,13 @@ class DatasetInfo:
         return cls.from_dict({name: "\n\n".join(distinct).strip() for name, distinct in texts.items()})
 
     def update(self, other_dataset_info: "DatasetInfo", ignore_none: bool = True) -> None:
-        """Take copies of the other's fields."""
+        """Takes copies of the other's fields."""
         for name, value in vars(other_dataset_info).items():
             if value is not None or not ignore_none:
                 setattr(self, name, copy.deepcopy(value))
 
     def copy(self) -> "DatasetInfo":
-        """A deep copy."""
+        """Returns a deep copy."""
         return copy.deepcopy(self)
 
 

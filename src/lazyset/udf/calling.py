@@ -81,7 +81,7 @@ def call_each(
 
 
 def _detached(result: Any, given: Sequence[Any]) -> Any:
-    """A batch's result, safe from a function that writes the next one into the same buffer."""
+    """Returns a copy of a batch's result, since the function may write the next one into the same buffer."""
     if result is given[0]:
         return result
     if type(result) is dict:

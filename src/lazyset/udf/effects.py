@@ -112,7 +112,7 @@ class Observer:
 
     @contextmanager
     def looking_away(self) -> Iterator[None]:
-        """For lazyset's own work, which a function sets off by reading a column."""
+        """Leaves out what lazyset itself writes when the function reads a column."""
         written = self._bytes_written()
         try:
             yield

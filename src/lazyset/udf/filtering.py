@@ -34,7 +34,7 @@ def passing_rows(result: Derived) -> Integers:
 
 
 def verdict(result: Any) -> bool:
-    """A function that is given a table of one row may answer with a column of one value."""
+    """Tells whether a row passes. A function that is given a table may answer with a column of one value."""
     is_column = hasattr(result, "to_numpy") and isinstance(result, Sized) and len(result) == 1
     return bool(_plain(result)[0] if is_column else _scalar(result))
 

@@ -11,7 +11,7 @@ from lazyset.plan.steps import Call, Outputs
 
 class Examined(NamedTuple):
     identity: str
-    """Of the function, its arguments, its input's transform, and all that these capture."""
+    """The identity covers the function, its arguments, its input's transform, and all that these capture."""
     state: str
     """What `state_of` gave at the same moment."""
     functions: list[FunctionType]

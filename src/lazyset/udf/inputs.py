@@ -30,7 +30,7 @@ class Inputs:
     def _cover(self, read: ColumnReader, numbers: Sequence[int]) -> None:
         self.read, self.numbers = read, numbers
         self.batches = batches_of(self.call, range(len(numbers))) if self.call.batched else []
-        """Counted from the first of these rows."""
+        """The rows of each batch, counted from the first of these rows."""
         self.places: Sequence[Any] = numbers
         """For each item, the number of its row or the range of its rows."""
         if self.call.batched:

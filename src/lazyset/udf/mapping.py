@@ -25,14 +25,14 @@ from lazyset.udf.rows import DELETED, Row, edits_of, is_own_row
 from lazyset.udf.shapes import group_by_shape
 
 KEPT: Any = object()
-"""In place of a value: the function left the input's alone."""
+"""This stands in for a value that the function left as it was."""
 
 
 class _Changes(NamedTuple):
     values: dict[str, list[Any]]
     """For each column that any item names, its value in every item: perhaps `KEPT` or `DELETED`."""
     dense: bool = False
-    """Whether no value is one of those two."""
+    """Whether no value is `KEPT` or `DELETED`."""
     as_tables: bool = False
     returns_input: bool = False
 
@@ -202,7 +202,7 @@ def _fill(inputs: Inputs, calls: Sequence[int], name: str, items: list[Any]) -> 
 def _join_batches(
     inputs: Inputs, calls: Sequence[int], values: dict[str, list[Any]], passed: list[str]
 ) -> tuple[dict[str, list[Any]], list[int]]:
-    """Returns each column as a list of batches, and the length of each batch."""
+    """Returns each column as a list of batches, and each batch's length."""
     columns: dict[str, list[Any]] = {name: [] for name in values}
     lengths = []
     for number, index in enumerate(calls):

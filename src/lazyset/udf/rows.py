@@ -117,7 +117,7 @@ class Rows:
             yield row
 
     def extend(self, results: list[Any], function: Callable[[Any], Any], use: RowUse, count: int) -> None:
-        """With the function's results for the next rows, in one loop: generators cost a third as much again."""
+        """Appends the function's results for the next rows, in one loop: generators cost a third as much again."""
         columns, append = self._columns, results.append
         start, stop = len(results), min(len(results) + count, self._count)
         if use.keys and all(type(columns.get(key)) is list for key in use.keys):
@@ -135,7 +135,7 @@ class Rows:
 def _call_on_one_dict(
     function: Callable[[Any], Any], values: dict[str, Sequence[Any]], append: Callable[[Any], None], *, may_refill: bool
 ) -> None:
-    """A function that only looks up these keys cannot tell that every row is the same dict, filled anew."""
+    """Calls the function on one dict, refilled for each row. One that only looks up these keys cannot tell."""
     row: dict[str, Any] = {}
     last: Iterable[Any]
     name, last = values.popitem()
@@ -152,12 +152,12 @@ def edits_of(row: Row) -> Mapping[str, Any]:
 
 
 def is_own_row(result: object, columns: Columns, index: int) -> bool:
-    """Whether a function returned the row that it was given, or a copy of it."""
+    """Tells whether a function returned the row that it was given, or a copy of it."""
     return type(result) in (Row, _EditedRow) and result._columns is columns and result._index == index  # type: ignore[attr-defined]
 
 
 def is_given(row: object, name: str, value: object) -> bool:
-    """Whether the value is the very one that the function read from this row or batch."""
+    """Tells whether the value is the very one that the function read from this row or batch."""
     return isinstance(row, Row) and name in row._columns and row._columns[name][row._index] is value
 
 

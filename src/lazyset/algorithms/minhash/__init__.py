@@ -20,7 +20,7 @@ from lazyset.runtime.threads import submit, thread_count
 def first_of_each_group(
     texts: Callable[[], Iterable[pa.ChunkedArray]], *, threshold: float, ngram: int, num_perm: int, seed: int
 ) -> Integers:
-    """The ascending numbers of the rows to keep: each null, and the first of each group of similar texts.
+    """Returns the ascending numbers of the rows to keep: each null, and the first of each group of similar texts.
 
     Two texts are similar if the Jaccard index of their word n-grams reaches `threshold`, and a group is whatever a
     chain of similar texts connects. The index is estimated, with a standard error of at most 0.5 / sqrt(num_perm),
@@ -38,7 +38,7 @@ def first_of_each_group(
 def _sign(
     columns: Iterable[pa.ChunkedArray], sign: Callable[[pa.Array], Signatures], width: int
 ) -> tuple[Signatures, NDArray[np.bool_]]:
-    """The signatures of the rows that are not null, and which rows those are."""
+    """Returns the signatures of the rows that are not null, and which rows those are."""
     # These grow in place, where joining arrays at the end would take twice the memory.
     signatures, present = bytearray(), bytearray()
     tasks: deque[Future[Signatures]] = deque()

@@ -44,7 +44,7 @@ class _Forest:
 
 
 def first_rows(signatures: Signatures, threshold: float) -> NDArray[np.bool_]:
-    """Whether each row is the first of its group."""
+    """Tells whether each row is the first of its group."""
     size, width = signatures.shape
     forest = _Forest(size)
     # Copies go first, so that they do not crowd other rows out of a bucket.
@@ -58,7 +58,7 @@ def first_rows(signatures: Signatures, threshold: float) -> NDArray[np.bool_]:
 
 
 def _band_width(threshold: float, width: int) -> int:
-    """The widest band that still finds enough, as it brings up the fewest pairs in vain."""
+    """Returns the widest band that still finds enough, as it brings up the fewest pairs in vain."""
     enough = (step for step in range(1, width + 1) if 1 - (1 - threshold**step) ** (width // step) >= _RECALL)
     return max(enough, default=1)
 
@@ -72,7 +72,7 @@ def _join_similar(forest: _Forest, signatures: Signatures, rows: Integers, band:
 
 
 def _candidates(band: Signatures, rows: Integers) -> Iterator[tuple[Integers, Integers]]:
-    """Batches of pairs of rows that are equal in the band."""
+    """Yields batches of pairs of rows that are equal in the band."""
     # The row takes the low bits of its key: sorting values is much faster than `argsort`, and leaves no ties.
     bits = len(band).bit_length()
     weights = odd_numbers(0, band.shape[1])

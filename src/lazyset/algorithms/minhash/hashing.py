@@ -11,7 +11,7 @@ GOLDEN = 0x9E3779B97F4A7C15
 
 
 def mix(values: Hashes) -> Hashes:
-    """SplitMix64: one to one, and each bit of a result depends on every bit of the value."""
+    """Returns SplitMix64 of each value. It is one to one, and each bit of a result depends on every bit given."""
     mixed = values + np.uint64(GOLDEN)
     mixed ^= mixed >> 30
     mixed *= 0xBF58476D1CE4E5B9
@@ -22,7 +22,7 @@ def mix(values: Hashes) -> Hashes:
 
 
 def odd_numbers(seed: int, count: int) -> Hashes:
-    """Random multipliers. NumPy's generators do not promise the same numbers in every version."""
+    """Returns random odd multipliers. NumPy's generators do not promise the same numbers in every version."""
     counters = np.arange(count, dtype=np.uint64)
     counters += mix(np.array([int(seed) % 2**64], np.uint64))
     return mix(counters) | np.uint64(1)

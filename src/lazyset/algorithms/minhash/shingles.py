@@ -58,7 +58,7 @@ def batches(column: pa.ChunkedArray) -> Iterator[pa.Array]:
 
 
 def shingles(batch: pa.Array, ngram: int) -> Iterator[Runs]:
-    """The shingles of a batch without nulls, at least one a row. Those of one long text come in several parts."""
+    """Yields the shingles of a batch without nulls, at least one a row. One long text gives several runs."""
     if len(batch) > 1:
         yield _ngrams(_words(batch), ngram)
         return
@@ -73,7 +73,7 @@ def shingles(batch: pa.Array, ngram: int) -> Iterator[Runs]:
 
 
 def _passages(text: pa.Array) -> Iterator[pa.Array]:
-    """One text, cut between words into arrays of about a batch."""
+    """Yields one text, cut between words into arrays of about `_BATCH_BYTES`."""
     data, start = content(text), 0
     while start < len(data):
         cut = _WORD_BREAK.search(data.data, start + _BATCH_BYTES)
@@ -128,7 +128,7 @@ def _character_kinds() -> NDArray[np.uint8]:
 
 
 def _hash_spans(data: NDArray[np.uint8], starts: Integers, lengths: Integers) -> Hashes:
-    """Each span is read eight bytes at a time. For most words, once is enough."""
+    """Returns a hash of each span of bytes. It reads eight at a time, and for most words once is enough."""
     eights: Hashes = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
 
     def hash_eight(at: Integers, left: Integers) -> Hashes:
@@ -145,7 +145,7 @@ def _hash_spans(data: NDArray[np.uint8], starts: Integers, lengths: Integers) ->
 
 
 def _ngrams(words: Runs, ngram: int) -> Runs:
-    """A shingle's hash is a polynomial in its words, and so a difference of running sums, whatever its length."""
+    """Returns each shingle's hash: a polynomial in its words, so a difference of running sums at any length."""
     size, lengths = len(words.hashes), np.diff(words.offsets)
     widths = np.minimum(lengths, min(ngram, size))
     counts = lengths - widths + 1

@@ -1,4 +1,4 @@
-"""A few numbers for each text, of which two texts share about the fraction that they share of their shingles."""
+"""MinHash signatures. Two texts agree in about the same fraction of their signatures as of their shingles."""
 
 from functools import reduce
 from typing import TypeAlias
@@ -27,7 +27,7 @@ def minhashes(batch: pa.Array, *, ngram: int, num_perm: int, seed: int) -> Signa
 
 
 def fingerprints(batch: pa.Array, *, ngram: int) -> Signatures:
-    """One hash of each text's set of shingles. MinHash cannot tell equal sets from nearly equal ones."""
+    """Returns one hash of each text's set of shingles. MinHash cannot tell equal sets from nearly equal ones."""
     runs = list(shingles(batch, ngram))
     hashes = np.concatenate([run.hashes for run in runs])
     starts = runs[0].offsets[:-1]
@@ -45,7 +45,7 @@ def fingerprints(batch: pa.Array, *, ngram: int) -> Signatures:
 
 
 def _least(run: Runs, multipliers: Hashes) -> NDArray[np.uint32]:
-    """For each permutation and row, the least of its shingles."""
+    """Returns the least shingle for each permutation and row."""
     starts = run.offsets[:-1]
     least = np.empty((len(multipliers), len(starts)), np.uint32)
     permuted = np.empty(len(run.hashes), np.uint32)

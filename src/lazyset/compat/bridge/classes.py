@@ -22,7 +22,7 @@ def hf() -> Any:
 
 
 def their_class(name: str) -> type | None:
-    """None until `datasets` is imported. The submodule tells it from a project's own package of that name."""
+    """Returns the class, or None until `datasets` is imported. A project's package of that name does not count."""
     return getattr(sys.modules.get(HOMES[name]), name, None)
 
 

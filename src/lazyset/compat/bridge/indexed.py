@@ -108,5 +108,5 @@ class _MappedRows(Source):
 
     @property
     def mapped(self) -> bool:
-        """Thousands of small batches cost more to keep track of than to join as they are read."""
+        """Tells whether batches are read in place. Thousands of small ones are cheaper to join than to track."""
         return len(self._ends) <= max(_FEW_BATCHES, self.num_rows * self.row_bytes // STREAM_BATCH_BYTES)

@@ -57,7 +57,7 @@ def split_from_hf(split: object) -> str | None:
 
 
 def table_to_hf(table: pa.Table, features: Features, theirs: Any) -> pa.Table:
-    """In their exact types, extension types included, so that they have nothing to cast."""
+    """Returns the table in the exact types of `datasets`, extension types included, so that it casts nothing."""
     schema, columns = theirs.arrow_schema, []
     for field in schema:
         chunks = [part for chunk in table[field.name].chunks for part in _narrowed(chunk, features[field.name], field)]
@@ -66,7 +66,7 @@ def table_to_hf(table: pa.Table, features: Features, theirs: Any) -> pa.Table:
 
 
 def _narrowed(array: pa.Array, feature: Feature, field: pa.Field) -> list[pa.Array]:
-    """With 32-bit offsets, in as many chunks as that takes."""
+    """Returns the array with 32-bit offsets, in as many chunks as that takes."""
     if (declared := to_declared(pa.chunked_array([array]), feature)).type == declared_type(feature):
         return list(declared.chunks)
     if len(array) == 1:

@@ -98,7 +98,7 @@ def _our_tables(
 
 
 def _undivided(items: Iterator[Any]) -> Iterator[Any]:
-    """`datasets` has partitioned the shards among a DataLoader's workers, so ours must not divide them again."""
+    """Yields all the items, even in a DataLoader's worker: `datasets` has already partitioned the shards."""
     while (item := undivided(next, items, None)) is not None:
         yield item
 

@@ -76,7 +76,7 @@ class Audio(Media):
         return sound
 
     def _samples(self, content: bytes) -> tuple[np.ndarray, int]:
-        """A row for each instant and a column for each channel, and the rate."""
+        """Returns the samples, with a row for each instant and a column for each channel, and their rate."""
         soundfile = require("soundfile", "audio")
         if not self.stream_index:
             try:

@@ -13,7 +13,7 @@ from lazyset.errors import MediaError
 from lazyset.features.named import Named
 
 Stored: TypeAlias = dict[str, Any]
-"""`bytes` and `path`, of which one may be None."""
+"""A stored file is a dict of `bytes` and `path`, of which one may be None."""
 
 
 def _no_reader(url: str) -> bytes:
@@ -22,7 +22,7 @@ def _no_reader(url: str) -> bytes:
 
 class Urls:
     read: Callable[[str], bytes] = _no_reader
-    """Set by the file layer, which lies above this one."""
+    """Returns a URL's content. The file layer sets it, since this layer may not import that one."""
 
 
 @dataclass
@@ -42,12 +42,12 @@ class Media(Named, ABC):
         return bool(vars(self)["decode"])
 
     def parameters(self) -> dict[str, Any]:
-        """Those that differ from their defaults."""
+        """Returns the arguments that differ from their defaults."""
         settable = (each for each in fields(self) if each.init and each.name != "id")
         return {each.name: getattr(self, each.name) for each in settable if getattr(self, each.name) != each.default}
 
     def encode_example(self, value: Any) -> Stored:
-        """The stored form of a path, a file's bytes, a stored form, or a decoded value."""
+        """Returns the stored form of a path, a file's bytes, a stored form, or a decoded value."""
         if isinstance(value, str | os.PathLike):
             return {"bytes": None, "path": os.fspath(value)}
         if isinstance(value, bytes | bytearray | memoryview):
@@ -57,7 +57,7 @@ class Media(Named, ABC):
         return self._encode(value)
 
     def decode_example(self, value: Stored, token_per_repo_id: object = None) -> Any:
-        """`token_per_repo_id` is ignored: a URL is read with the credentials that its dataset was loaded with."""
+        """Returns the decoded value. `token_per_repo_id` is ignored: a URL is read with its dataset's credentials."""
         if value["bytes"] is None and value["path"] is None:
             return None
         content = self.content(value)
@@ -72,7 +72,7 @@ class Media(Named, ABC):
             ) from error
 
     def cast_storage(self, storage: pa.Array | pa.ChunkedArray) -> pa.Array:
-        """An Arrow array of anything that `encode_example` takes as one of stored forms."""
+        """Returns the stored forms for an Arrow array of anything that `encode_example` takes."""
         return pa.array(
             [None if value is None else self.encode_example(value) for value in storage.to_pylist()], self.pa_type
         )
@@ -84,7 +84,7 @@ class Media(Named, ABC):
         local_files: bool = True,
         remote_files: bool = True,
     ) -> pa.Array:
-        """Stored forms with each file's bytes read in, and its path cut to its name."""
+        """Returns the stored forms with each file's bytes read in, and its path cut to its name."""
 
         def embedded(value: Stored | None) -> Stored | None:
             if value is None or value["path"] is None:
@@ -111,7 +111,7 @@ class Media(Named, ABC):
             return file.read()
 
     def checksum(self, decoded: Any) -> object:
-        """Something that changes if a decoded value is edited in place."""
+        """Returns something that changes if a decoded value is edited in place."""
         return None
 
     def _failure(self, message: str) -> Exception:
@@ -125,7 +125,7 @@ class Media(Named, ABC):
 
 
 def as_tensor(array: Any) -> Any:
-    """A torch tensor, as torchcodec gives in `datasets`, or without torch the numpy array itself."""
+    """Returns a torch tensor, as torchcodec gives in `datasets`, or without torch the numpy array itself."""
     try:
         return import_module("torch").from_numpy(array)
     except ImportError:

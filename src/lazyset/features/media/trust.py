@@ -1,4 +1,4 @@
-"""Features whose media do less than they would."""
+"""Restricting which paths a feature's media may follow, and whether they are decoded."""
 
 import copy
 
@@ -8,12 +8,12 @@ from lazyset.features.types import STORED_MEDIA, Leaf, replace_leaves
 
 
 def untrusted(features: Features, *, remote: bool) -> Features:
-    """A local file's media may be other local files. A remote one's must be inside it."""
+    """Returns features whose media may point to local files, or with `remote` to nothing outside the data."""
     return _with_setting(features, "follows", "nothing" if remote else "paths")
 
 
 def without_decoding(features: Features) -> Features:
-    """For exports, which give media as they are stored."""
+    """Returns the features with media as the structs that store them, which is how exports give them."""
     return Features(replace_leaves(features, lambda leaf: STORED_MEDIA if isinstance(leaf, Media) else leaf))
 
 

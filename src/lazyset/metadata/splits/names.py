@@ -40,7 +40,7 @@ class NamedSplit(str):
         percent: slice | None = None,
         weighted: Sequence[float] | None = None,
     ) -> Any:
-        """One slice in `percent`, or a tuple of `k` equal or of `weighted` ones. `arg` is any of the three."""
+        """Returns a slice in `percent`, or a tuple of `k` equal or of `weighted` slices. `arg` is any of the three."""
         given = [each for each in (arg, k, percent, weighted) if each is not None]
         if len(given) != 1:
             raise ValueError("Give subsplit one of k, percent and weighted.")
@@ -104,17 +104,17 @@ class ReadInstruction:
 
     @classmethod
     def from_spec(cls, spec: object) -> "ReadInstruction":
-        """From a split expression, such as `train[:10%]+test`."""
+        """Returns the instruction for a split expression, such as `train[:10%]+test`."""
         instruction = cls.__new__(cls)
         instruction._parts = parse_parts(str(spec))
         return instruction
 
     def to_spec(self) -> str:
-        """As a split expression, such as `train[:10%]+test`."""
+        """Returns the instruction as a split expression, such as `train[:10%]+test`."""
         return "+".join(map(str, self._parts))
 
     def to_absolute(self, name2len: Mapping[str, int]) -> list[RowRange]:
-        """The rows that each part stands for, given the length of each split."""
+        """Returns the rows that each part stands for, given the length of each split."""
         ranges = []
         for part in parse_split(self.to_spec(), name2len):
             start, stop, _ = slice(*part.bounds(name2len[part.name])).indices(name2len[part.name])

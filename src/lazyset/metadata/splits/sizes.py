@@ -23,7 +23,7 @@ class SplitInfo:
     __repr__ = brief_repr
 
     def to_dict(self) -> dict[str, Any]:
-        """As in dataset_info.json."""
+        """Returns the split's entry in dataset_info.json."""
         return {key: value for key, value in asdict(self).items() if value is not None or key == "dataset_name"}
 
 
@@ -51,11 +51,11 @@ class SplitDict(dict[str, SplitInfo]):
 
     @property
     def total_num_examples(self) -> int:
-        """The rows of all the splits together."""
+        """Returns the number of rows in all the splits together."""
         return sum(split.num_examples for split in self.values())
 
     def add(self, split_info: SplitInfo) -> None:
-        """Add a split under its name, which must be new."""
+        """Adds a split under its name, which must be new."""
         if split_info.name in self:
             raise ValueError(f"There is already a split {split_info.name!r}. To replace it, assign to its name.")
         split_info.dataset_name = self.dataset_name or split_info.dataset_name
@@ -65,7 +65,7 @@ class SplitDict(dict[str, SplitInfo]):
     def from_split_dict(
         cls, split_infos: Mapping[str, Any] | Iterable[Any], dataset_name: str | None = None
     ) -> "SplitDict":
-        """From a list of splits, or a dict of them by name. Each is a `SplitInfo` or a dict of its fields."""
+        """Builds one from a list of splits, or a dict of them by name. Each is a `SplitInfo` or its fields."""
         named = split_infos.items() if isinstance(split_infos, Mapping) else (("", each) for each in split_infos)
         splits = cls(dataset_name=dataset_name)
         for name, given in named:
@@ -76,9 +76,9 @@ class SplitDict(dict[str, SplitInfo]):
         return splits
 
     def to_split_dict(self) -> list[SplitInfo]:
-        """A list with a copy of each split's `SplitInfo`."""
+        """Returns a list with a copy of each split's `SplitInfo`."""
         return copy.deepcopy(list(self.values()))
 
     def copy(self) -> "SplitDict":
-        """A deep copy."""
+        """Returns a deep copy."""
         return self.from_split_dict(self.to_split_dict(), self.dataset_name)

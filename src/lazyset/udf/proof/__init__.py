@@ -61,12 +61,12 @@ class Proof:
 
     @property
     def array_bytes(self) -> int:
-        """The size of the arrays that a copy would hold."""
+        """Returns the size of the arrays that a copy would hold."""
         return sum(self._captures.array_sizes.values())
 
     @property
     def has_checks(self) -> bool:
-        """Whether its code has an `assert` or a `raise`."""
+        """Tells whether its code has an `assert` or a `raise`."""
         return any(isinstance(node, ast.Assert | ast.Raise) for tree in self.trees for node in ast.walk(tree))
 
     def frozen_call(self) -> Call:

@@ -29,10 +29,10 @@ class Reads(Enum):
 
 
 class Gives(Enum):
-    """What its result may share with its arguments."""
+    """What a callable's result may share with its arguments."""
 
     NEW = auto()
-    """Nothing."""
+    """It shares nothing with them."""
     CONTAINER = auto()
     """It is a new container, or an iterator, of their items."""
     SET = auto()
@@ -177,13 +177,13 @@ ATTRIBUTES = frozenset(
     "day days hour microsecond minute month second seconds year fragment hostname netloc path query scheme "
     "attention_mask ids input_ids offset_mapping offsets token_type_ids type_ids".split()
 )
-"""Those that may be read from data."""
+"""The attributes that may be read from data."""
 
 CLASSES = frozenset(
     "builtins:object collections.abc:Iterable collections.abc:Mapping collections.abc:Sequence numbers:Number "
     "numpy:ndarray PIL.Image:Image".split()
 )
-"""Those that may be named, as in `isinstance`, but not called."""
+"""The classes that may be named, as in `isinstance`, but not called."""
 
 CALLBACKS = {
     **dict.fromkeys("builtins:map builtins:filter collections:defaultdict functools:reduce".split(), 0),
@@ -193,7 +193,7 @@ CALLBACKS = {
 """Where each of these takes a function, counting a method's own object. Any callable may take one as `key=`."""
 
 MODULES = frozenset(name.partition(":")[0] for name in RULES if ":" in name) | {"os", "urllib"}
-"""Those that a function may import as it runs."""
+"""The modules that a function may import as it runs."""
 
 
 def listed_name(target: object) -> str | None:
@@ -230,7 +230,7 @@ def _names_by_key(loaded: frozenset[str]) -> dict[object, list[str]]:
 
 
 def _key(target: Any) -> object:
-    """A class's method is another object each time that it is looked up."""
+    """Returns a key for the object. `id` will not do for a class's method, which is new at each lookup."""
     if type(target) is BuiltinMethodType and isinstance(target.__self__, type):
         return id(target.__self__), target.__name__
     return id(target)

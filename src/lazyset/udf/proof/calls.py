@@ -42,7 +42,7 @@ _KEYWORDS_BESIDE_AN_ARRAY = {"axis", "dtype", "keepdims"}
 @dataclass(frozen=True)
 class Arguments:
     place: object
-    """Of the call in the code."""
+    """Where the call stands in the code."""
     positional: Sequence[Value] = ()
     keywords: dict[str, Value] = field(default_factory=dict)
     unpacked: Value | None = None
@@ -60,7 +60,7 @@ class Calls(Flow, ABC):
     def __init__(self) -> None:
         super().__init__()
         self.scopes: dict[Capture, Scope] = {}
-        """Of each function from outside that is called, in the order that they were met."""
+        """The scope of each function from outside that is called, in the order that they were met."""
         self.entered: set[tuple[Scope, bool]] = set()
         """The functions that have been gone through in this round."""
 
@@ -262,7 +262,7 @@ class Calls(Flow, ABC):
 
     @staticmethod
     def _require_no_output(name: str, arguments: Arguments) -> None:
-        """numpy takes an array to write to after its inputs, or by one of several keywords."""
+        """Raises if numpy may be given an array to write to, after its inputs or by keyword."""
         too_many = arguments.unpacked is not None or len(arguments.positional) > allowed.most_inputs(name)
         if too_many or not arguments.keywords.keys() <= _KEYWORDS_BESIDE_AN_ARRAY:
             raise Obstacle(hint="it may write to a captured array")
@@ -350,7 +350,7 @@ def _is_inert(listed: Listed) -> bool:
 
 
 def _pairs(item: Value) -> Value:
-    """`popitem` gives its item inside a tuple."""
+    """Returns a tuple that holds the item, as `popitem` gives it."""
     return Value.of(holding=[item])
 
 

@@ -110,7 +110,7 @@ class Flow:
         return self.items(value)
 
     def _keys_that_are_not_text(self, mapping: Value) -> Value:
-        """A key is hashable, so all that can matter of one is that it may be a frozen set."""
+        """Returns what else a key may be. It is hashable, so all that matters is that it may be a frozen set."""
         return Value.of(*{Kind.SET} & self.items(mapping).itself, holding=[self.items(mapping)])
 
     def require_ordered(self, value: Value) -> None:

@@ -17,7 +17,7 @@ _OF_PILLOW = (("PIL.ImageFile", "LOAD_TRUNCATED_IMAGES"), ("PIL.Image", "MAX_IMA
 
 
 class LibrarySettings:
-    """As they are when this is made."""
+    """A snapshot of the settings, taken when this object is made."""
 
     def __init__(self, *, pillow: bool) -> None:
         pillow = pillow and find_spec("PIL") is not None

@@ -118,7 +118,7 @@ class Walker(Calls):
                 raise Obstacle()
 
     def _update(self, node: ast.AugAssign, scope: Scope) -> None:
-        """`x += y` may change the object in `x`, and put the items of `y` in it."""
+        """Proves `x += y`, which may change the object in `x` and put the items of `y` in it."""
         current, other = self._value(node.target, scope), self._value(node.value, scope)
         if not current.itself <= {Kind.SET, Kind.SHARED}:
             self.require_ordered(other)
@@ -201,7 +201,7 @@ class Walker(Calls):
             return self.captures.opened(self._expression(node, scope))
 
     def _unopened(self, node: ast.expr, scope: Scope) -> Value:
-        """Like `_value`, where a captured dict is only handed on, or asked for one key."""
+        """Returns what `_value` does, for a use that only hands a captured dict on or asks it for one key."""
         with self._naming(node, scope):
             return self._expression(node, scope)
 
@@ -316,7 +316,7 @@ class Walker(Calls):
         return mapping | Value.of(holding=held)
 
     def _comprehension(self, node: Comprehension, outer: Scope, *, any_order: bool) -> Value:
-        """With `any_order` it may go through a set, provided that it changes nothing on the way."""
+        """Returns a comprehension's value. With `any_order` it may go through a set, if it changes nothing."""
         scope, before = Scope(node, outer.function, outer), self.follows_a_set
         for place, loop in enumerate(node.generators):
             self._loop(loop.target, loop.iter, scope if place else outer, scope, any_order)

@@ -25,7 +25,7 @@ class Kind(Enum):
     ARRAY = auto()
     """A captured array, whose items and slices are the same memory."""
     SET = auto()
-    """Its order differs between processes."""
+    """A set, whose order differs between processes."""
     VIEW = auto()
     """The keys or items of a dict, which operators turn into a set."""
     BUFFER = auto()
@@ -99,7 +99,7 @@ Tag = Kind | Text | Mapping | KeyOf | Listed | Method | Inner | Capture
 class Value:
     itself: frozenset[Tag] = frozenset()
     inside: frozenset[Tag] = frozenset()
-    """At any depth."""
+    """What the value may hold, at any depth."""
 
     @classmethod
     def of(cls, *tags: Tag, holding: Iterable["Value"] = ()) -> "Value":
