@@ -3,7 +3,7 @@
 import re
 import sys
 
-from lazyset.cli.terminal import encoding_of, printable
+from lazyset.cli.terminal import printable
 from lazyset.errors import LazysetError, QueryError
 from lazyset.io.formats import READERS
 
@@ -44,7 +44,7 @@ def say(message: str, kind: str | None = None) -> None:
     if len(line) > _MOST_CHARACTERS:
         line = line[:_MOST_CHARACTERS] + "..."
     prefix = f"lazyset: {kind}: " if kind else "lazyset: "
-    print(prefix + printable(line, encoding_of(sys.stderr)), file=sys.stderr)
+    print(prefix + printable(line, sys.stderr), file=sys.stderr)
 
 
 def explained(error: BaseException) -> str:
@@ -60,7 +60,7 @@ def explained(error: BaseException) -> str:
 
 
 def with_flags(message: str) -> str:
-    """`sep=';'` becomes `-o sep=';'`. What is in quotes is the user's own text, and stays."""
+    """Returns the message with options as flags: `sep=';'` becomes `-o sep=';'`. Quoted text is left alone."""
     options = {*GENERAL_OPTIONS, "drop_labels", "drop_metadata"}.union(*(each.defaults for each in READERS.values()))
     return _QUOTED_OR_ARGUMENT.sub(lambda found: "-o " * (found[1] in options) + found[0], _rephrased(message))
 

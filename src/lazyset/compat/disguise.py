@@ -43,27 +43,27 @@ class _StandIn(type):
     """
 
     def __getattribute__(cls, name: str) -> Any:
-        return getattr(_own_class(cls), name)
+        return getattr(_our_class(cls), name)
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return _own_class(cls)(*args, **kwargs)
+        return _our_class(cls)(*args, **kwargs)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, _own_class(cls))
+        return isinstance(instance, _our_class(cls))
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return subclass is cls or issubclass(subclass, _own_class(cls))
+        return subclass is cls or issubclass(subclass, _our_class(cls))
 
 
-def _own_class(stand_in: type) -> Any:
-    return type.__getattribute__(stand_in, "_own")
+def _our_class(stand_in: type) -> Any:
+    return type.__getattribute__(stand_in, "_ours")
 
 
 @cache
-def _stand_in(own: type, theirs: type) -> type:
-    if issubclass(own, theirs):  # The program has put lazyset in `sys.modules` as `datasets`.
-        return own
-    return _StandIn(own.__name__, (theirs,), {"_own": own, "__module__": own.__module__})
+def _stand_in(ours: type, theirs: type) -> type:
+    if issubclass(ours, theirs):  # The program has put lazyset in `sys.modules` as `datasets`.
+        return ours
+    return _StandIn(ours.__name__, (theirs,), {"_ours": ours, "__module__": ours.__module__})
 
 
 def _blank(cls: Any) -> Any:
@@ -74,7 +74,7 @@ def _same(cls: type) -> Any:
     return cls
 
 
-copyreg.pickle(_StandIn, lambda stand_in: (_same, (_own_class(stand_in),)))
+copyreg.pickle(_StandIn, lambda stand_in: (_same, (_our_class(stand_in),)))
 
 
 class _Disguised:
@@ -84,11 +84,11 @@ class _Disguised:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        if issubclass(own := type(self), AsStream):
+        if issubclass(ours := type(self), AsStream):
             # `isinstance` reads this first, which is the one chance to tell a torch that was imported after lazyset.
             register_with_torch(AsStream)
-        theirs = their_class(own._their_name())
-        return own if theirs is None else _stand_in(own, theirs)  # type: ignore[arg-type]
+        theirs = their_class(ours._their_name())
+        return ours if theirs is None else _stand_in(ours, theirs)  # type: ignore[arg-type]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # pickle refuses its usual recipe for an object whose `__class__` is not its type.
@@ -131,7 +131,7 @@ class AsDataset(_Disguised):
         return "Dataset"
 
     def to_hf(self) -> Any:
-        """A `datasets.Dataset` with the same rows, features, format, split and info.
+        """Returns a `datasets.Dataset` with the same rows, features, format, split and info.
 
         Deferred work is finished, and all rows are then held as Arrow data. Values that are already stored so, and in
         order, are shared.
@@ -140,7 +140,7 @@ class AsDataset(_Disguised):
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
-        """From a `datasets.Dataset`, with its features, format, split and info. Its files are read in place."""
+        """Converts a `datasets.Dataset`, with its features, format, split and info. Its files are read in place."""
         if issubclass(type(dataset), cls):
             return dataset
         require_theirs(dataset, "Dataset")
@@ -152,7 +152,7 @@ class AsDataset(_Disguised):
         return dict(cast("Dataset", self)._format.options)
 
     def _get_cache_file_path(self, fingerprint: str) -> str:
-        """Where trl's DPO trainer keeps reference log probabilities. Every rank must get the same answer."""
+        """Returns where trl's DPO trainer keeps reference log probabilities. It must be the same on every rank."""
         path = cache_folder("results") / f"{fingerprint if settings.caching else uuid.uuid4().hex}.arrow"
         use(path, self)
         return str(path)
@@ -174,7 +174,7 @@ class AsStream(_Disguised):
         return "IterableDataset"
 
     def to_hf(self) -> Any:
-        """A `datasets.IterableDataset` that reads this stream's present epoch, from its start, on every pass.
+        """Returns a `datasets.IterableDataset` that reads this stream's present epoch, from its start, on every pass.
 
         It has one shard, unless every step here takes one row at a time.
         """
@@ -182,7 +182,7 @@ class AsStream(_Disguised):
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
-        """From a `datasets.IterableDataset`, whose present epoch is read, from its start, on every pass.
+        """Converts a `datasets.IterableDataset`, whose present epoch is read, from its start, on every pass.
 
         It has one shard, unless every step there takes one row at a time.
         """
@@ -214,14 +214,14 @@ class AsSplits(_Disguised):
         return "IterableDatasetDict" if streams else "DatasetDict"
 
     def to_hf(self) -> Any:
-        """The dict of `datasets`, with each split converted by its own `to_hf`."""
+        """Returns the dict of `datasets`, with each split converted by its own `to_hf`."""
         splits = cast(dict[str, Any], self).items()
-        converted = {name: own.to_hf() if isinstance(own, AsDataset | AsStream) else own for name, own in splits}
+        converted = {name: rows.to_hf() if isinstance(rows, AsDataset | AsStream) else rows for name, rows in splits}
         return getattr(hf(), self._their_name())(converted)
 
     @classmethod
     def from_hf(cls, dataset: Any) -> Self:
-        """From the dict of `datasets`, with each split converted by `from_hf`."""
+        """Converts the dict of `datasets`, with each split converted by `from_hf`."""
         if issubclass(type(dataset), cls):
             return dataset
         require_theirs(dataset, cls._their_name())
@@ -229,7 +229,7 @@ class AsSplits(_Disguised):
 
 
 def from_hf(source: Any) -> Any:
-    """A dataset, a stream or a dict of `datasets` as lazyset's, with its features, format, split and info.
+    """Converts a dataset, a stream or a dict of `datasets`, with its features, format, split and info.
 
     Order is kept. A dataset's files are read in place, and a stream is read on every pass.
     """

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from lazyset.display.cells import is_histogram
 from lazyset.display.text import counted, one_line
-from lazyset.features import Feature, Features, List
+from lazyset.features import Features
 from lazyset.features.arrays import concat_tables
 from lazyset.physical.preview import first_rows
 from lazyset.physical.results import is_pending, known_length, with_present_types
@@ -34,24 +35,20 @@ _OBSTACLES = {
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Preview:
     kind: str
     features: Features
     size: str
     rows: pa.Table | None = None
-    """Of the first `COLUMNS` columns at least."""
+    """The rows have at least the first `COLUMNS` columns."""
     note: str = ""
-    """Code stands between backticks."""
+    """A remark under the table, with code between backticks."""
     error: str = ""
     all_columns: bool = True
-    """False if a function that has not run may add or remove some."""
+    """Whether the columns are final. A function that has not run may add or remove some."""
 
 
-def is_histogram(feature: Feature) -> bool:
-    return isinstance(feature, List) and feature.id == "histogram"
-
-
-def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> Glimpse:
+def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> Preview:
     if any(map(is_histogram, plan.features.values())):
         most = _DESCRIBED_COLUMNS
     try:
@@ -59,17 +56,17 @@ def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> 
         if rows is not None and length is not None and most < length <= most_if_all:
             rows = _first_rows(shown, length)[0] or rows
     except Exception as error:
-        return Glimpse("Dataset", plan.features, _length(known_length(plan)), error=one_line(error))
+        return Preview("Dataset", plan.features, _length(known_length(plan)), error=one_line(error))
     if rows is None:
         note = "The rows are not computed yet. `.head().cache()` computes the first ones, and `.cache()` all."
     elif length is None:
         note = f"First {counted(rows.num_rows, 'row')}. `len()` counts them all."
     else:
         note = "" if rows.num_rows == length else f"First {rows.num_rows} of {counted(length, 'row')}."
-    return Glimpse("Dataset", with_present_types(plan).features, _length(length), rows, note)
+    return Preview("Dataset", with_present_types(plan).features, _length(length), rows, note)
 
 
-def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Glimpse:
+def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Preview:
     found = sample(_narrowed(plan, optimized=False), most, epoch)
     features = found.features if found.features is not None and plan.provisional else plan.features
     if found.rows is None:
@@ -80,7 +77,7 @@ def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Glimpse:
         note = f"A sample of {counted(found.rows.num_rows, 'row')}, taken without the shuffle or the split by rank."
     else:
         note = f"{'All' if found.whole else 'First'} {counted(found.rows.num_rows, 'row')}."
-    return Glimpse(
+    return Preview(
         "IterableDataset",
         features,
         counted(count_shards(without_splits(plan)), "shard"),
@@ -104,7 +101,7 @@ def _first_rows(plan: Node, most: int) -> tuple[pa.Table | None, int | None]:
 
 
 def _scattered_rows(plan: Node, most: int) -> pa.Table:
-    """After a shuffle each row may cost a row group of its own, so fewer are shown if they come slowly."""
+    """Returns the first rows of a shuffled plan, or fewer if they are slow: each may cost a whole row group."""
     tables, start = [], time.monotonic()
     for row in range(most):
         if time.monotonic() - start > (_SECONDS_FOR_A_FEW if row < _FEW_ROWS else _SECONDS):
@@ -114,7 +111,7 @@ def _scattered_rows(plan: Node, most: int) -> pa.Table:
 
 
 def _narrowed(plan: Node, *, optimized: bool = True) -> Node:
-    """Without the columns that will not be shown, so that they are not read."""
+    """Returns the plan without the columns that will not be shown, so that they are not read."""
     if plan.provisional or len(plan.columns) <= COLUMNS:
         return plan
     narrow = Project.keeping(plan, plan.columns[:COLUMNS])

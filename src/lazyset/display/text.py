@@ -1,6 +1,9 @@
 """Short, safe text. Everything of the user's reaches a page through `escaped`."""
 
 import html
+import os
+
+MOST_OF_A_NAME = 40
 
 # Controls would be invisible, a direction override would turn its neighbours around, and UTF-8 has no surrogates.
 _UNPRINTABLE = [
@@ -37,8 +40,13 @@ def byte_size(count: int) -> str:
     return counted(count, "byte")
 
 
+def file_name(path: str) -> str:
+    # In a chained URL the file comes first, and the archive that holds it after.
+    return os.path.basename(path.partition("::")[0]) or path
+
+
 def one_line(error: BaseException, *, named: bool = True) -> str:
-    """With its notes, which tell the function and the row."""
+    """Returns an error as one line, with its notes, which name the function and the row."""
     message = cut(" ".join(str(error).split()), _MOST_OF_AN_ERROR)
     notes = "".join(f" ({' '.join(note.split()).rstrip('.')})" for note in getattr(error, "__notes__", ()))
     return (f"{type(error).__name__}: " if named else "") + message + notes

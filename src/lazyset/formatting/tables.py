@@ -15,7 +15,7 @@ from lazyset.features.types import ArrayND
 
 
 class ArrowPresenter:
-    """In the declared types, except that a column of over 2 GiB keeps its 64-bit offsets."""
+    """Presents rows in their declared types, except that a column of over 2 GiB keeps its 64-bit offsets."""
 
     name: str | None = "arrow"
     tabular = True
@@ -78,10 +78,12 @@ def declared_table(table: pa.Table, features: Features) -> pa.Table:
 
 
 def _would_round(column: pa.ChunkedArray) -> bool:
-    """pandas makes floats of integers that have nulls among them."""
+    """Tells whether pandas would damage the column's integers by making floats of them, as it does beside nulls."""
     if pa.types.is_struct(column.type):  # A null struct alone would turn the others' integers into floats.
         members = column.flatten()
-        return any(_would_round(own) or (column.null_count and pa.types.is_integer(own.type)) for own in members)
+        return any(
+            _would_round(member) or (column.null_count and pa.types.is_integer(member.type)) for member in members
+        )
     if not column.null_count or not pa.types.is_integer(column.type):
         return False
     try:

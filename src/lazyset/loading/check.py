@@ -41,7 +41,7 @@ class Problem(NamedTuple):
 
 
 class _IntactFiles(SplitFiles):
-    """It sets damaged archives aside, and goes on."""
+    """Finds each split's files, and sets damaged archives aside where a load would raise."""
 
     @cached_property
     def damaged(self) -> dict[DataFile, Problem]:
@@ -70,10 +70,10 @@ class Checker(DatasetBuilder):
     _files: _IntactFiles
 
     num_files = num_rows = 0
-    """What has been read so far."""
+    """These count what has been read so far."""
 
     def problems(self, split: str | None = None) -> list[Problem]:
-        """Of every split, or of the whole of those that an expression names."""
+        """Returns the problems of every split, or of the whole of each split that an expression names."""
         try:
             names = self.split_names
         except DataFilesNotFoundError:
@@ -122,15 +122,15 @@ class Checker(DatasetBuilder):
         except SchemaError as error:
             yield Problem("columns", str(file), str(error))
         features = reader.features or Features()
-        for piece in reader.scan(None, START, reader.declared):
-            table, features = piece.table, reader.declared or piece.features
+        for batch in reader.scan(None, START, reader.declared):
+            table, features = batch.table, reader.declared or batch.features
             table.validate(full=True)  # A load takes a binary file's offsets and UTF-8 on trust.
             if reader.declared:
-                table = conform_file(table, features, piece.cursor.row, str(file))
+                table = conform_file(table, features, batch.cursor.row, str(file))
             features = Features({name: feature for name, feature in features.items() if rule.keeps(name)})
             allowed = features if opening.trusted else untrusted(features, remote=bool(file.fs))
             for row, column, _, fault in _undecodable(table, allowed):
-                where = f"{str(file)!r}, row {piece.cursor.row + row}, column {column!r}"
+                where = f"{str(file)!r}, row {batch.cursor.row + row}, column {column!r}"
                 yield Problem("media", str(file), f"{where}: {fault}")
             self.num_rows += table.num_rows
             advance(table.num_rows)
@@ -156,7 +156,7 @@ def _bad(file: DataFile, error: Exception) -> Problem:
 
 
 def _undecodable(rows: pa.Table | pa.RecordBatch, features: Features) -> Iterator[tuple[int, str, object, Exception]]:
-    """The row, the column, the stored value and the error."""
+    """Yields the row, the column, the stored value and the error for each value that cannot be decoded."""
     for name, feature in features.items():
         if not has_media(feature) or not (decode := decoder(feature)):
             continue
@@ -171,7 +171,7 @@ def _undecodable(rows: pa.Table | pa.RecordBatch, features: Features) -> Iterato
 
 
 def _column_conflicts(found: Found, rule: Rule) -> Iterator[Problem]:
-    """Each file is compared with the commonest set of columns, so that an odd first file is the one blamed."""
+    """Yields a problem for each file whose columns are not the commonest set, even if it is the first file."""
     alike: dict[frozenset[str], Found] = {}
     for file, features in found:
         alike.setdefault(frozenset(features), []).append((file, features))
@@ -184,7 +184,7 @@ def _column_conflicts(found: Found, rule: Rule) -> Iterator[Problem]:
 
 
 def _type_conflicts(found: Found) -> Iterator[Problem]:
-    """Across splits too. Of two types that clash, the rarer is blamed."""
+    """Yields a problem for each file, of any split, that has the rarer of two types that clash."""
     columns: dict[str, dict[str, tuple[Feature, list[str]]]] = {}
     for file, features in found:
         for name, feature in features.items():

@@ -81,7 +81,7 @@ def call_each(
 
 
 def _detached(result: Any, given: Sequence[Any]) -> Any:
-    """A batch's result, safe from a function that writes the next one into the same buffer."""
+    """Returns a copy of a batch's result, since the function may write the next one into the same buffer."""
     if result is given[0]:
         return result
     if type(result) is dict:
@@ -106,6 +106,6 @@ def came_from_a_function(error: BaseException) -> bool:
     return any(note.startswith(_PLACE_NOTE) for note in getattr(error, "__notes__", ()))
 
 
-def batches_of(call: Call, span: range) -> list[range]:
-    size = call.batch_size or len(span)
-    return [span[start : start + size] for start in range(0, len(span), size)]
+def batches_of(call: Call, rows: range) -> list[range]:
+    size = call.batch_size or len(rows)
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

@@ -61,12 +61,12 @@ class Proof:
 
     @property
     def array_bytes(self) -> int:
-        """The size of the arrays that a copy would hold."""
+        """Returns the size of the arrays that a copy would hold."""
         return sum(self._captures.array_sizes.values())
 
     @property
     def has_checks(self) -> bool:
-        """Whether its code has an `assert` or a `raise`."""
+        """Tells whether its code has an `assert` or a `raise`."""
         return any(isinstance(node, ast.Assert | ast.Raise) for tree in self.trees for node in ast.walk(tree))
 
     def frozen_call(self) -> Call:
@@ -125,7 +125,7 @@ def _result_of(call: Call, walker: Walker) -> Value:
         walker.require_ordered(row)
     given = [row] if call.input_columns is None else [walker.items(row)] * len(call.input_columns)
     given += [DATA] * (call.with_indices + call.with_rank)
-    return walker.call(value_of(function), Arguments("call", given, {name: value_of(own) for name, own in kwargs}))
+    return walker.call(value_of(function), Arguments("call", given, {name: value_of(value) for name, value in kwargs}))
 
 
 def _decoding_packages(call: Call, features: Features) -> set[str]:

@@ -42,7 +42,7 @@ _KEYWORDS_BESIDE_AN_ARRAY = {"axis", "dtype", "keepdims"}
 @dataclass(frozen=True)
 class Arguments:
     place: object
-    """Of the call in the code."""
+    """Where the call stands in the code."""
     positional: Sequence[Value] = ()
     keywords: dict[str, Value] = field(default_factory=dict)
     unpacked: Value | None = None
@@ -60,7 +60,7 @@ class Calls(Flow, ABC):
     def __init__(self) -> None:
         super().__init__()
         self.scopes: dict[Capture, Scope] = {}
-        """Of each function from outside that is called, in the order that they were met."""
+        """The scope of each function from outside that is called, in the order that they were met."""
         self.entered: set[tuple[Scope, bool]] = set()
         """The functions that have been gone through in this round."""
 
@@ -166,7 +166,7 @@ class Calls(Flow, ABC):
                 raise Obstacle(f"async {name}" if node else f"no source for {name} in {file}")
             self.scopes[capture] = scope = Scope(node, capture)
             positional, by_name = defaults_of(function)
-            parameters = [own.arg for own in node.args.posonlyargs + node.args.args]
+            parameters = [parameter.arg for parameter in node.args.posonlyargs + node.args.args]
             for name, default in [*zip(reversed(parameters), reversed(positional), strict=False), *by_name]:
                 self.assign((scope, name), self.captures.value_of(default))
         return self.scopes[capture]
@@ -174,8 +174,8 @@ class Calls(Flow, ABC):
     def _call_defined(self, scope: Scope, arguments: Arguments) -> Value:
         assert isinstance(scope.node, ast.FunctionDef | ast.Lambda)
         parameters, opened = scope.node.args, self.captures.opened
-        by_place = [own.arg for own in parameters.posonlyargs + parameters.args]
-        by_name = [own.arg for own in parameters.args + parameters.kwonlyargs]
+        by_place = [parameter.arg for parameter in parameters.posonlyargs + parameters.args]
+        by_name = [parameter.arg for parameter in parameters.args + parameters.kwonlyargs]
         given = list(zip(by_place, arguments.positional, strict=False))
         given += [(name, value) for name, value in arguments.keywords.items() if name in by_name]
         spare = [
@@ -262,7 +262,7 @@ class Calls(Flow, ABC):
 
     @staticmethod
     def _require_no_output(name: str, arguments: Arguments) -> None:
-        """numpy takes an array to write to after its inputs, or by one of several keywords."""
+        """Raises if numpy may be given an array to write to, after its inputs or by keyword."""
         too_many = arguments.unpacked is not None or len(arguments.positional) > allowed.most_inputs(name)
         if too_many or not arguments.keywords.keys() <= _KEYWORDS_BESIDE_AN_ARRAY:
             raise Obstacle(hint="it may write to a captured array")
@@ -338,8 +338,8 @@ def _is_listed_method(method: Any, owner: Value) -> bool:
     """Tells whether a bound method is one that data or a listed object has by its type."""
     if type(method) is BuiltinMethodType:
         return all(map(is_data, owner.itself))
-    own = getattr(type(method.__self__), getattr(method, "__name__", ""), None)
-    return interface_of(method.__self__) is not None and own is method.__func__
+    on_class = getattr(type(method.__self__), getattr(method, "__name__", ""), None)
+    return interface_of(method.__self__) is not None and on_class is method.__func__
 
 
 def _is_inert(listed: Listed) -> bool:
@@ -350,7 +350,7 @@ def _is_inert(listed: Listed) -> bool:
 
 
 def _pairs(item: Value) -> Value:
-    """`popitem` gives its item inside a tuple."""
+    """Returns a tuple that holds the item, as `popitem` gives it."""
     return Value.of(holding=[item])
 
 

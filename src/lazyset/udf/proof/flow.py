@@ -38,7 +38,7 @@ def _local_names(node: ast.FunctionDef | ast.Lambda | Comprehension) -> frozense
     if isinstance(node, Comprehension):
         return frozenset(name for loop in node.generators for name in _bound_names(loop.target))
     body = node.body if isinstance(node.body, list) else [node.body]
-    arguments = (own.arg for own in ast.iter_child_nodes(node.args) if isinstance(own, ast.arg))
+    arguments = (child.arg for child in ast.iter_child_nodes(node.args) if isinstance(child, ast.arg))
     return frozenset([*arguments, *(name for statement in body for name in _bound_names(statement))])
 
 
@@ -110,7 +110,7 @@ class Flow:
         return self.items(value)
 
     def _keys_that_are_not_text(self, mapping: Value) -> Value:
-        """A key is hashable, so all that can matter of one is that it may be a frozen set."""
+        """Returns what else a key may be. It is hashable, so all that matters is that it may be a frozen set."""
         return Value.of(*{Kind.SET} & self.items(mapping).itself, holding=[self.items(mapping)])
 
     def require_ordered(self, value: Value) -> None:

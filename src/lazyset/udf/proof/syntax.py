@@ -45,7 +45,7 @@ class Walker(Calls):
         try:
             yield
         except Obstacle as obstacle:
-            file, first = (_filename(own) for own in (scope, next(iter(self.scopes.values()))))
+            file, first = _filename(scope), _filename(next(iter(self.scopes.values())))
             if not obstacle.place and is_users_file(file):
                 obstacle.what = obstacle.what or _quoted(node.func if isinstance(node, ast.Call) else node)
                 obstacle.place = f"line {node.lineno}" + f" of {os.path.basename(file)}" * (file != first)
@@ -118,7 +118,7 @@ class Walker(Calls):
                 raise Obstacle()
 
     def _update(self, node: ast.AugAssign, scope: Scope) -> None:
-        """`x += y` may change the object in `x`, and put the items of `y` in it."""
+        """Proves `x += y`, which may change the object in `x` and put the items of `y` in it."""
         current, other = self._value(node.target, scope), self._value(node.value, scope)
         if not current.itself <= {Kind.SET, Kind.SHARED}:
             self.require_ordered(other)
@@ -165,7 +165,7 @@ class Walker(Calls):
         by_place = zip(reversed(parameters.posonlyargs + parameters.args), reversed(parameters.defaults), strict=False)
         for parameter, default in [*by_place, *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True)]:
             self.assign((inner, parameter.arg), self._value(default, scope))
-        annotations = [own.annotation for own in ast.iter_child_nodes(parameters) if isinstance(own, ast.arg)]
+        annotations = [arg.annotation for arg in ast.iter_child_nodes(parameters) if isinstance(arg, ast.arg)]
         for annotation in [*annotations, getattr(node, "returns", None)]:
             self._value(annotation, scope)
         return Value.of(Inner(node, scope))
@@ -201,7 +201,7 @@ class Walker(Calls):
             return self.captures.opened(self._expression(node, scope))
 
     def _unopened(self, node: ast.expr, scope: Scope) -> Value:
-        """Like `_value`, where a captured dict is only handed on, or asked for one key."""
+        """Returns what `_value` does, for a use that only hands a captured dict on or asks it for one key."""
         with self._naming(node, scope):
             return self._expression(node, scope)
 
@@ -269,8 +269,8 @@ class Walker(Calls):
             dicts: list[Any] = [
                 tag for tag in container.itself if isinstance(tag, Capture) and type(tag.target) is dict
             ]
-            if dicts and len(dicts) == len(container.itself) and all(name in own.target for own in dicts):
-                return either([self.captures.value_of(own.members.setdefault(name, own.target[name])) for own in dicts])
+            if dicts and len(dicts) == len(container.itself) and all(name in tag.target for tag in dicts):
+                return either([self.captures.value_of(tag.members.setdefault(name, tag.target[name])) for tag in dicts])
         self.require_data(container := self.captures.opened(container))
         if isinstance(node.slice, ast.Slice) and Kind.ARRAY not in container:
             return Value.of(Kind.DATA, holding=[self.items(container), DATA])
@@ -316,7 +316,7 @@ class Walker(Calls):
         return mapping | Value.of(holding=held)
 
     def _comprehension(self, node: Comprehension, outer: Scope, *, any_order: bool) -> Value:
-        """With `any_order` it may go through a set, provided that it changes nothing on the way."""
+        """Returns a comprehension's value. With `any_order` it may go through a set, if it changes nothing."""
         scope, before = Scope(node, outer.function, outer), self.follows_a_set
         for place, loop in enumerate(node.generators):
             self._loop(loop.target, loop.iter, scope if place else outer, scope, any_order)
@@ -369,7 +369,7 @@ def _filename(scope: Scope) -> str:
 def _pair_up(node: ast.Assign) -> bool:
     """Tells whether an assignment is such as `a, b = b, a`."""
     sides = [side.elts for side in (node.targets[0], node.value) if isinstance(side, ast.Tuple)]
-    return len(sides[0]) == len(sides[1]) and not any(isinstance(own, ast.Starred) for side in sides for own in side)
+    return len(sides[0]) == len(sides[1]) and not any(isinstance(item, ast.Starred) for side in sides for item in side)
 
 
 def _is_singleton(node: ast.expr, value: Value) -> bool:
