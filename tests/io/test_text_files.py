@@ -47,6 +47,25 @@ def test_json_layouts_load_and_resume(write, name):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le"])
+@pytest.mark.parametrize("pack", [bytes, lambda data: pa.compress(data, "zstd", asbytes=True)], ids=["plain", "zstd"])
+def test_every_unicode_encoding_loads_and_resumes(write, encoding, pack):
+    path = write("a.jsonl", pack(LINES.encode(encoding)))
+    assert read_in_legs(lambda: load("json", path, True), 1100) == ROWS
+
+
+def test_a_mark_overrides_the_encoding_and_the_encoding_a_guess(write):
+    assert load("text", write("a.txt", "é".encode("utf-8-sig")), encoding="cp1252")["text"] == ["é"]
+    assert load("text", write("b.txt", b"a\0b\0"), encoding="utf-8")["text"] == ["a\0b\0"]
+
+
+@pytest.mark.parametrize("kind", ["text", "csv", "json"])
+@pytest.mark.parametrize("options", [{}, {"encoding": "ascii"}, {"encoding": "utf-32"}], ids=str)
+def test_a_file_in_another_encoding_is_named(write, streaming, kind, options):
+    with pytest.raises(DatasetGenerationError, match=r"latin', .*encoding="):
+        list(load(kind, write("latin", '{"a": "é"}\n'.encode("cp1252")), streaming, **options))
+
+
 def test_json_that_is_not_objects(same, write):
     path = write("a.json", '["a", "b"]')
     same(lambda lib: list(load("json", path, lib=lib)))

@@ -1,10 +1,12 @@
-"""What the text formats share: any encoding as UTF-8, in blocks of whole records that can be returned to."""
+"""What the text formats share: reading any encoding as UTF-8, in batches of whole records that a scan can resume at."""
 
 import codecs
 import copy
+import io
+import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -17,13 +19,8 @@ from lazyset.io.reader import Reader
 
 _FIRST_BLOCK_BYTES = 32 << 10
 _BLOCK_BYTES = 4 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
+"""What `json.detect_encoding` calls text that begins with a byte-order mark."""
 _BINARY = {b"PK\x03\x04": "a zip archive or a spreadsheet", b"PAR1": "Parquet", b"\xd0\xcf\x11\xe0": "a spreadsheet"}
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _NAME_THE_ENCODING = "Name the file's encoding: for text saved on Windows that is often encoding='cp1252'."
@@ -38,6 +35,12 @@ class Block(NamedTuple):
     """The number of lines before it."""
     last: bool
     """Whether it is what remained at the end, after the last whole record."""
+
+
+def encoding_of(start: bytes, given: str | None = None) -> str:
+    """Returns the codec for text that starts with these bytes. A byte-order mark overrides the `given` one."""
+    found = json.detect_encoding(start)
+    return codecs.lookup(given).name if given and found not in _MARKED_ENCODINGS else found
 
 
 def whole_lines(text: bytes) -> int:
@@ -92,24 +95,20 @@ class TextReader(Reader):
         return offset + data.find(b"\n") + 1
 
     def blocks(self, offset: int, line: int, cut: Callable[[bytes], int] = whole_lines) -> Iterator[Block]:
-        """Valid UTF-8, in pieces of which `cut` tells the length. The first is small, so that it comes soon."""
+        """Yields valid UTF-8 in batches, each as long as `cut` says. The first is small, so that it comes soon."""
         offset, pending, size = max(offset, self._span.start), b"", _FIRST_BLOCK_BYTES
-        with closing(self._utf8(offset)) as source:
-            next(source)
+        with self.reading(lambda: f"after line {line}"), self._open_as_utf8(offset) as read:
             while True:
-                with self.reading(f"after line {line}"):
-                    check_record_size(len(pending))
-                    wanted = min(max(size, len(pending)), self._span.stop - offset - len(pending))
-                    data = source.send(wanted) if wanted > 0 else b""
-                    text = pending + data
-                    ended, data = not data, b""  # Freed now, its memory serves the next copy.
-                    end = len(text) if ended else cut(text)
-                if end:
+                check_record_size(len(pending))
+                wanted = min(max(size, len(pending)), self._span.stop - offset - len(pending))
+                text = pending + (read(wanted) if wanted > 0 else b"")
+                ended = len(text) == len(pending)
+                if not offset and text.startswith(codecs.BOM_UTF8):
+                    offset, text = len(codecs.BOM_UTF8), text.removeprefix(codecs.BOM_UTF8)
+                if end := len(text) if ended else cut(text):
                     whole, text = text[:end], text[end:]
                     self._require_utf8(whole, line)
-                    yield Block(
-                        whole if offset else whole.removeprefix(codecs.BOM_UTF8), offset, offset + end, line, ended
-                    )
+                    yield Block(whole, offset, offset + end, line, ended)
                     offset, line = offset + end, line + count_lines(whole)
                 if ended:
                     return
@@ -124,26 +123,36 @@ class TextReader(Reader):
                 break
         return b"".join(parts)
 
-    def _utf8(self, offset: int) -> Any:
-        """A generator that is sent a size, and gives about that many bytes."""
-        size = yield b""
-        with self.file.content() as stream:
-            start = stream.read(_FIRST_BLOCK_BYTES)
-            encoding, errors = self._encoding(start), self.options["encoding_errors"] or "strict"
-            read = _after(start, stream)
-            if encoding != "utf-8" or errors != "strict":
-                read = _transcoded(read, encoding, errors)
-                while offset and (skipped := read(min(offset, _BLOCK_BYTES))):
-                    offset -= len(skipped)
-            elif offset >= len(start):
-                skip_to(stream, offset if stream.seekable() else offset - len(start))
-                read = stream.read
-            else:
-                read(offset)
-            while True:
-                size = yield read(size)
+    @contextmanager
+    def _open_as_utf8(self, offset: int) -> Iterator[Callable[[int], bytes]]:
+        """Yields a function that reads about so many bytes of the content as UTF-8, from `offset` on."""
+        with self.file.content() as content:
+            stream = io.BufferedReader(content, _FIRST_BLOCK_BYTES)
+            encoding, errors = self._encoding(stream.peek()), self.options["encoding_errors"] or "strict"
+            if encoding == "utf-8" and errors == "strict":
+                skip_to(stream, offset)
+                yield stream.read1  # `read` would make two requests of a remote file.
+                return
+            text = io.TextIOWrapper(stream, encoding, errors, newline="")
+
+            def read(size: int) -> bytes:
+                try:
+                    return text.read(size).encode(errors="strict" if errors == "strict" else "replace")
+                except UnicodeError as error:
+                    problem = f"the text is not {encoding} ({getattr(error, 'reason', error)})"
+                    raise LimitError(problem, _NAME_THE_ENCODING) from None
+
+            # A character has at most four bytes, so no read goes beyond the offset.
+            while offset > 0 and (skipped := read(min(offset // 4 + 1, _BLOCK_BYTES))):
+                offset -= len(skipped)
+            yield read
 
     def _encoding(self, start: bytes) -> str:
+        self._require_text(start)
+        # The offsets in stream states count UTF-8's mark, so the codec must not drop it.
+        return encoding_of(start, self.options["encoding"]).removesuffix("-sig")
+
+    def _require_text(self, start: bytes) -> None:
         for magic, kind in _BINARY.items():
             if start.startswith(magic) and b"\0" in start:
                 raise self.unreadable("line 1", f"this is {kind}, not text", "Load it as that, or export it as text.")
@@ -151,17 +160,6 @@ class TextReader(Reader):
             raise self.unreadable("line 1", "this is a tar archive, not text", "Unpack it, or end its name in .tar.")
         if start.startswith(_LFS_POINTER):
             raise self.unreadable("line 1", "this is a Git LFS pointer, not the data", "Fetch it with `git lfs pull`.")
-        given = codecs.lookup(self.options["encoding"] or "utf-8").name.removesuffix("-sig")
-        marked = next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
-        if marked or given != "utf-8":
-            return marked or given
-        for encoding, high, low in (
-            ("utf-16-le", start[1:64:2], start[:64:2]),
-            ("utf-16-be", start[:64:2], start[1:64:2]),
-        ):
-            if high.count(0) > len(high) / 2 and 0 not in low:
-                return encoding
-        return "utf-8"
 
     def _require_utf8(self, text: bytes, lines_before: int) -> None:
         try:
@@ -180,37 +178,3 @@ def as_string(text: bytes) -> pa.Array:
     """An array of one string, which shares the bytes."""
     offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
     return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(text)])
-
-
-def _after(start: bytes, stream: Any) -> Callable[[int], bytes]:
-    """Reads the stream as if `start` had not been taken from it."""
-
-    def read(size: int) -> bytes:
-        nonlocal start
-        if not start:
-            return stream.read(size)
-        data, start = start[:size], start[size:]
-        return data
-
-    return read
-
-
-def _transcoded(read: Callable[[int], bytes], encoding: str, errors: str) -> Callable[[int], bytes]:
-    decoder, ready = codecs.getincrementaldecoder(encoding)(errors), b""
-
-    def read_utf8(size: int) -> bytes:
-        nonlocal ready
-        while not ready:
-            data = read(max(size, 1024))
-            try:
-                ready = decoder.decode(data, final=not data).encode(errors="replace" if errors != "strict" else errors)
-            except UnicodeError as error:
-                raise LimitError(
-                    f"the text is not {encoding} ({getattr(error, 'reason', error)})", _NAME_THE_ENCODING
-                ) from None
-            if not data:
-                break
-        data, ready = ready[:size], ready[size:]
-        return data
-
-    return read_utf8

@@ -9,6 +9,7 @@ from lazyset.features import Features
 from lazyset.io.discovery.locate import require_inside
 from lazyset.io.fs.files import DataFile
 from lazyset.io.limits import MOST_CARD_BYTES, MOST_CARD_VALUES, MOST_DEPTH
+from lazyset.io.text import encoding_of
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$\n?", re.DOTALL | re.MULTILINE)
 
@@ -73,7 +74,7 @@ class Card:
     def _read(self, file: DataFile) -> tuple[dict[str, Any], str]:
         with file.open() as stream:
             content = stream.read(MOST_CARD_BYTES + 1)
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+        text = content.decode(encoding_of(content), "replace")
         if match := _FRONT_MATTER.match(text):
             return self._parsed(match[1]), text[match.end() :]
         if len(content) > MOST_CARD_BYTES and text.lstrip().startswith("---"):

@@ -102,10 +102,9 @@ def _skipped_lines(reader: TextReader, dialect: Dialect, skipped: Collection[int
 def _records(reader: TextReader, dialect: Dialect) -> Iterator[Record]:
     """With their places in the file. Those beyond a stray quote are left for the scan to report."""
     for block in reader.blocks(0, 0, dialect.whole_records):
-        start = block.end - len(block.text)
         try:
             for record in dialect.records(block.text, block.line, comments=True):
-                yield record._replace(start=start + record.start, end=start + record.end)
+                yield record._replace(start=block.offset + record.start, end=block.offset + record.end)
         except QuoteError as error:
             raise reader.unreadable(f"line {error.line + 1}", error) from None
 

@@ -51,7 +51,7 @@ def scan_lines(reader: TextReader, start: Cursor, expected: Features) -> Iterato
 
 
 def _starts_array(text: bytes) -> bool:
-    return text[:4096].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+    return text[:4096].lstrip().startswith(b"[")
 
 
 def _as_hinted(text: bytes, tables: Tables) -> pa.Table | None:
@@ -95,8 +95,7 @@ def _parse_with_arrow(text: bytes, features: Features) -> pa.Table | None:
 def _parse_with_python(reader: TextReader, block: Block) -> list[dict[str, Any]]:
     records = []
     for number, line in enumerate(block.text.splitlines(), block.line + 1):
-        # Files that were joined end to end leave their byte order marks at the starts of lines.
-        if not (text := line.decode().strip("\ufeff \t\x1a")):
+        if not (text := line.decode().strip(" \t\x1a")):
             continue
         try:
             record = DECODER.decode(text)

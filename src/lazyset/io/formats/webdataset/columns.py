@@ -103,7 +103,7 @@ class Columns:
                 text = bodies.cast(pa.large_string())
                 if not pc.starts_with(text, "\ufeff").true_count:
                     return text
-        values = self._parsed(samples, name, bodies, lambda body: body.decode().removeprefix("\ufeff"))
+        values = self._parsed(samples, name, bodies, lambda body: body.decode("utf-8-sig"))
         return pa.array(values, pa.large_string())
 
     def _parsed(self, samples: Samples, name: str, bodies: pa.Array, parse: Callable[[bytes], Any]) -> list[Any]:
