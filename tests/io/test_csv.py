@@ -107,6 +107,19 @@ def test_a_separator_inside_cells_is_not_taken(write, content, names):
     assert load("csv", write("a.csv", content)).column_names == names
 
 
+@pytest.mark.parametrize("cell", ["SELECT {};", "{};;", "<|user|>{}<|end|>", "{}|"])
+def test_one_column_keeps_its_marks(write, streaming, cell):
+    cells = [cell.format(word) for word in ("a", "b", "c", "d")]
+    assert column(load("csv", write("a.csv", "\n".join(["text", *cells, ""])), streaming), "text") == cells
+
+
+def test_a_mark_that_only_ends_lines_is_no_separator(write, streaming):
+    assert column(load("csv", write("a.csv", "SELECT 1;\nSELECT 2;\n"), streaming, header=None), "0") == [
+        "SELECT 1;",
+        "SELECT 2;",
+    ]
+
+
 def test_rows_to_skip_far_into_a_file_survive_a_resume(write):
     path = write("a.csv", "id,pad\n" + "".join(f"{n},{'x' * 50}\n" for n in range(1, 3000)))
     rows = read_in_legs(lambda: load("csv", path, True, skiprows=[1, 2000]), 900)

@@ -1,16 +1,14 @@
-"""A file's separator, from the option or by looking."""
+"""Finding a file's separator, from the option or from its first lines."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass, replace
 from itertools import islice
+from statistics import mode
 
-from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect, QuoteError, Record
+from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect
 from lazyset.io.text import TextReader
 
 SEPARATORS = ",;\t|"
 SAMPLED_RECORDS = 30
-_MOST_TITLE_LINES = 3
 _ESCAPE = re.compile(r"\\([\Wt])")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 
@@ -30,86 +28,48 @@ def given_separator(given: str, head: bytes) -> str:
 
 
 def guess_separator(reader: TextReader, head: bytes, dialect: Dialect, *, may_have_title: bool) -> str:
-    """The one that cuts the header and most lines alike. The dialect's own is preferred."""
-    cuts = [_Cut.of(head, replace(dialect, separator=separator)) for separator in SEPARATORS]
-    preferred = cuts[SEPARATORS.index(dialect.separator)]
-    even = [cut for cut in cuts if cut.is_even and (cut is preferred or not cut.is_prose)]
+    """Returns the separator that the first line and most others have equally often, or else the dialect's.
+
+    `csv.Sniffer` picks one silently where two fit, gives up on short rows, and takes a `;` that only ends lines.
+    """
+    lines, default = _bare_lines(head, dialect), dialect.separator
+    found = [mark for mark in SEPARATORS if any(mark in line.rstrip(mark) for line in lines)]
+    counts = {mark: [line.count(mark) for line in lines] for mark in sorted(found, key=default.__ne__)}
+    usual = [mark for mark, count in counts.items() if count[0] == mode(count) > 0]
+    even = [mark for mark in usual if len(lines) > 1 and len(set(counts[mark])) == 1]
+    # Beside a real separator, one that a space always follows is punctuation.
+    even = [mark for mark in even if mark == default or re.search(f"[{mark}](?! )", "\n".join(lines))]
     # Text is full of commas, but seldom has tabs.
-    if len(even) > 1 and not (preferred in even and preferred.separator == "\t"):
-        first, second = (cut.separator for cut in even[:2])
-        problem = f"both {first!r} and {second!r} cut every line alike"
-        raise reader.unreadable("its header", problem, f"Pass sep={first!r} or sep={second!r}.")
-    if even and preferred not in even:
-        return even[0].separator
-    if preferred.fits_header:
-        return preferred.separator
-    return max(cuts, key=lambda cut: (cut.share(may_have_title), cut is preferred, cut.width)).separator
+    if len(even) > 1 and not even[0] == default == "\t":
+        problem = f"both {even[0]!r} and {even[1]!r} cut every line alike"
+        raise reader.unreadable("its header", problem, f"Pass sep={even[0]!r} or sep={even[1]!r}.")
+    if usual:
+        return even[0] if even else max(usual, key=lambda mark: counts[mark][0])
+    # Rows may be short, so only a first line that alone has the default can be a title.
+    if may_have_title and not all(default in line for line in lines[:2]):
+        return next((mark for mark in found if _is_below_a_title(lines, mark)), default)
+    return default
 
 
-@dataclass(frozen=True)
-class _Cut:
-    """The first lines, as one separator cuts them."""
+def _bare_lines(head: bytes, dialect: Dialect) -> list[str]:
+    """Returns the first lines that are not blank, without comments, and with a word for each quoted cell."""
+    quote, escape, comment = (re.escape(mark or "") for mark in (dialect.quote, dialect.escape, dialect.comment))
+    text = re.sub(f"(?s){escape}.", "_", head.decode()) if escape else head.decode()
+    quoted = rf"(?<![^{SEPARATORS} \r\n])(?:{quote}[^{quote}]*(?:{quote}|$))+"
+    text = re.sub(quoted, lambda cell: f"_{cell.start()}", text) if quote else text
+    text = re.sub(f"{comment}[^\r\n]*", "", text) if comment else text
+    return list(islice((line for line in re.split(r"[\r\n]", text) if line.strip(f"{SEPARATORS} ")), SAMPLED_RECORDS))
 
-    separator: str
-    records: list[Record]
-    widths: list[int]
-    """Of the records, and then 0 if a quote that is not closed came next."""
-    splits_quotes: bool
 
-    @classmethod
-    def of(cls, head: bytes, dialect: Dialect) -> "_Cut":
-        records, broken = [], False
-        try:
-            for record in islice(dialect.records(head), SAMPLED_RECORDS):
-                if record.filled:
-                    records.append(record)
-        except QuoteError:
-            broken = True
-        cells = (cell for record in records for cell in zip(record.cells, record.quoted, strict=True))
-        quote = (dialect.quote or "").encode()
-        splits_quotes = bool(quote) and any(
-            cell.endswith(quote) and cell.count(quote) % 2 for cell, quoted in cells if not quoted
-        )
-        widths = [len(record.cells) for record in records]
-        return cls(dialect.separator, records, [*widths, 0] if broken else widths, splits_quotes)
-
-    @property
-    def width(self) -> int:
-        return Counter(self.widths or [1]).most_common(1)[0][0]
-
-    @property
-    def is_even(self) -> bool:
-        return len(self.widths) > 1 and self.width > 1 and len(set(self.widths)) == 1 and not self.splits_quotes
-
-    @property
-    def is_prose(self) -> bool:
-        return all(cell.startswith(b" ") for record in self.records for cell in record.cells[1:])
-
-    @property
-    def fits_header(self) -> bool:
-        """Rows may be short, but a first line that alone has the separator is a title."""
-        return bool(self.widths) and self.widths[0] == max(self.widths) > 1 and self.widths[1:2] != [1]
-
-    def share(self, may_have_title: bool) -> float:
-        """Of the lines that are as wide as the header."""
-        if may_have_title and self._is_below_a_title:
-            return 1 - self.widths.count(1) / len(self.widths)
-        if self.width == 1 or self.widths[0] != self.width:
-            return 0
-        return self.widths.count(self.width) / len(self.widths)
-
-    @property
-    def _is_below_a_title(self) -> bool:
-        """As opposed to one column of text, in which a separator is just a character."""
-        if self.widths[:1] != [1] or len(set(self.widths)) != 2 or 0 in self.widths:
-            return False
-        width, titles = max(self.widths), self.widths.count(1)
-        rows = len(self.widths) - titles
-        if width > 2 and rows >= 3 and titles <= _MOST_TITLE_LINES:
-            return True
-        if self.is_prose or 1 in self.widths[titles:] or titles > max(rows, _MOST_TITLE_LINES):
-            return False
-        return rows >= 3 or (rows == 2 and any(cell.isdigit() for cell in self.records[-1].cells))
+def _is_below_a_title(lines: list[str], separator: str) -> bool:
+    """Returns whether the lines with the separator are a table with a header, and not text that has that character."""
+    rows = [line.split(separator) for line in lines if separator in line]
+    if separator in lines[0] or len(rows) < 2 or len(set(map(len, rows))) > 1 or len(lines) > len(rows) + 3:
+        return False
+    names = [name for name, below in zip(*rows[:2], strict=True) if name[:1].strip() and name != below]
+    is_wide, is_last = len(rows[0]) > 2, all(separator in line for line in lines[-len(rows) :])
+    is_long = len(rows) > 2 or any(map(str.isdigit, rows[1]))
+    return len(names) > len(rows[0]) / 2 and is_long and (is_wide or is_last)
 
 
 def _is_pattern(text: str) -> bool:
