@@ -20,7 +20,7 @@ from lazyset.features.arrays import (
     struct_parts,
 )
 from lazyset.features.dtypes import is_bytes, is_json, is_list, is_number, is_text
-from lazyset.io.text_arrays import TEXT, content, filled, from_words, joined, literal, prefixed
+from lazyset.io.text_arrays import TEXT, content, filled, joined, literal
 from lazyset.io.writer_options import require_choice
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -28,10 +28,6 @@ _ISO_SECONDS = range(-62_167_219_200, 253_402_300_800)
 """The years 0 to 9999."""
 _MISREAD_FLOAT32 = np.float32(7.0385307e-26)
 """The one whose shortest spelling gives its neighbour, when it is read as a double first."""
-# A character is escaped by putting the last byte of its escape in its place, and the others before that.
-_ESCAPES = [json.dumps(chr(code))[1:-1] for code in range(128)]
-_ESCAPE_ENDS = np.array([ord(escape[-1]) for escape in _ESCAPES], np.uint8)
-_ESCAPE_STARTS = from_words(escape[:-1] for escape in _ESCAPES)
 
 
 @dataclass(frozen=True)
@@ -166,13 +162,13 @@ def row_numbers(start: int, count: int) -> pa.Array:
 
 
 def _escaped(text: pa.Array) -> pa.Array:
+    """Returns the text as it stands between JSON's quotes."""
     data = content(text)
-    places = np.flatnonzero((data < 32) | (data == ord('"')) | (data == ord("\\")))
-    if not len(places):
-        return text
-    codes, data = data[places], data.copy()
-    data[places] = _ESCAPE_ENDS[codes]
-    return prefixed(text, data, places, _ESCAPE_STARTS.take(from_numbers(codes)))
+    codes = np.bincount(data[(data < 32) | (data == ord('"')) | (data == ord("\\"))]).nonzero()[0]
+    # The backslash has the highest code and must go first, since every escape adds one.
+    for character in map(chr, codes[::-1]):
+        text = pc.replace_substring(text, character, json.dumps(character)[1:-1])
+    return text
 
 
 def _floats(array: pa.Array, decimals: int | None) -> pa.Array:

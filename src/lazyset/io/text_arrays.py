@@ -51,19 +51,6 @@ def content(text: pa.Array) -> np.ndarray:
     return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
-def places_in(text: pa.Array, places: Integers) -> Integers:
-    """For each bound between values, how many of these places in their content lie before it."""
-    return np.searchsorted(places, bounds_of(text))
-
-
-def prefixed(text: pa.Array, data: np.ndarray, places: Integers, prefixes: pa.Array) -> pa.Array:
-    """The values cut from `data` in place of their content, with a prefix put in at each of these places."""
-    stretches = from_bounds(data, np.r_[0, places, len(data)])
-    grown = content(joined(stretches, pa.concat_arrays([prefixes, from_words([""])])))
-    growth = bounds_of(prefixes)[places_in(text, places)]
-    return from_bounds(grown, bounds_of(text) + growth, text)
-
-
 def _offsets(text: pa.Array) -> Integers:
     if not len(text):
         return np.zeros(1, np.int64)

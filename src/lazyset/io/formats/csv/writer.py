@@ -7,19 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lazyset.errors import SchemaError
 from lazyset.features import Features
-from lazyset.features.arrays import Integers, from_numbers, single_array, struct_parts
+from lazyset.features.arrays import single_array, struct_parts
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
 from lazyset.io.formats.csv.nulls import NULL_WORDS
 from lazyset.io.formats.csv.separator import SEPARATORS
 from lazyset.io.spelling import Spelling, each_value, row_numbers, spelled_columns
-from lazyset.io.text_arrays import content, filled, from_words, joined, literal, places_in, prefixed
+from lazyset.io.text_arrays import content, filled, from_words, joined, literal
 from lazyset.io.writer_options import require_choice, with_defaults
 
 _DEFAULTS: Mapping[str, Any] = {
@@ -147,33 +146,32 @@ class CsvWriter:
         """The cells with their escapes, and in quotes if all are `quoted`, or where they need them."""
         quote, escape = self._quote, self._escape
         if not quote:
-            return self._with_prefix(text, self._breaks + escape, escape)
-        text = self._with_prefix(text, escape, escape)
-        text = self._with_prefix(text, quote, quote if self._options["doublequote"] else escape)
+            return _with_prefix(text, self._breaks + escape, escape)
+        text = _with_prefix(text, escape, escape)
+        text = _with_prefix(text, quote, quote if self._options["doublequote"] else escape)
         if quoted:
             return joined(quote, text, quote)
         # With one column, no separator shows a reader which it is.
-        places = _places_of(text, self._breaks + quote + (SEPARATORS if width == 1 else ""))
-        needed = from_numbers(np.diff(places_in(text, places))).cast(pa.bool_())
-        needed = needed if unsafe is None else pc.or_(needed, unsafe)
-        if not pc.any(needed).as_py():
+        present = _present(text, self._breaks + quote + (SEPARATORS if width == 1 else ""))
+        reasons = [pc.match_substring_regex(text, "|".join(map(re.escape, present)))] if present else []
+        reasons += [] if unsafe is None else [unsafe]
+        if not reasons or not pc.any(needed := reduce(pc.or_, reasons)).as_py():
             return text
         marks = pc.if_else(needed, literal(quote), literal(""))
         return joined(marks, text, marks)
 
-    def _with_prefix(self, text: pa.Array, marks: str, prefix: str) -> pa.Array:
-        if not marks or not len(places := _places_of(text, marks)):
-            return text
+
+def _with_prefix(text: pa.Array, marks: str, prefix: str) -> pa.Array:
+    """Returns the text with `prefix` before each of these characters."""
+    # A prefix that is itself a mark must go first, or those put before the other marks would be doubled.
+    for mark in sorted(_present(text, marks), key=prefix.__ne__):
         if not prefix:
             raise SchemaError("it has a separator, a quote or a line end. Pass escapechar=, or allow quoting.")
-        return prefixed(text, content(text), places, pa.repeat(literal(prefix), len(places)))
+        text = pc.replace_substring(text, mark, prefix + mark)
+    return text
 
 
-def _places_of(text: pa.Array, marks: str) -> Integers:
-    """Where in the content any of these characters begins."""
-    data = content(text)
-    found = np.zeros(len(data), bool)
-    for mark in map(str.encode, set(marks)):
-        last = max(0, len(data) - len(mark) + 1)
-        found[:last] |= reduce(np.logical_and, (data[n : last + n] == byte for n, byte in enumerate(mark)))
-    return np.flatnonzero(found)
+def _present(text: pa.Array, marks: str) -> list[str]:
+    """Returns those of the characters that any value has, which is far quicker to tell than which values do."""
+    data = content(text).tobytes() if marks else b""
+    return [mark for mark in set(marks) if mark.encode() in data]
