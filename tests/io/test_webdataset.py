@@ -153,15 +153,15 @@ def collect(content, found, seeks):
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
+def small_batches(monkeypatch):
     for module in (tar.archive, tar.window):
         monkeypatch.setattr(module, "FIRST_BYTES", 40_000)
-        monkeypatch.setattr(module, "PIECE_BYTES", 100_000)
+        monkeypatch.setattr(module, "STREAM_BATCH_BYTES", 100_000)
     monkeypatch.setattr(tar.archive, "_MOST_MEMBERS", 150)
-    monkeypatch.setattr(samples, "PIECE_BYTES", 30_000)
+    monkeypatch.setattr(samples, "STREAM_BATCH_BYTES", 30_000)
 
 
-@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize("seeks", [True, False])
 @pytest.mark.parametrize("seed", range(30))
 def test_members_are_those_that_tarfile_finds(seed, seeks):
@@ -181,7 +181,7 @@ def test_members_are_those_that_tarfile_finds(seed, seeks):
             assert found == expected[:place]
 
 
-@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("seed", range(30, 42))
 def test_random_archives_read_whole_in_part_and_in_legs(write, seed, pack):
@@ -243,7 +243,7 @@ def test_the_survey_counts_members_and_not_their_size(write, monkeypatch):
         assert load("webdataset", files, True).column_names[2:] == columns
 
 
-def test_odd_values_after_the_first_piece(write, streaming):
+def test_odd_values_after_the_first_batch(write, streaming):
     members = {f"{n}.{suffix}": b"1" for n in range(600) for suffix in ("cls", "txt")}
     path = write("a.tar", tar_bytes(members | {"599.txt": "\ufeffé".encode(), "599.cls": b" -2\n"}))
     last = list(load("webdataset", path, streaming))[-1]
