@@ -314,8 +314,8 @@ CELLS = st.sampled_from(["", "NA", "1", "-2", "0.5", "007", "true", "x", "a,b", 
 def test_untidy_files_read_alike_in_both_modes(
     tmp_path_factory, monkeypatch, files, separator, ending, encoding, quoting, block
 ):
-    monkeypatch.setattr(text, "_FIRST_BLOCK_BYTES", max(block, 64))
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(text, "_FIRST_BATCH_BYTES", max(block, 64))
+    monkeypatch.setattr(text, "_BATCH_BYTES", block)
     folder, rows = tmp_path_factory.mktemp("untidy"), [row for own in files for row in own]
     for number, own in enumerate(files):
         with (folder / f"{number}.csv").open("w", encoding=encoding, newline="") as out:

@@ -43,7 +43,7 @@ class _Layout(NamedTuple):
     """What an entry's file `layout` says. Writing it is what puts a conversion in place of the one before."""
 
     prefix: str
-    """Of the names of the parts."""
+    """What the name of each part begins with."""
     forced: bool
     """Whether it was made although the files seemed unchanged, and so may hold other rows than the one before."""
     runs: list[tuple[int, int, list[int]]]
@@ -56,7 +56,10 @@ class _Rows(NamedTuple):
 
 
 def bundles(readers: Sequence[Reader]) -> list[list[Reader]]:
-    """The files that share a cache entry. An entry costs as much as parsing 100 kB, so many small files share one."""
+    """Returns groups of files that share a cache entry.
+
+    An entry costs as much as parsing 100 kB, so many small files share one.
+    """
     if len(readers) <= _FEW_FILES:
         return [[reader] for reader in readers]
     found: list[list[Reader]] = []
@@ -75,7 +78,7 @@ def bundles(readers: Sequence[Reader]) -> list[list[Reader]]:
 def convert(
     bundle: Sequence[Reader], *, cache: Path, target: Features | None, again: bool, advance: Callable[[int], None]
 ) -> list[Run]:
-    """The rows of the files as `target`, or in their own types."""
+    """Returns the files as mapped Arrow files, in the types of `target` or else in those that they have."""
     first = bundle[0]
     how = first.identity_with(first.options, first.declared)
     folder = cache / identity_of(_LAYOUT_VERSION, how, target, [reader.file.identity for reader in bundle])
@@ -93,7 +96,7 @@ def convert(
 def _write_entry(
     folder: Path, bundle: Sequence[Reader], target: Features | None, forced: bool, advance: Callable[[int], None]
 ) -> None:
-    """Earlier conversions stay for as long as a dataset in any process reads them."""
+    """Converts the files into `folder`. Earlier conversions stay while a dataset in any process reads them."""
     first, layout = bundle[0], _Layout(unique_identity(), forced, [])
     try:
         runs = _runs(bundle, target) if len(bundle) > 1 else [(0, _read(first, target, Features()), [])]
@@ -116,23 +119,23 @@ def _write_entry(
 
 
 def _read(reader: Reader, target: Features | None, guess: Features) -> Iterator[_Rows]:
-    for piece in _without_early_empties(reader.scan(None, START, target or guess)):
-        features = target or piece.features
-        table = piece.table
+    for batch in _without_early_empties(reader.scan(None, START, target or guess)):
+        features = target or batch.features
+        table = batch.table
         if target or not table.schema.equals(storage_schema(features)):
-            table = conform_file(table, features, piece.cursor.row, str(reader.file))
+            table = conform_file(table, features, batch.cursor.row, str(reader.file))
         yield _Rows(features, table)
     reader.file.verify()
 
 
-def _without_early_empties(pieces: Iterable[SourceBatch]) -> Iterator[SourceBatch]:
-    """An empty piece only names columns, which a later one does too, and in their real types."""
-    piece = None
-    for piece in pieces:
-        if piece.table.num_rows:
-            yield piece
-    if piece and not piece.table.num_rows:
-        yield piece
+def _without_early_empties(batches: Iterable[SourceBatch]) -> Iterator[SourceBatch]:
+    """Yields the batches that have rows, and the last in any case, since it names every column."""
+    batch = None
+    for batch in batches:
+        if batch.table.num_rows:
+            yield batch
+    if batch and not batch.table.num_rows:
+        yield batch
 
 
 def _runs(bundle: Sequence[Reader], target: Features | None) -> Iterator[tuple[int, Iterable[_Rows], list[int]]]:
@@ -143,8 +146,8 @@ def _runs(bundle: Sequence[Reader], target: Features | None) -> Iterator[tuple[i
         files.append(list(_read(reader, target, guess)))
 
     def shared_features(place: int) -> Features | int:
-        own = files[place]
-        return own[0].features if own and own[0].features == own[-1].features else place
+        batches = files[place]
+        return batches[0].features if batches and batches[0].features == batches[-1].features else place
 
     for _, run in groupby(range(len(files)), shared_features):
         places = list(run)
@@ -165,7 +168,7 @@ def _write_parts(path_of: Callable[[int], str], rows: Iterable[_Rows], advance: 
 
 
 def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """With small tables made into one batch, since every batch costs its reader a little."""
+    """Yields the tables with small ones joined, since every batch costs its reader a little."""
     small: list[pa.Table] = []
     nbytes = 0
     for table in tables:
@@ -187,7 +190,7 @@ def _part_path(folder: Path, prefix: str, start: int, number: int) -> str:
 
 
 def _open_runs(folder: Path, bundle: Sequence[Reader]) -> list[Run] | None:
-    """None if the entry is absent or damaged."""
+    """Returns the runs of a cache entry, or None if it is absent or damaged."""
     try:
         layout, runs = _Layout(*json.loads((folder / "layout").read_text())), []
         identity = folder.name + layout.prefix * layout.forced
@@ -195,7 +198,7 @@ def _open_runs(folder: Path, bundle: Sequence[Reader]) -> list[Run] | None:
             parts = [ArrowReader(DataFile(_part_path(folder, layout.prefix, start, n))) for n in range(count)]
             for part in parts:
                 use(folder, part.file, layout.prefix)
-            rows = sum(segment.num_rows for part in parts for segment in part.segments or ())
+            rows = sum(group.num_rows for part in parts for group in part.segments or ())
             runs.append(Run(bundle[start], parts, file_rows or [rows], identity))
         return runs if all(part.mapped for part in parts_of(runs)) else None
     except (OSError, ValueError, TypeError, IndexError, DatasetGenerationError):

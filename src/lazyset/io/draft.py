@@ -49,7 +49,7 @@ class Draft:
                 _discard(self.path, self.fs)
 
     def add(self, name: str, written: str) -> None:
-        """Files get their names in the order in which they are added."""
+        """Records that the file `written` is to become `name`. Files get their names in the order added."""
         self._files[name] = written
 
     def write(self, name: str, content: bytes) -> None:
@@ -59,7 +59,7 @@ class Draft:
         self.add(name, written)
 
     def publish(self, superseded: Callable[[], list[str]]) -> None:
-        """`superseded` names the files that must go first, in that order."""
+        """Puts the files in place, after removing those that `superseded` names, in that order."""
         if self._beside and self._become_the_folder():
             return
         with ExitStack() as stack:
@@ -84,7 +84,7 @@ class Draft:
                 _discard(posixpath.join(self.folder, earlier), self.fs)
 
     def _become_the_folder(self) -> bool:
-        """If another process has made the folder meanwhile, move into it instead."""
+        """Renames the draft to the folder, and returns True. If another process made that first, moves into it."""
         self._make_folders(self.path)
         self._move_to(self.path)
         try:
@@ -138,7 +138,7 @@ class Published:
 
 
 def _listing(content: bytes) -> dict[str, str] | None:
-    """None for another program's file of that name."""
+    """Returns the draft's path for each name, or None if another program wrote the file."""
     with suppress(AttributeError, TypeError, ValueError):
         listing = dict(json.loads(content))
         if listing and all(_DRAFT.fullmatch(path.partition("/")[0]) for path in listing.values()):
@@ -156,7 +156,7 @@ def _listed_draft(folder: str, fs: Any) -> str | None:
 
 
 def _sweep(folder: str) -> None:
-    """Remove the drafts of killed processes. A live one is locked before anything is written in it."""
+    """Removes the drafts of killed processes. A live draft is locked before anything is written in it."""
     with suppress(OSError):
         for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
             path = os.path.join(folder, name)
@@ -177,7 +177,7 @@ def _discard(path: str, fs: Any) -> None:
 
 @contextmanager
 def _locked(folder: str, *, wait: bool) -> Iterator[bool]:
-    """Tells whether the lock was had. Some file systems have none, and the work goes on without."""
+    """Locks the folder, and yields whether that worked. Some file systems have no locks, and do without."""
     with ExitStack() as stack:
         had = False
         if sys.platform != "win32":

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 
 import numpy as np
@@ -25,7 +25,7 @@ def holds_media(feature: Feature) -> bool:
 
 
 def embedded(tables: Iterable[pa.Table], features: Features, *, links: bool = False) -> Iterator[pa.Table]:
-    """The rows with their files' bytes, and with paths cut to names, in tables bounded by what was read.
+    """Yields the rows with their files' bytes, and with paths cut to names, in tables bounded by what was read.
 
     Without `links`, a web address stays as it is, and so does any URL that its feature may not follow.
     """
@@ -40,11 +40,11 @@ def embedded(tables: Iterable[pa.Table], features: Features, *, links: bool = Fa
 def _embedded(table: pa.Table, columns: Mapping[str, Feature], links: bool) -> Iterator[pa.Table]:
     rows = np.arange(table.num_rows)
     found = (_pointers(arrays.single_array(table[name]), feature, rows) for name, feature in columns.items())
-    wanted = [(row, media, path) for own in found for row, media, path in own if links or not _is_link(media, path)]
+    wanted = [(row, media, path) for row, media, path in chain(*found) if links or not _is_link(media, path)]
     contents: dict[str, bytes] = {}
     start = nbytes = 0
-    for row, own in groupby(sorted(wanted, key=itemgetter(0)), itemgetter(0)):
-        for _, media, path in own:
+    for row, pointers in groupby(sorted(wanted, key=itemgetter(0)), itemgetter(0)):
+        for _, media, path in pointers:
             contents[path] = _content(media, path)
             nbytes += len(contents[path])
         if nbytes >= BATCH_BYTES:
@@ -68,7 +68,7 @@ def _content(media: Media, path: str) -> bytes:
 
 
 def _pointers(array: pa.Array, feature: Feature, rows: arrays.Integers) -> Iterator[tuple[int, Media, str]]:
-    """Each value that is only a path, with its row. `rows` has the row of each of the array's values."""
+    """Yields the row, feature and path of each value that is only a path. `rows` has the row of each value."""
     if isinstance(feature, Media):
         parts = arrays.struct_parts(array)
         bare = pc.and_(parts["bytes"].is_null(), parts["path"].is_valid())
@@ -104,12 +104,12 @@ def _filled(array: pa.Array, feature: Feature, contents: Mapping[str, bytes]) ->
     if isinstance(feature, dict):
         members = zip(feature.items(), array.flatten(), strict=True)
         return arrays.make_struct(
-            {name: _filled(part, own, contents) for (name, own), part in members}, len(array), mask
+            {name: _filled(part, member, contents) for (name, member), part in members}, len(array), mask
         )
     data, paths = array.flatten()
     if contents and data.null_count:
         pairs = zip(data.to_pylist(), paths.to_pylist(), strict=True)
-        data = pa.array([contents.get(path) if own is None else own for own, path in pairs], data.type)
+        data = pa.array([contents.get(path) if stored is None else stored for stored, path in pairs], data.type)
     names = pc.replace_substring_regex(pc.replace_substring_regex(paths, _ARCHIVE, ""), _FOLDERS, "")
     return arrays.make_struct({"bytes": data, "path": pc.if_else(data.is_valid(), names, paths)}, len(array), mask)
 

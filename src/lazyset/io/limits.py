@@ -5,14 +5,14 @@ from lazyset.features import Feature, Features, List, Map
 from lazyset.utils.py_utils import convert_file_size_to_int
 
 MOST_DEPTH = 60
-"""Arrow's files stop at 64."""
+"""The deepest nesting allowed. Arrow's files hold no more than 64 levels."""
 MOST_COLUMNS = 100_000
 MOST_CARD_BYTES = 4 << 20
 MOST_CARD_VALUES = 1_000_000
 
 
 class LimitError(ValueError):
-    """A reader adds the file and the place."""
+    """An exceeded limit. The reader that catches it adds the file's name and the position."""
 
     def __init__(self, problem: str, way_out: str) -> None:
         super().__init__(problem)

@@ -46,7 +46,7 @@ class Reader(ABC):
         self.declared = declared or Features()
         """The features that the user or the card gave, as opposed to inferred ones."""
         self.batch_bytes = BATCH_BYTES
-        """About what a piece should weigh, where the format leaves a choice."""
+        """About how many bytes a batch should have, where the format leaves a choice."""
         file.stamp  # noqa: B018  From now on a change is noticed.
 
     @classmethod
@@ -57,7 +57,7 @@ class Reader(ABC):
 
     @cached_property
     def options_digest(self) -> str:
-        """Of the options that were given, as a stream's state has it."""
+        """Returns the digest of the options that were given, as a stream's state has it."""
         return version1.options_digest(self.options, self.defaults)
 
     @classmethod
@@ -67,39 +67,39 @@ class Reader(ABC):
 
     @property
     def piece_bytes(self) -> int:
-        """The released name of `batch_bytes`."""
+        """Returns `batch_bytes`, whose released name this is."""
         return self.batch_bytes
 
     @property
     def features(self) -> Features | None:
-        """What the file's header or footer declares, or None when only its rows can tell."""
+        """Returns the features that the file's header or footer declares, or None when only its rows can tell."""
         return None
 
     @property
     def header(self) -> Collection[str] | None:
-        """The names of the columns, if the file states them apart from its rows."""
+        """Returns the names of the columns, if the file states them apart from its rows."""
         return self.features
 
     @property
     def segments(self) -> list[RowGroup] | None:
-        """The parts that can be read alone. A `Dataset` converts a file that has none, once."""
+        """Returns the row groups, which can be read alone. A `Dataset` converts a file that has none, once."""
         return None
 
     @property
     def mapped(self) -> bool:
-        """Whether reading a segment again costs nothing, because it is memory-mapped."""
+        """Returns whether reading a row group again costs nothing, because it is memory-mapped."""
         return False
 
     @abstractmethod
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
-        """Pieces that begin at `start.row` or as little before it as the format allows.
+        """Yields batches that begin at `start.row`, or as little before it as the format allows.
 
         They hold at least those of `columns` that the file has. A format without declared features gives
         every column met so far, and may use `expected` as a hint for the types.
         """
 
     def survey(self) -> Iterator[SourceBatch]:
-        """Pieces that are read only for their features. Values whose type is certain may be left out as nulls."""
+        """Yields batches that are read only for their features. Values whose type is certain may be null."""
         return self.scan(None, START, Features())
 
     def unreadable(self, where: str, problem: object, way_out: str = "") -> DatasetGenerationError:
@@ -108,7 +108,7 @@ class Reader(ABC):
 
     @contextmanager
     def reading(self, where: str | Callable[[], str]) -> Iterator[None]:
-        """Names the file and the place in an error from a damaged stream or an exceeded limit."""
+        """Adds the file's name and `where` to an error from a damaged stream or an exceeded limit."""
         try:
             yield
         except (LazysetError, FileNotFoundError, PermissionError):

@@ -37,7 +37,7 @@ class State:
 
 
 class FolderWriter:
-    """A dataset's `place` is the folder of its split, or "" if it is saved alone."""
+    """Writes a save. A dataset's `place` is the folder of its split, or "" if it is saved alone."""
 
     def __init__(
         self, path: SavedPath, storage_options: Mapping[str, Any] | None, splits: Sequence[str] | None
@@ -64,7 +64,7 @@ class FolderWriter:
                 )
 
     def add(self, place: str, shards: Sequence[str], info: Mapping[str, Any], state: State) -> None:
-        """`shards` are the names that the files were written under, in the draft."""
+        """Adds a dataset to the save. `shards` are the names that its files were written under in the draft."""
         names = [f"data-{index:05}-of-{len(shards):05}.arrow" for index in range(len(shards))]
         for name, written in zip(names, shards, strict=True):
             self.draft.add(posixpath.join(place, name), written)
@@ -82,7 +82,7 @@ class FolderWriter:
         self.draft.write(name, json.dumps(content, indent=2).encode() + b"\n")
 
     def _superseded(self) -> list[str]:
-        """First the files that make a folder look finished, so that `datasets` never opens half of each save."""
+        """Returns the old files to remove. Those that mark a save as finished lead, so none is seen half replaced."""
         present = {place: names_in(posixpath.join(self.draft.folder, place), self.draft.fs) for place in self._places}
         if self._splits is not None and not {_STATE, _INFO} <= set(present[""]):
             present[""] = [name for name in present[""] if name == _SPLITS]  # No dataset is saved here.
@@ -108,7 +108,7 @@ class FolderReader:
         return self._published.file(_SPLITS) is not None
 
     def not_found(self) -> DatasetNotFoundError:
-        """For a folder that does not hold what was asked for."""
+        """Returns the error for a folder that does not hold what was asked for."""
         if self.holds_dataset or self.holds_dict:
             kind = "Dataset" if self.holds_dataset else "DatasetDict"
             return DatasetNotFoundError(f"{self._url!r} holds a {kind}. Open it with lazyset.load_from_disk.")
@@ -123,7 +123,7 @@ class FolderReader:
         return self._checked_names(_SPLITS, self._read(_SPLITS).get("splits"))
 
     def dataset(self, place: str) -> tuple[list[DataFile], dict[str, Any], State]:
-        """Its shards, its info and its state."""
+        """Returns the shards, the info and the state of the dataset at `place`."""
         state = self._read(name := posixpath.join(place, _STATE))
         listed = state.get("_data_files")
         if isinstance(listed, list):

@@ -34,7 +34,7 @@ class Rule:
         return self.kept is None or column in self.kept
 
     def unite(self, found: Iterable[tuple[str, Features]]) -> Features:
-        """The features that hold the rows of every named file. A file without columns has no say."""
+        """Returns the features that hold the rows of every named file. A file without columns has no say."""
         united, first = Features(), ""
         labelled: dict[str, tuple[str, Feature]] = {}
         for name, features in found:
@@ -51,7 +51,7 @@ class Rule:
         return united
 
     def holding(self, features: Features, narrower: Callable[[str], Iterable[pa.Array]]) -> Features:
-        """Types alone cannot tell whether integers fit a float, so the parts that were widened are tried."""
+        """Returns the features with `mixed` for each column whose `narrower` integers do not fit its wider type."""
         checked = Features(features)
         for name, feature in features.items():
             has_numbers = any(
@@ -81,7 +81,7 @@ class Rule:
             )
 
     def require_declared(self, reader: Reader) -> None:
-        """A declared column that a header lacks is more likely misspelt than meant to be all None."""
+        """Raises if the header lacks a declared column, which is more likely misspelt than meant to be all None."""
         if self.by_name or not reader.declared or not (header := reader.header):
             return
         if absent := [name for name in reader.declared if name not in header and self.keeps(name)]:
@@ -91,16 +91,16 @@ class Rule:
             )
 
     def survey(self, readers: Iterable[Reader]) -> Features:
-        """The features of a stream, from its first `SURVEY_BYTES` of input."""
+        """Returns the features of a stream, from its first `SURVEY_BYTES` of input."""
         found: list[tuple[str, Features]] = []
         tables: list[dict[str, pa.ChunkedArray]] = []
-        for reader, pieces, whole in surveyed(readers):
-            features = pieces[-1].features if pieces else Features()
+        for reader, batches, whole in surveyed(readers):
+            features = batches[-1].features if batches else Features()
             if not whole:
                 # The rest of this file may still hold the columns that it has not shown.
                 features = Features(dict.fromkeys(self.unite(found), NULL) | features)
             found.append((str(reader.file), features))
-            tables += [columns_of(piece.table) for piece in pieces]
+            tables += [columns_of(batch.table) for batch in batches]
         return self.holding(
             self.unite(found), lambda name: (part for t in tables if name in t for part in t[name].chunks)
         )
@@ -111,34 +111,34 @@ _COST_OF_A_REMOTE_FILE = SURVEY_BYTES // 16
 
 
 def surveyed(readers: Iterable[Reader]) -> Iterator[tuple[Reader, list[SourceBatch], bool]]:
-    """The pieces of each file that lie in the first `SURVEY_BYTES`, and whether they are known to be all of it."""
+    """Yields each reader, its batches within the first `SURVEY_BYTES`, and whether those are the whole file."""
     remaining = SURVEY_BYTES
     for reader in readers:
-        pieces = []
-        for piece in reader.survey():
-            pieces.append(piece)
-            if (remaining := remaining - (piece.cost or piece.table.nbytes)) <= 0:
+        batches = []
+        for batch in reader.survey():
+            batches.append(batch)
+            if (remaining := remaining - (batch.cost or batch.table.nbytes)) <= 0:
                 break
-        yield reader, pieces, remaining > 0
+        yield reader, batches, remaining > 0
         remaining -= _COST_OF_A_REMOTE_FILE if reader.file.fs else _COST_OF_A_FILE
         if remaining <= 0:
             return
 
 
 def loses_labels(feature: Feature, wider: Feature) -> bool:
-    return len(_labels(wider)) < len(_labels(feature)) or any(own not in _labels(wider) for own in _labels(feature))
+    return len(_labels(wider)) < len(_labels(feature)) or any(label not in _labels(wider) for label in _labels(feature))
 
 
-def admit(piece: SourceBatch, surveyed: Features, file: str) -> Features:
-    """The surveyed features with their null types filled in, if the piece fits them."""
-    features = Features({name: fill_nulls(known, piece.features.get(name, NULL)) for name, known in surveyed.items()})
-    for name, column in columns_of(piece.table).items():
-        known, own = features.get(name), piece.features[name]
-        if known is not None and widen(known, own) == known:
+def admit(batch: SourceBatch, surveyed: Features, file: str) -> Features:
+    """Returns the surveyed features with their null types filled in, and raises if the batch does not fit them."""
+    features = Features({name: fill_nulls(known, batch.features.get(name, NULL)) for name, known in surveyed.items()})
+    for name, column in columns_of(batch.table).items():
+        known, in_batch = features.get(name), batch.features[name]
+        if known is not None and widen(known, in_batch) == known:
             continue
-        values = column.to_pylist() if known is None else to_python(column, own)
-        for row, value in enumerate(values, piece.cursor.row):
-            found = own if known is None else infer_plainly(name, [value], True, row).feature
+        values = column.to_pylist() if known is None else to_python(column, in_batch)
+        for row, value in enumerate(values, batch.cursor.row):
+            found = in_batch if known is None else infer_plainly(name, [value], True, row).feature
             if value is not None and (known is None or not _fits(value, found, known)):
                 raise unsurveyed(file, row, name, found, known)
     return features

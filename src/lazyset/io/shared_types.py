@@ -17,14 +17,14 @@ K = TypeVar("K")
 
 
 def sources_alike(splits: Mapping[K, Opened]) -> dict[K, FileSource]:
-    """Each split keeps its own columns, and its own type for one that no single type holds without loss."""
+    """Returns a source for each split, with one type for each shared column unless that would lose values."""
     holders: dict[str, list[Opened]] = {}
     for split in splits.values():
         for name in split.features:
             holders.setdefault(name, []).append(split)
-    shared = {name: _shared(name, own) for name, own in holders.items()}
+    shared = {name: _shared(name, having) for name, having in holders.items()}
     return {
-        key: split.source(Features({n: own if shared[n] is None else shared[n] for n, own in split.features.items()}))
+        key: split.source(Features({n: f if shared[n] is None else shared[n] for n, f in split.features.items()}))
         for key, split in splits.items()
     }
 
@@ -41,7 +41,9 @@ def _shared(name: str, splits: Sequence[Opened]) -> Feature | None:
     mixed = format.mixed if all(split.format is format and format.infers_types for split in splits) else None
     if _has_json(wider) and not isinstance(mixed, Json):
         return mixed
-    narrower = (split for split, own in zip(splits, found, strict=True) if own != wider and _has_integers(own))
+    narrower = (
+        split for split, feature in zip(splits, found, strict=True) if feature != wider and _has_integers(feature)
+    )
     return wider if all(holds(wider, split.values(name)) for split in narrower) else mixed
 
 

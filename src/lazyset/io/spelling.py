@@ -1,4 +1,7 @@
-"""Values as text. Arrow's kernels spell a whole column at a time, so it is fast, exact, and safe after a fork."""
+"""Spelling values as text, a whole column at a time, with Arrow's kernels.
+
+Polars' writers hang after a fork, pandas is optional and writes NaN as a null, and pyarrow writes 1.0 as `1`.
+"""
 
 import base64
 import json
@@ -47,38 +50,38 @@ class Spelling:
         require_choice("date_unit", self.date_unit, (None, *_PER_SECOND))
 
     def plain(self, array: pa.Array) -> pa.Array:
-        """Each value as text without quotes, and a nested one as JSON. A null stays null."""
-        own = array.type
-        if is_text(own) or pa.types.is_integer(own) or pa.types.is_boolean(own) or pa.types.is_null(own):
+        """Returns each value as text without quotes, and a nested one as JSON. A null stays null."""
+        dtype = array.type
+        if is_text(dtype) or pa.types.is_integer(dtype) or pa.types.is_boolean(dtype) or pa.types.is_null(dtype):
             return array.cast(TEXT)
-        if pa.types.is_floating(own):
+        if pa.types.is_floating(dtype):
             return _floats(array, self.decimals)
-        if is_json(own) or pa.types.is_nested(own):
+        if is_json(dtype) or pa.types.is_nested(dtype):
             return self._nested(array, 0)
-        if own == pa.uuid():
+        if dtype == pa.uuid():
             return each_value(array, str)
-        if is_bytes(own) or pa.types.is_fixed_size_binary(own):
+        if is_bytes(dtype) or pa.types.is_fixed_size_binary(dtype):
             return self._bytes(array)
-        if pa.types.is_timestamp(own) or pa.types.is_date(own):
+        if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype):
             return self._moments(array)
-        if pa.types.is_duration(own):
-            return _ticks(array, self.date_unit or own.unit).cast(TEXT)
-        if pa.types.is_decimal(own) or pa.types.is_time(own):
+        if pa.types.is_duration(dtype):
+            return _ticks(array, self.date_unit or dtype.unit).cast(TEXT)
+        if pa.types.is_decimal(dtype) or pa.types.is_time(dtype):
             return array.cast(TEXT)
-        raise SchemaError(f"text has no spelling for {own}. Remove the column, or use to_parquet.")
+        raise SchemaError(f"text has no spelling for {dtype}. Remove the column, or use to_parquet.")
 
     def json(self, array: pa.Array, depth: int = 0) -> pa.Array:
-        """Each value as JSON, for a place that is `depth` levels deep."""
-        own = array.type
-        if is_json(own) or pa.types.is_nested(own):
+        """Returns each value as JSON, for a place that is `depth` levels deep."""
+        dtype = array.type
+        if is_json(dtype) or pa.types.is_nested(dtype):
             return filled(self._nested(array, depth), "null")
         text = self.plain(array)
-        is_moment = pa.types.is_timestamp(own) or pa.types.is_date(own)
-        if pa.types.is_floating(own):
+        is_moment = pa.types.is_timestamp(dtype) or pa.types.is_date(dtype)
+        if pa.types.is_floating(dtype):
             if pc.all(pc.is_finite(array.cast(pa.float64()))).as_py() is False:
                 for word, spelled in (("nan", '"NaN"'), ("inf", '"Infinity"'), ("-inf", '"-Infinity"')):
                     text = pc.if_else(pc.equal(text, literal(word)), literal(spelled), text)
-        elif not (is_number(own) or own == pa.bool_() or pa.types.is_duration(own) or (is_moment and self.epoch)):
+        elif not (is_number(dtype) or dtype == pa.bool_() or pa.types.is_duration(dtype) or (is_moment and self.epoch)):
             text = joined('"', _escaped(text), '"')
         return filled(text, "null")
 
@@ -86,7 +89,7 @@ class Spelling:
         return "\n" + " " * self.indent * depth if self.indent else ""
 
     def enclosed(self, values: Sequence[pa.Array], keys: Sequence[str] | None, depth: int) -> list[pa.Array | str]:
-        """The parts of an object for each row, or without `keys` of an array."""
+        """Returns the parts of an object for each row, or without `keys` of an array."""
         opening, closing = "[]" if keys is None else "{}"
         parts: list[pa.Array | str] = []
         for place, value in enumerate(values):
@@ -143,7 +146,7 @@ class Spelling:
 
 
 def spelled_columns(table: pa.Table, spell: Callable[[pa.Array], pa.Array]) -> list[pa.Array]:
-    """`spell` of each column. Its errors get the column's name."""
+    """Returns `spell` of each column, and adds the column's name to its errors."""
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         try:
@@ -172,7 +175,7 @@ def _escaped(text: pa.Array) -> pa.Array:
 
 
 def _floats(array: pa.Array, decimals: int | None) -> pa.Array:
-    """The shortest text that gives each back. A whole one keeps its point, to be read as a float."""
+    """Returns the shortest text that gives each float back. A whole one keeps its point, to be read as a float."""
     if decimals is not None:
         return each_value(array, lambda number: repr(round(number, decimals)))
     numbers = np.frombuffer(array.buffers()[1] or b"", f"f{array.type.byte_width}")[array.offset :][: len(array)]
@@ -187,12 +190,12 @@ def _floats(array: pa.Array, decimals: int | None) -> pa.Array:
 
 
 def _ticks(array: pa.Array, unit: str) -> pa.Array:
-    """Timestamps or durations as a count of `unit`, rounded down."""
-    ticks, own, wanted = array.view(pa.int64()), _PER_SECOND[array.type.unit], _PER_SECOND[unit]
-    if wanted >= own:
-        return pc.multiply_checked(ticks, from_numbers(np.array([wanted // own]))[0])
+    """Returns timestamps or durations as a count of `unit`, rounded down."""
+    ticks, stored, wanted = array.view(pa.int64()), _PER_SECOND[array.type.unit], _PER_SECOND[unit]
+    if wanted >= stored:
+        return pc.multiply_checked(ticks, from_numbers(np.array([wanted // stored]))[0])
     numbers = np.frombuffer(ticks.buffers()[1] or b"", np.int64, len(ticks), ticks.offset * 8)
-    return pc.if_else(ticks.is_valid(), from_numbers(numbers // (own // wanted)), ticks)
+    return pc.if_else(ticks.is_valid(), from_numbers(numbers // (stored // wanted)), ticks)
 
 
 def _extremes(numbers: pa.Array) -> list[pa.Scalar]:

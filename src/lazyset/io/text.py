@@ -17,8 +17,8 @@ from lazyset.io.fs.compression import skip_to
 from lazyset.io.limits import LimitError, check_record_size
 from lazyset.io.reader import Reader
 
-_FIRST_BLOCK_BYTES = 32 << 10
-_BLOCK_BYTES = 4 << 20
+_FIRST_BATCH_BYTES = 32 << 10
+_BATCH_BYTES = 4 << 20
 _MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
 """What `json.detect_encoding` calls text that begins with a byte-order mark."""
 _BINARY = {b"PK\x03\x04": "a zip archive or a spreadsheet", b"PAR1": "Parquet", b"\xd0\xcf\x11\xe0": "a spreadsheet"}
@@ -26,10 +26,10 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _NAME_THE_ENCODING = "Name the file's encoding: for text saved on Windows that is often encoding='cp1252'."
 
 
-class Block(NamedTuple):
+class TextBatch(NamedTuple):
     text: bytes
     offset: int
-    """Of its first byte, in the file's content as UTF-8."""
+    """Where the text begins in the file's content as UTF-8."""
     end: int
     line: int
     """The number of lines before it."""
@@ -44,7 +44,7 @@ def encoding_of(start: bytes, given: str | None = None) -> str:
 
 
 def whole_lines(text: bytes) -> int:
-    """A CR at the very end may be half of a CRLF."""
+    """Returns the length of the complete lines at the start. A CR at the very end may be half of a CRLF."""
     return text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
 
 
@@ -54,7 +54,7 @@ def count_lines(text: bytes) -> int:
 
 class TextReader(Reader):
     defaults: ClassVar[Mapping[str, Any]] = {"encoding": None, "encoding_errors": None}
-    _span = range(sys.maxsize)
+    _byte_range = range(sys.maxsize)
 
     @classmethod
     def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,19 +70,19 @@ class TextReader(Reader):
 
     @cached_property
     def divisible(self) -> bool:
-        """Whether a reader that starts at any byte can tell where the next row begins."""
+        """Returns whether a reader that starts at any byte can tell where the next row begins."""
         if not self.file.seekable or self.options["encoding_errors"] not in (None, "strict"):
             return False
         with self.file.content() as stream:
             return (
-                stream.seekable() and self._encoding(stream.read(_FIRST_BLOCK_BYTES)) == "utf-8" and self.rows_are_lines
+                stream.seekable() and self._encoding(stream.read(_FIRST_BATCH_BYTES)) == "utf-8" and self.rows_are_lines
             )
 
-    def within(self, span: range) -> Self:
-        """A reader of the lines that begin within these bytes."""
+    def within(self, byte_range: range) -> Self:
+        """Returns a reader of the lines that begin within these bytes."""
         self.divisible  # noqa: B018  What the copy knows of the file's layout must come from its top.
         reader = copy.copy(self)
-        reader._span = range(self._line_start(span.start), self._line_start(span.stop))
+        reader._byte_range = range(self._line_start(byte_range.start), self._line_start(byte_range.stop))
         return reader
 
     def _line_start(self, offset: int) -> int:
@@ -90,17 +90,17 @@ class TextReader(Reader):
             return 0
         with self.file.open() as stream:
             stream.seek(offset := offset - 1)
-            while (data := stream.read(_FIRST_BLOCK_BYTES)) and b"\n" not in data:
+            while (data := stream.read(_FIRST_BATCH_BYTES)) and b"\n" not in data:
                 offset += len(data)
         return offset + data.find(b"\n") + 1
 
-    def blocks(self, offset: int, line: int, cut: Callable[[bytes], int] = whole_lines) -> Iterator[Block]:
+    def batches(self, offset: int, line: int, cut: Callable[[bytes], int] = whole_lines) -> Iterator[TextBatch]:
         """Yields valid UTF-8 in batches, each as long as `cut` says. The first is small, so that it comes soon."""
-        offset, pending, size = max(offset, self._span.start), b"", _FIRST_BLOCK_BYTES
+        offset, pending, size = max(offset, self._byte_range.start), b"", _FIRST_BATCH_BYTES
         with self.reading(lambda: f"after line {line}"), self._open_as_utf8(offset) as read:
             while True:
                 check_record_size(len(pending))
-                wanted = min(max(size, len(pending)), self._span.stop - offset - len(pending))
+                wanted = min(max(size, len(pending)), self._byte_range.stop - offset - len(pending))
                 text = pending + (read(wanted) if wanted > 0 else b"")
                 ended = len(text) == len(pending)
                 if not offset and text.startswith(codecs.BOM_UTF8):
@@ -108,18 +108,18 @@ class TextReader(Reader):
                 if end := len(text) if ended else cut(text):
                     whole, text = text[:end], text[end:]
                     self._require_utf8(whole, line)
-                    yield Block(whole, offset, offset + end, line, ended)
+                    yield TextBatch(whole, offset, offset + end, line, ended)
                     offset, line = offset + end, line + count_lines(whole)
                 if ended:
                     return
-                pending, size = text, min(size * 16, _BLOCK_BYTES, self.batch_bytes)
+                pending, size = text, min(size * 16, _BATCH_BYTES, self.batch_bytes)
 
     def head(self, offset: int = 0, line: int = 0) -> bytes:
-        """At least the first lines from there that are not blank."""
+        """Returns the first lines from `offset` on, at least up to one that is not blank."""
         parts: list[bytes] = []
-        for block in self.blocks(offset, line):
-            parts.append(block.text)
-            if sum(map(len, parts)) >= _FIRST_BLOCK_BYTES // 2 and block.text.strip():
+        for batch in self.batches(offset, line):
+            parts.append(batch.text)
+            if sum(map(len, parts)) >= _FIRST_BATCH_BYTES // 2 and batch.text.strip():
                 break
         return b"".join(parts)
 
@@ -127,7 +127,7 @@ class TextReader(Reader):
     def _open_as_utf8(self, offset: int) -> Iterator[Callable[[int], bytes]]:
         """Yields a function that reads about so many bytes of the content as UTF-8, from `offset` on."""
         with self.file.content() as content:
-            stream = io.BufferedReader(content, _FIRST_BLOCK_BYTES)
+            stream = io.BufferedReader(content, _FIRST_BATCH_BYTES)
             encoding, errors = self._encoding(stream.peek()), self.options["encoding_errors"] or "strict"
             if encoding == "utf-8" and errors == "strict":
                 skip_to(stream, offset)
@@ -143,7 +143,7 @@ class TextReader(Reader):
                     raise LimitError(problem, _NAME_THE_ENCODING) from None
 
             # A character has at most four bytes, so no read goes beyond the offset.
-            while offset > 0 and (skipped := read(min(offset // 4 + 1, _BLOCK_BYTES))):
+            while offset > 0 and (skipped := read(min(offset // 4 + 1, _BATCH_BYTES))):
                 offset -= len(skipped)
             yield read
 
@@ -175,6 +175,6 @@ class TextReader(Reader):
 
 
 def as_string(text: bytes) -> pa.Array:
-    """An array of one string, which shares the bytes."""
+    """Returns an array of one string, which shares the bytes."""
     offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
     return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(text)])

@@ -15,7 +15,7 @@ TEXT = pa.large_string()
 
 
 def from_bounds(data: np.ndarray, bounds: Integers, nulls_of: pa.Array | None = None) -> pa.Array:
-    """The values that lie between these bounds in `data`, which they share."""
+    """Returns the values that lie between these bounds in `data`, which they share."""
     validity = nulls_of.is_valid().buffers()[1] if nulls_of is not None and nulls_of.null_count else None
     return pa.Array.from_buffers(TEXT, len(bounds) - 1, [validity, pa.py_buffer(bounds), pa.py_buffer(data)])
 
@@ -31,7 +31,7 @@ def literal(text: str) -> pa.Scalar:
 
 
 def joined(*parts: pa.Array | str) -> pa.Array:
-    """The parts end to end, for each row. It is null where a part is."""
+    """Returns the parts end to end, for each row. It is null where a part is."""
     return pc.binary_join_element_wise(*(literal(part) if isinstance(part, str) else part for part in (*parts, "")))
 
 
@@ -40,13 +40,13 @@ def filled(text: pa.Array, word: str) -> pa.Array:
 
 
 def bounds_of(text: pa.Array) -> Integers:
-    """Where each value begins in `content`, and where the last one ends."""
+    """Returns where each value begins in `content`, and where the last one ends."""
     offsets = _offsets(text)
     return offsets - offsets[0]
 
 
 def content(text: pa.Array) -> np.ndarray:
-    """The bytes of all the values, end to end."""
+    """Returns the bytes of all the values, end to end."""
     offsets, data = _offsets(text), text.buffers()[2]
     return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
 

@@ -41,7 +41,7 @@ class Card:
         return names[0] if len(names) == 1 else None
 
     def info(self, config: str) -> dict[str, Any]:
-        """The config's entry in `dataset_info`."""
+        """Returns the config's entry in `dataset_info`."""
         entries = self.metadata.get("dataset_info") or []
         entries = [entry for entry in (entries if isinstance(entries, list) else [entries]) if isinstance(entry, dict)]
         unnamed = config if len(self.configs) <= 1 else "default"
@@ -93,7 +93,7 @@ class Card:
         return metadata if isinstance(metadata, dict) else {}
 
     def _check_size(self, events: Any) -> None:
-        """Counts values as they would be with aliases expanded, before anything is built."""
+        """Raises if the YAML would be too large or too deep with its aliases expanded, before anything is built."""
         sizes: dict[str, int] = {}
         opened: list[tuple[str, int]] = []
         total = 0

@@ -29,7 +29,7 @@ def belongs(file: DataFile, format: str) -> bool:
 
 
 def infer_format(files: Sequence[DataFile], where: str) -> str:
-    """That of most files. Metadata beside media does not count."""
+    """Returns the format that most of the files have. Metadata beside media does not count."""
     counted = [file for file in files if not is_metadata(file)] or files
     extensions = Counter(file.extension for file in counted)
     counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in format_names()}
@@ -42,7 +42,7 @@ def infer_format(files: Sequence[DataFile], where: str) -> str:
 def of_format(
     files: Sequence[DataFile], format: str, optional: Collection[DataFile], *, inferred: bool
 ) -> list[DataFile]:
-    """Without those of the `optional` files that are something else. A file that the user named always stays."""
+    """Returns the files without the `optional` ones of another format. A file that the user named always stays."""
     kept = [file for file in files if file not in optional or belongs(file, format)]
     others = [file for file in files if file in optional and not belongs(file, format)]
     if inferred and (data := [file for file in others if any(belongs(file, other) for other in format_names())]):
@@ -51,7 +51,7 @@ def of_format(
 
 
 def with_tars_opened(files: Sequence[DataFile], format: str) -> list[DataFile]:
-    """To any format but its own, a tar archive stands for the files of that format in it."""
+    """Returns the files with each tar replaced by its members of this format, unless the format reads tars."""
     if ".tar" in extensions_of(format) or not (tars := [file for file in files if file.extension == ".tar"]):
         return list(files)
     if format in MEDIA_FOLDERS:
@@ -63,7 +63,7 @@ def with_tars_opened(files: Sequence[DataFile], format: str) -> list[DataFile]:
 
 
 def find_splits(files: Mapping[str, DataFile], *, media: bool) -> dict[str, list[DataFile]]:
-    """By shard names, else by folder names, else by file names. Without any of those, all is `train`."""
+    """Returns the files of each split, going by shard names, else folder names, else file names, else `train`."""
     splits, unassigned = _assigned(files, media)
     top = posixpath.commonpath([posixpath.dirname(name) for name in files] or [""])
     if top and len(splits) == 1:
@@ -76,7 +76,7 @@ def find_splits(files: Mapping[str, DataFile], *, media: bool) -> dict[str, list
 
 
 def _assigned(files: Mapping[str, DataFile], media: bool) -> tuple[dict[str, list[DataFile]], list[DataFile]]:
-    """The files of each split, and those of none."""
+    """Returns the files of each split, and the files that belong to none."""
     tiers: list[Callable[[str], str | None]] = [_split_of_shard, _split_of_folder, _split_of_file]
     for tier in tiers:
         splits: dict[str | None, list[DataFile]] = {}
@@ -99,7 +99,7 @@ def _split_of_shard(name: str) -> str | None:
 
 
 def _split_of_folder(name: str) -> str | None:
-    """The outermost decides, since one further in may be a class that is called `train`."""
+    """Returns the split that the outermost folder names, since an inner one may be a class called `train`."""
     return next(filter(None, map(_split_named_in, name.split("/")[:-1])), None)
 
 

@@ -57,7 +57,7 @@ class Folder:
         return DataFile(path, fs, info) if info.get("type", "file") == "file" else None
 
     def files(self) -> dict[str, DataFile]:
-        """Every file beneath it that may be data, by its path from here, in order."""
+        """Returns every file beneath the folder that may be data, by its relative path, in order."""
         fs, root = self._open(self.url)
         if not self.exists():
             raise DataFilesNotFoundError(f"There is no folder {self.url!r}.")
@@ -69,7 +69,7 @@ class Folder:
         return {name: listed[name] for name in sorted(listed) if may_be_data(name)}
 
     def match(self, patterns: Patterns) -> tuple[list[DataFile], set[DataFile]]:
-        """The files that paths and globs name, in the order given. Then those among them that came with a folder."""
+        """Returns the files that paths and globs name, in the order given, and those that came with a folder."""
         listed = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
         if not listed:
             raise ValueError("data_files is empty. Give at least one path or glob for each split.")
@@ -126,7 +126,7 @@ class Folder:
 
 
 def unzipped(files: Sequence[DataFile]) -> list[DataFile]:
-    """With each zip archive replaced by the files in it."""
+    """Returns the files with each zip archive replaced by its members."""
     expanded: list[DataFile] = []
     for file in files:
         is_zip = file.name.lower().endswith(".zip")
@@ -135,7 +135,7 @@ def unzipped(files: Sequence[DataFile]) -> list[DataFile]:
 
 
 def untarred(files: Sequence[DataFile]) -> list[DataFile]:
-    """With each tar archive replaced by the files in it."""
+    """Returns the files with each tar archive replaced by its members."""
     expanded: list[DataFile] = []
     for file in files:
         is_tar = file.extension == ".tar"
@@ -148,22 +148,22 @@ def may_be_data(path: str) -> bool:
 
 
 def require_inside(path: str, named_by: str) -> None:
-    """For a path that came with the data, and not from the user."""
+    """Raises if a path that came with the data, and not from the user, leads out of the dataset's folder."""
     normal = posixpath.normpath(path.replace("\\", "/"))
     if re.match(r"/|~|\.\.(/|$)|[A-Za-z]:", normal) or "://" in path or "::" in path or ("*" in path and ".." in path):
         raise OutsideFolderError(f"{named_by!r} points to {path!r}, outside its dataset's folder. Move that file in.")
 
 
 def _is_hidden_from(pattern: Sequence[str], path: str) -> bool:
-    """A glob reaches a hidden name, or a folder such as `__MACOSX`, only through a part that begins like it."""
+    """Returns whether the path has a hidden name, or a folder such as `__MACOSX`, that the glob does not spell."""
     *folders, name = path.replace(os.sep, "/").split("/")
     special = [part for part in folders if part.startswith((".", "__")) and part != "."] + [name] * name.startswith(".")
     spelled = [part for part in pattern if part.startswith((".", "__"))]
-    return not all(any(part == own or fnmatchcase(part, own) for own in spelled) for part in special)
+    return not all(any(part == glob_part or fnmatchcase(part, glob_part) for glob_part in spelled) for part in special)
 
 
 def _literal_prefix(pattern: str) -> tuple[str, str]:
-    """Split at the deepest folder that exists as written, so that brackets in its name mean themselves."""
+    """Returns the deepest folder that exists as written, whose brackets are then literal, and the rest."""
     folder = os.path.dirname(pattern)
     while folder and not os.path.isdir(folder):
         folder = os.path.dirname(folder)

@@ -34,13 +34,16 @@ def read_media_folder(
     options: Mapping[str, Any],
     declared: Features | None,
 ) -> dict[str, tuple[pa.Table, Features]]:
-    """The rows of these splits, which hold paths. `everywhere` is every split's files, since all share their labels."""
+    """Returns each split's rows, which hold paths, and its features.
+
+    `everywhere` has the files of every split, since all splits share their labels.
+    """
     if unknown := [name for name in options if name not in OPTIONS]:
         raise ValueError(f"The format {format!r} has no option {unknown[0]!r}. It takes {OPTIONS}.")
     column, kind = MEDIA_FOLDERS[format]
     described = {} if options.get("drop_metadata") else splits
     metadata = Metadata(
-        [file for own in described.values() for file in own if is_metadata(file)], column, kind(), declared
+        [file for files in described.values() for file in files if is_metadata(file)], column, kind(), declared
     )
     read = {}
     for split, files in splits.items():
@@ -53,10 +56,10 @@ def read_media_folder(
 
 
 def _labelled(
-    format: str, own: Sequence[DataFile], everywhere: Sequence[DataFile], options: Mapping[str, Any]
+    format: str, files: Sequence[DataFile], everywhere: Sequence[DataFile], options: Mapping[str, Any]
 ) -> tuple[pa.Table, Features]:
     column, kind = MEDIA_FOLDERS[format]
-    media = [file for file in own if not is_metadata(file)]
+    media = [file for file in files if not is_metadata(file)]
     columns, features = {column: encode_array(list(map(url_of, media)), kind())}, Features({column: kind()})
     paths = [path_of(file) for file in everywhere if not is_metadata(file)]
     labels = sorted(set(map(_folder_name, paths)))
@@ -71,7 +74,7 @@ def _labelled(
 
 
 def _as_declared(table: pa.Table, found: Features, declared: Features) -> pa.Table:
-    """Labels go by name, since the declared classes may be in another order."""
+    """Returns the table in the declared types. Labels go by name, since the classes may be in another order."""
     if isinstance(found.get("label"), ClassLabel) and "label" in declared:
         names = pa.array(found["label"].names, pa.large_string()).take(table["label"])
         table = table.set_column(table.column_names.index("label"), "label", names)

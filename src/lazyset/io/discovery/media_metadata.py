@@ -45,28 +45,28 @@ class Metadata:
         self._sources = sources_alike({path_of(file): self._opened(file, declared) for file in files})
 
     def rows(self, files: Sequence[DataFile], everywhere: Collection[str]) -> tuple[pa.Table, Features]:
-        """A row for each row of metadata that is about the split with these files."""
+        """Returns the rows of metadata that are about the split with these files, and their features."""
         media = {path_of(file): file for file in files if not is_metadata(file)}
         used: set[str] = set()
         parts = [(str(file), *self._described(file, media, everywhere, used)) for file in filter(is_metadata, files)]
         unused = [file for path, file in media.items() if path not in used]
         warn_left_out(unused, "not in any metadata file", "Pass drop_metadata=True to load every file.")
-        features = Opening(READERS["json"]).rule.unite((name, own) for name, _, own in parts)
+        features = Opening(READERS["json"]).rule.unite((name, feature) for name, _, feature in parts)
         return pa.concat_tables([conform(table, features) for _, table, _ in parts]), features
 
     def _opened(self, file: DataFile, declared: Features | None) -> Opened:
         format = READERS[_FORMATS[file.name.lower()]]
         opened = Opening(format).indexed([file])
-        naming = {name: own for name, own in opened.features.items() if self._names_files(name, own)}
+        naming = {name: feature for name, feature in opened.features.items() if self._names_files(name, feature)}
         if not naming:
             raise SchemaError(f"{str(file)!r} needs a column named 'file_name', and has {list(opened.features)}.")
         if declared is None:
             return opened
-        offered = dict(self._member(name, own) for name, own in opened.features.items())
+        offered = dict(self._member(name, feature) for name, feature in opened.features.items())
         if format.name != "json" and (absent := [name for name in declared if name not in offered]):
             problem = ColumnError.unknown(absent[0], offered)
             raise SchemaError(f"{str(file)!r} lacks a declared column. {problem} Correct the features.")
-        typed = {name: own for name, own in declared.items() if name in opened.features}
+        typed = {name: feature for name, feature in declared.items() if name in opened.features}
         return Opening(format, declared=Features(typed | naming)).indexed([file])
 
     def _described(
@@ -105,7 +105,7 @@ class Metadata:
         return (match[1] or self._column + match[2]) if (match := _FILE_KEY.fullmatch(key)) else key
 
     def _member(self, key: str, feature: Feature) -> tuple[str, Feature]:
-        """A column or a struct's field, with media in place of file names at any depth."""
+        """Returns the name and feature of a column or field, with media in place of file names at any depth."""
         if match := _FILE_KEY.fullmatch(key):
             feature = List(self._feature) if match[2] else self._feature
         elif isinstance(feature, dict):
@@ -120,10 +120,10 @@ class Metadata:
         if match := _FILE_KEY.fullmatch(key):
             return [None if each is None else url(str(each)) for each in value] if match[2] else url(str(value))
         if isinstance(feature, dict):
-            return {self._name(name): self._value(name, own, value[name], url) for name, own in feature.items()}
+            return {self._name(name): self._value(name, member, value[name], url) for name, member in feature.items()}
         return [self._value("", feature.feature, each, url) for each in value] if isinstance(feature, List) else value
 
 
 def _whole(source: FileSource) -> pa.Table:
-    pieces = (piece.table for n in range(source.num_shards) for piece in source.scan(n, list(source.features)))
-    return pa.concat_tables([empty_table(source.features), *pieces])
+    tables = (batch.table for n in range(source.num_shards) for batch in source.scan(n, list(source.features)))
+    return pa.concat_tables([empty_table(source.features), *tables])

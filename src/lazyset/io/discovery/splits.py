@@ -10,7 +10,7 @@ SPLIT_WORDS = {
     "test": ("test", "testing", "eval", "evaluation"),
 }
 SHARD_NAME = re.compile(r"(\w+(?:\.\w+)*)-\d{5,}-of-\d{5,}\b[^/]*")
-"""Such as `train-00000-of-00002.parquet`. Its group is the split."""
+"""Matches a name such as `train-00000-of-00002.parquet`, and captures the split."""
 
 _PART = re.compile(r"(?P<name>\w+(?:[.-]\w+)*)(?:\[(?P<start>[^:]*):(?P<stop>[^:]*)\])?(?:\((?P<rounding>\w+)\))?")
 _BOUND = re.compile(r"(-?\d[\d_]*%?)?")
@@ -33,7 +33,7 @@ class SplitPart(NamedTuple):
         return any(bound.startswith("-") or bound.endswith("%") for bound in (self.start, self.stop))
 
     def bounds(self, length: int | None) -> tuple[int, int | None]:
-        """Counted from the start. `length` may be None unless it is needed."""
+        """Returns the start and stop as rows from the top. `length` may be None unless `needs_length`."""
         start, stop = (self._row(bound, length or 0) if bound else None for bound in (self.start, self.stop))
         return start or 0, stop
 
@@ -47,7 +47,7 @@ class SplitPart(NamedTuple):
 
 
 def parse_split(expression: str, available: Collection[str]) -> list[SplitPart]:
-    """The parts, each of an available split. `all` stands for every one."""
+    """Returns the parts of the expression, each of an available split. `all` stands for every split."""
     parts: list[SplitPart] = []
     for part in parse_parts(expression):
         if part.name in available:

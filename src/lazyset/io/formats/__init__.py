@@ -13,7 +13,7 @@ READERS: dict[str, type[Reader]] = {}
 
 
 def register_format(reader: type[Reader]) -> type[Reader]:
-    """Let `load_dataset` read a format, by its name or its extensions. It works as a class decorator."""
+    """Lets `load_dataset` read a format by its name or extensions. It returns the class, so it can decorate one."""
     if not (
         isinstance(reader, type)
         and issubclass(reader, Reader)

@@ -45,10 +45,10 @@ class PlainTextReader(TextReader):
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
         offset, row, line = start.bookmark or (0, 0, 0)
         features, by = self.features, self.options["sample_by"]
-        for block in self.blocks(offset, line, _CUTS[by]):
-            values = self._samples(block.text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), by)
+        for batch in self.batches(offset, line, _CUTS[by]):
+            values = self._samples(batch.text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), by)
             yield SourceBatch(
-                pa.table([values], list(features)), features, Cursor(row, (block.offset, row, block.line))
+                pa.table([values], list(features)), features, Cursor(row, (batch.offset, row, batch.line))
             )
             row += len(values)
         if by == "document" and not row and not offset:

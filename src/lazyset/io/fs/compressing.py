@@ -30,7 +30,7 @@ class Compression(NamedTuple):
 
 
 def compression_of(destination: object, asked: str | Mapping[str, Any] | None) -> Compression:
-    """From a method's name, `"infer"` to go by the extension, or a dict of `method` and its settings."""
+    """Returns the compression for a method's name, a dict of `method` and settings, or `"infer"` by extension."""
     settings: dict[str, Any] = dict(asked) if isinstance(asked, Mapping) else {"method": asked}
     method = settings.pop("method", "infer")
     name = os.path.basename(os.fsdecode(destination)) if isinstance(destination, str | bytes | os.PathLike) else ""
@@ -47,7 +47,7 @@ def compression_of(destination: object, asked: str | Mapping[str, Any] | None) -
 
 
 def compressing(file: Any, compression: Compression) -> AbstractContextManager[Any]:
-    """A file that compresses into `file`, and leaves it open at its end."""
+    """Returns a file that compresses into `file`, and leaves it open at its end."""
     method, settings = compression
     match method:
         case None:

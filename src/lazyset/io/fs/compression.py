@@ -39,7 +39,7 @@ def decompressed(stream: Any) -> AbstractContextManager[Any]:
 
 
 def skip_to(stream: Any, offset: int) -> None:
-    """From the start of a stream, by reading where it cannot seek."""
+    """Moves a stream from its start to `offset`, by reading if it cannot seek."""
     if stream.seekable():
         stream.seek(offset)
         return
@@ -48,5 +48,5 @@ def skip_to(stream: Any, offset: int) -> None:
 
 
 def _buffered(stream: Any) -> Any:
-    """A decompressor reads a few kilobytes at a time, which must not each be a request."""
+    """Returns the stream with a buffer if it is remote, so that a decompressor's small reads are not requests."""
     return io.BufferedReader(stream, 4 << 20) if isinstance(stream, io.RawIOBase) else stream

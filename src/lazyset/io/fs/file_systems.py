@@ -9,7 +9,7 @@ from lazyset.io.fs.hub import Token, with_token
 
 
 def file_system(url: str, storage_options: Mapping[str, Any] | None, token: Token = None) -> tuple[Any, str]:
-    """The file system (None for the local disk), and the path within it.
+    """Returns the file system (None for the local disk), and the path within it.
 
     The options may be the file system's own, or be keyed by protocol.
     """

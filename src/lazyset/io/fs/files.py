@@ -66,12 +66,12 @@ class DataFile:
 
     @property
     def extension(self) -> str:
-        """In lower case, and of what is inside if the file is compressed."""
+        """Returns the extension in lower case, without the suffix of any compression."""
         return posixpath.splitext(without_compression(self.name.lower()))[1]
 
     @cached_property
     def stamp(self) -> tuple[int | None, object]:
-        """The size, if it is known, and a version."""
+        """Returns the size and the version that the file had when it was opened. Either may be None."""
         files_in_use.add(self)
         if self.fs:
             self._info = self._info or retried(partial(in_this_process(self.fs).info, self.path), self)
@@ -82,7 +82,7 @@ class DataFile:
 
     @cached_property
     def identity(self) -> str:
-        """Of the content as it was opened. A file that has no version is like no other."""
+        """Returns the identity of the content as it was opened. A file without a version gets a unique one."""
         if self.stamp[1] is None:
             return unique_identity()
         # The path has a URL's query. Unlike the time of modification, `_changed_at` cannot be set back.
@@ -91,18 +91,18 @@ class DataFile:
 
     @property
     def on_disk(self) -> bool:
-        """Whether another program can read this data at `path`."""
+        """Returns whether another program can read this data at `path`."""
         return self.fs is None and self._kept is None
 
     @property
     def seekable(self) -> bool:
-        """Whether going to any byte of the content is cheap."""
+        """Returns whether going to any byte of the content is cheap."""
         known = self.stamp[0] is not None and (self._info or {}).get("ranges", True)
         return known and without_compression(self.name.lower()) == self.name.lower()
 
     @cached_property
     def signature(self) -> str:
-        """A digest that a copy of the file shares: of its size and samples of it, or from a remote one's version."""
+        """Returns a digest that a copy shares: of the size and samples of a local file, or a remote one's version."""
         if self.fs:
             return version1.digest(self.stamp)
         with self.open() as stream:
@@ -113,7 +113,7 @@ class DataFile:
             return version1.digest(size, *probes)
 
     def open(self) -> AbstractContextManager[Any]:
-        """The stored bytes, in a stream of their own, so that threads and forked processes share no position."""
+        """Returns a new stream of the stored bytes, so that threads and forked processes share no position."""
         self.verify(remote=True)
         size = self.stamp[0]
         if self._kept is not None:
@@ -127,12 +127,12 @@ class DataFile:
 
     @contextmanager
     def content(self) -> Iterator[Any]:
-        """Like `open`, but decompressed."""
+        """Yields a new stream of the decompressed bytes."""
         with self.open() as stream, decompressed(stream) as content:
             yield content
 
     def seekable_copy(self) -> "DataFile":
-        """This file, or if it cannot seek, its content in the cache."""
+        """Returns this file, or if it cannot seek, a copy of its content in the cache."""
         if self.seekable:
             return self
         entry = cache_folder("copies") / self.identity
@@ -155,7 +155,10 @@ class DataFile:
         return self._mapping
 
     def verify(self, *, remote: bool = False) -> None:
-        """A remote file is asked only with `remote`. Over HTTP every answer is checked, and a commit cannot change."""
+        """Raises if the file has changed or vanished since it was opened.
+
+        A remote file is asked only with `remote`. Over HTTP every answer is checked, and a commit cannot change.
+        """
         stamp = self.stamp
         if self._kept is not None or (self.fs and (not remote or self._is_http or "hf" in self.fs.protocol)):
             return

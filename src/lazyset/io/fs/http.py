@@ -37,7 +37,7 @@ class Http:
         self._seen: dict[str, dict[str, Any]] = {}
 
     def unstrip_protocol(self, url: str) -> str:
-        """Without the password and the query, either of which may be a secret."""
+        """Returns the URL without the password and the query, either of which may be a secret."""
         parts = urlsplit(url)
         return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
 
@@ -48,13 +48,13 @@ class Http:
         return True
 
     def info(self, url: str) -> dict[str, Any]:
-        """`size` may be None, and `ranges` says whether the server sends parts."""
+        """Returns the file's `size`, which may be None, its `ETag`, and as `ranges` whether the server sends parts."""
         with self._get(url, {"Range": "bytes=0-0"}) as response:
             self._seen[url] = _info(response)
             return self._seen[url]
 
     def cat_file(self, url: str, start: int, end: int) -> bytes:
-        """The range, or as much of its start as arrived."""
+        """Returns the range, or as much of its start as arrived."""
         parts: list[bytes] = []
         with self._get(url, {"Range": f"bytes={start}-{end - 1}"}) as response:
             self._require_unchanged(url, response)
@@ -90,7 +90,7 @@ class Http:
 
 
 def _client() -> httpx2.Client:
-    """One for each process, since a forked child must not share its parent's connections."""
+    """Returns this process's client, since a forked child must not share its parent's connections."""
     if os.getpid() not in _clients:
         _clients[os.getpid()] = httpx2.Client(follow_redirects=True, timeout=_TIMEOUT_SECONDS)
     return _clients[os.getpid()]

@@ -16,7 +16,7 @@ def is_repository_name(name: str) -> bool:
 
 
 def repository_url(name: str, revision: str | None, token: Token, endpoint: str | None = None) -> str:
-    """Of one commit, so that a push cannot change the files under a dataset."""
+    """Returns the URL of one commit, so that a push cannot change the files under a dataset."""
     from huggingface_hub import HfApi, errors
 
     try:
@@ -38,7 +38,7 @@ def repository_url(name: str, revision: str | None, token: Token, endpoint: str 
 
 
 def with_token(protocol: str, url: str, options: dict[str, Any], token: Token) -> dict[str, Any]:
-    """Storage options that carry the token, if and only if the URL is the Hub's."""
+    """Returns the storage options, with the token if and only if the URL is the Hub's."""
     if protocol == "hf":
         return options if token is None else {"token": token} | options
     from huggingface_hub import constants, get_token

@@ -14,7 +14,7 @@ _LONGEST_WAIT = 30.0
 _LASTING = (LazysetError, FileNotFoundError, PermissionError, IsADirectoryError, ValueError, TypeError, ImportError)
 _PASSING_STATUSES = (408, 425, 429)
 
-_jitter = random.Random()  # Its own, so that a retry does not move the user's random numbers.
+_jitter = random.Random()  # Separate, so that a retry does not move the user's random numbers.
 
 
 def retried(action: Callable[[], T], what: object, describe: Callable[[Exception], str] = str) -> T:

@@ -42,7 +42,7 @@ class RangeStream(_Stream):
         self._held: list[tuple[int, bytes]] = []
 
     def hold(self, ranges: Iterable[tuple[int, int]]) -> None:
-        """Fetch these ranges now, the near ones together, in place of those held before."""
+        """Fetches these ranges now, the near ones together, and keeps them in place of those held before."""
         merged: list[list[int]] = []
         for start, stop in sorted(ranges):
             if merged and start - merged[-1][1] <= _LARGEST_GAP:
@@ -80,7 +80,7 @@ class RangeStream(_Stream):
 
 
 class SequentialStream(_Stream):
-    """For a server that only sends whole files: to go back, or on after a failure, it reads again from the start."""
+    """Reads from a server that only sends whole files, so it starts again to go back or to recover from a failure."""
 
     def __init__(self, name: str, size: int | None, download: Callable[[], Generator[bytes, None, None]]) -> None:
         super().__init__(name, size)

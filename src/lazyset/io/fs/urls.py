@@ -17,7 +17,7 @@ _folders: dict[str, Any] = {}
 
 
 def url_of(file: DataFile) -> str:
-    """A name by which `read_url` finds the file again."""
+    """Returns a name by which `read_url` finds the file again."""
     outer = file.archive if isinstance(file, ZipMember) else file
     if outer.fs:
         _folders[str(outer).rpartition("/")[0]] = outer.fs
@@ -43,7 +43,7 @@ def _file_at(url: str) -> DataFile:
 
 @lru_cache(maxsize=16)
 def _open_archive(url: str, process: int, thread: int) -> tuple[zipfile.ZipFile, ExitStack]:
-    """Kept open, since reading a large archive's index for each of its files would take quadratic time."""
+    """Returns a zip archive that stays open, since reading its index for each file would take quadratic time."""
     stack = ExitStack()
     return stack.enter_context(opened_zip(_file_at(url))), stack
 

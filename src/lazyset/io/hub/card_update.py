@@ -30,7 +30,7 @@ class Push:
 
 
 class CardUpdate:
-    """Making one raises if the push does not fit what the repository has. `files` has their sizes by path."""
+    """The changes for one push. It raises if the push does not fit the repository, whose `files` map to sizes."""
 
     def __init__(self, push: Push, card: Card, files: Mapping[str, int]) -> None:
         self._push, self._card, self._files = push, card, files
@@ -38,18 +38,18 @@ class CardUpdate:
         self._patterns = {name: _patterns(config, files) for name, config in configs.items()}
         self._before = self._patterns.pop(push.config, {})
         self._pushed = {split: [push.path(split, "*")] for split in push.splits}
-        self._kept = {} if push.whole else {key: own for key, own in self._before.items() if key not in push.splits}
+        self._kept = {} if push.whole else {key: globs for key, globs in self._before.items() if key not in push.splits}
         self._require_fit()
 
     def superseded(self) -> set[str]:
-        """All that the new patterns would match, and earlier shards elsewhere that nothing else reads."""
-        dropped = {split: own for split, own in self._before.items() if split not in self._kept}
+        """Returns the files to delete: those that the new globs match, and old shards that nothing else reads."""
+        dropped = {split: globs for split, globs in self._before.items() if split not in self._kept}
         shards = {path for path in _matching(self._files, dropped) if SHARD_NAME.fullmatch(posixpath.basename(path))}
-        unread = shards.difference(*(_matching(self._files, own) for own in (self._kept, *self._patterns.values())))
+        unread = shards.difference(*(_matching(self._files, globs) for globs in (self._kept, *self._patterns.values())))
         return unread | _matching(self._files, self._pushed)
 
     def text(self, sizes: Mapping[str, Mapping[str, int]], uploaded: int) -> str:
-        """The new README.md. `sizes` has `num_bytes` and `num_examples` for each split."""
+        """Returns the new README.md. `sizes` has `num_bytes` and `num_examples` for each split."""
         import yaml
 
         metadata = self._card.metadata | {"dataset_info": self._infos(sizes, uploaded), "configs": self._configs()}
@@ -64,7 +64,7 @@ class CardUpdate:
                 f"{push.features}. Cast it, give it another config_name, or push all splits as a DatasetDict."
             )
         for name, splits in self._patterns.items():
-            if any(own in self._pushed.values() for own in splits.values()):
+            if any(globs in self._pushed.values() for globs in splits.values()):
                 raise ValueError(f"The config {name!r} has its shards in {push.folder!r}. Pass another data_dir.")
         if push.set_default and "default" in self._patterns:
             raise ValueError("A config that is named 'default' is always the default. Rename it in the card first.")
@@ -83,17 +83,17 @@ class CardUpdate:
             entries.setdefault(name, {"config_name": name, "data_files": _spelled(splits)})
             if push.set_default:
                 entries[name].pop("default", None)
-        own = {
+        entry = {
             key: value
             for key, value in entries.get(push.config, {}).items()
             if key in _NOT_FOR_READERS or (self._kept and key != "data_dir")
         }
         splits = self._pushed if push.whole else self._before | self._pushed
-        own = entries[push.config] = {"config_name": push.config} | own | {"data_files": _spelled(splits)}
+        entry = entries[push.config] = {"config_name": push.config} | entry | {"data_files": _spelled(splits)}
         if push.set_default is not None:
-            own.pop("default", None)
+            entry.pop("default", None)
         if push.set_default and push.config != "default":
-            own["default"] = True
+            entry["default"] = True
         return list(entries.values())
 
     def _infos(self, sizes: Mapping[str, Mapping[str, int]], uploaded: int) -> Any:
@@ -102,31 +102,31 @@ class CardUpdate:
         unnamed = next(iter(card.configs)) if len(card.configs) == 1 else "default"
         named = ({"config_name": unnamed} | each for each in (listed if isinstance(listed, list) else [listed]) if each)
         entries = {str(each["config_name"]): each for each in named}
-        own = entries.setdefault(push.config, {"config_name": push.config})
-        recorded = {each.get("name"): each for each in own.get("splits") or () if each.get("name") in self._kept}
+        entry = entries.setdefault(push.config, {"config_name": push.config})
+        recorded = {each.get("name"): each for each in entry.get("splits") or () if each.get("name") in self._kept}
         for key in ("splits", "download_size", "dataset_size", "size_in_bytes", "download_checksums"):
-            own.pop(key, None)
+            entry.pop(key, None)
         # `datasets` holds every split to what is written here, so nothing is claimed of those that are unknown.
         if not self._kept:
-            own["features"] = push.features.to_card()
+            entry["features"] = push.features.to_card()
         if recorded.keys() == self._kept.keys():
             recorded |= {split: {"name": split, **size} for split, size in sizes.items()}
-            own["splits"] = [recorded[split] for split in self._before | self._pushed if split in recorded]
-            own["download_size"] = uploaded + sum(self._files[path] for path in _matching(self._files, self._kept))
-            own["dataset_size"] = sum(split.get("num_bytes") or 0 for split in own["splits"])
+            entry["splits"] = [recorded[split] for split in self._before | self._pushed if split in recorded]
+            entry["download_size"] = uploaded + sum(self._files[path] for path in _matching(self._files, self._kept))
+            entry["dataset_size"] = sum(split.get("num_bytes") or 0 for split in entry["splits"])
         if list(entries) == ["default"] and not self._patterns:
-            return {key: value for key, value in own.items() if key != "config_name"}
+            return {key: value for key, value in entry.items() if key != "config_name"}
         return list(entries.values())
 
 
 def _patterns(config: Config, files: Mapping[str, int]) -> dict[str, list[str]]:
-    """For each split, from the top of the repository."""
+    """Returns the globs of each split, from the top of the repository."""
     folder = config.data_dir or ""
     if config.data_files is None:
         return _by_shard_names(files, posixpath.join(folder, "data"))
     return {
-        split: [posixpath.normpath(posixpath.join(folder, each)) for each in own]
-        for split, own in config.data_files.items()
+        split: [posixpath.normpath(posixpath.join(folder, each)) for each in globs]
+        for split, globs in config.data_files.items()
     }
 
 
@@ -136,16 +136,16 @@ def _by_shard_names(files: Mapping[str, int], folder: str) -> dict[str, list[str
 
 
 def _matching(files: Mapping[str, int], splits: Mapping[str, list[str]]) -> set[str]:
-    patterns = [pattern for own in splits.values() for pattern in own]
+    patterns = [pattern for globs in splits.values() for pattern in globs]
     return {path for path in files if any(_matches(path, pattern) for pattern in patterns)}
 
 
 def _matches(path: str, pattern: str) -> bool:
-    """Only `**` reaches across folders."""
+    """Returns whether the glob matches the path. Only `**` reaches across folders."""
     if "**" in pattern:
         return fnmatchcase(path, pattern.replace("**/", "*"))
     return fnmatchcase(path, pattern) and path.count("/") == pattern.count("/")
 
 
 def _spelled(splits: Mapping[str, list[str]]) -> list[dict[str, Any]]:
-    return [{"split": split, "path": own[0] if len(own) == 1 else own} for split, own in splits.items()]
+    return [{"split": split, "path": globs[0] if len(globs) == 1 else globs} for split, globs in splits.items()]

@@ -66,7 +66,7 @@ class _Upload:
 
     def run(self, shards: Mapping[str, Shards]) -> CommitInfo:
         self._update(*self._head())  # What cannot be committed is refused before the long part.
-        added = [addition for split, own in shards.items() for addition in self._upload_split(split, own)]
+        added = [addition for split, parts in shards.items() for addition in self._upload_split(split, parts)]
         for attempt in range(settings.retries):
             try:
                 return self._commit_all(added)
@@ -77,7 +77,7 @@ class _Upload:
         return self._commit_all(added)
 
     def _repository(self) -> str:
-        """Its full name. It is made if it is missing, and so is the branch."""
+        """Returns the repository's full name, after creating it and the branch if they are missing."""
         api, commit = self._api, self._commit
         name, info = commit.repo_id, self._info(commit.repo_id) if "/" in commit.repo_id else None
         if info is None:
@@ -96,7 +96,7 @@ class _Upload:
             return None
 
     def _head(self) -> tuple[str, dict[str, RepoFile]]:
-        """The revision's latest commit, and its files."""
+        """Returns the revision's latest commit, and its files."""
         api, name = self._api, self._repo_id
         sha = retried(lambda: api.dataset_info(name, revision=self._commit.revision, timeout=60), name).sha
         tree = retried(lambda: list(api.list_repo_tree(name, recursive=True, revision=sha, repo_type="dataset")), name)
@@ -137,7 +137,7 @@ class _Upload:
         return addition
 
     def _commit_all(self, added: list[CommitOperationAdd]) -> CommitInfo:
-        """On the latest commit, and refused if another comes first, so that nobody's edit of the card is lost."""
+        """Commits on top of the latest commit. The Hub refuses if another came first, so no edit of a card is lost."""
         sha, files = self._head()
         update, commit = self._update(sha, files), self._commit
         card = update.text(self._sizes, sum(addition.upload_info.size for addition in added))
@@ -160,7 +160,7 @@ class _Upload:
         )
 
     def _without_old_info(self, sha: str) -> list[Any]:
-        """`datasets` believes this older file before the card, and would refuse splits of other sizes."""
+        """Returns operations that drop this config from dataset_infos.json, which `datasets` trusts over the card."""
         with self._file(sha, _OLD_INFOS).open() as stream:
             infos = json.loads(stream.read())
         config = self._push.config

@@ -102,7 +102,7 @@ class ArrowReader(Reader):
 
 
 def _lies_within(batch: pa.RecordBatch, mapping: pa.Buffer) -> bool:
-    """False for a batch that had to be decompressed."""
+    """Returns whether the batch points into the mapping, which one that had to be decompressed does not."""
     buffers = (buffer for column in batch.columns for buffer in column.buffers() if buffer)
     first = next(buffers, None)
     return first is None or mapping.address <= first.address < mapping.address + mapping.size

@@ -14,7 +14,7 @@ from lazyset.io.formats.parquet.writer import split_by_size
 
 
 def write_arrow(sink: Any, tables: Iterable[pa.Table], features: Features, metadata: Mapping[bytes, bytes]) -> int:
-    """Write the tables as one stream, and return their size as Arrow data."""
+    """Writes the tables as one stream, and returns their size as Arrow data."""
     schema, nbytes = features.arrow_schema, 0
     with pa.ipc.new_stream(sink, schema.with_metadata({**schema.metadata, **metadata})) as writer:
         for run in split_by_size(tables, features, BATCH_BYTES):

@@ -69,14 +69,14 @@ class CsvReader(TextReader):
         if layout.offset is None:
             return
         wanted = [name for name in layout.columns if columns is None or name in columns]
-        for block in self.blocks(offset, line, layout.dialect.whole_records):
-            texts, count = cells.read(block, wanted)
+        for batch in self.batches(offset, line, layout.dialect.whole_records):
+            texts, count = cells.read(batch, wanted)
             count = count if most_rows is None else min(count, most_rows - row)
             typed = {name: typing.typed(name, texts[name][:count], row) for name in wanted}
             features = Features(features | {name: column.feature for name, column in typed.items()})
             arrays = {name: typed[name].array if name in typed else pa.nulls(count) for name in features}
             yield SourceBatch(
-                make_table(arrays, count), features, Cursor(row, (block.offset, row, block.line)), len(block.text)
+                make_table(arrays, count), features, Cursor(row, (batch.offset, row, batch.line)), len(batch.text)
             )
             row += count
             if row == most_rows:

@@ -1,4 +1,4 @@
-"""A block of records as columns of text. pyarrow parses it, after Python has tidied any that it would not."""
+"""Parsing a batch of records into columns of text. Python first tidies a batch that pyarrow would misread."""
 
 import re
 import warnings
@@ -12,7 +12,7 @@ from lazyset.features.arrays import single_array
 from lazyset.io.formats.csv.dialect import Dialect, QuoteError, Record
 from lazyset.io.formats.csv.layout import Layout
 from lazyset.io.formats.csv.nulls import null_words
-from lazyset.io.text import Block, TextReader
+from lazyset.io.text import TextBatch, TextReader
 
 _TIDY = Dialect()
 
@@ -22,15 +22,15 @@ class Cells:
         self._reader, self._layout, self._options = reader, layout, reader.options
         self._last_skipped = max(layout.skipped_lines, default=-1)
 
-    def read(self, block: Block, names: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
-        """The named columns, and the number of rows."""
-        dialect, text = self._layout.dialect, block.text
-        if dialect.suits_arrow and not block.last and block.line > self._last_skipped and self._is_regular(text):
+    def read(self, batch: TextBatch, names: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
+        """Returns the named columns, and the number of rows."""
+        dialect, text = self._layout.dialect, batch.text
+        if dialect.suits_arrow and not batch.last and batch.line > self._last_skipped and self._is_regular(text):
             try:
                 return self._parse(text, dialect, names)
             except pa.ArrowInvalid:
                 pass
-        return self._parse(self._tidied(block), _TIDY, names)
+        return self._parse(self._tidied(batch), _TIDY, names)
 
     def _is_regular(self, text: bytes) -> bool:
         dialect = self._layout.dialect
@@ -47,7 +47,7 @@ class Cells:
             by_nulls.setdefault(null_words(self._reader, name), []).append(name)
         columns: dict[str, pa.Array] = {}
         # pyarrow takes one list of nulls for all columns. With no column wanted, it still counts the rows.
-        for words, own in by_nulls.items() or [((), [])]:
+        for words, alike in by_nulls.items() or [((), [])]:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
                 pyarrow.csv.ReadOptions(
@@ -63,22 +63,22 @@ class Cells:
                 ),
                 pyarrow.csv.ConvertOptions(
                     default_column_type=pa.large_string(),
-                    include_columns=[str(self._layout.columns[name]) for name in own] or ["0"],
+                    include_columns=[str(self._layout.columns[name]) for name in alike] or ["0"],
                     null_values=list(words),
                     strings_can_be_null=True,
                     quoted_strings_can_be_null=False,
                     check_utf8=False,
                 ),
             )
-            columns.update(zip(own, map(single_array, table.columns), strict=False))
+            columns.update(zip(alike, map(single_array, table.columns), strict=False))
         return columns, table.num_rows
 
-    def _tidied(self, block: Block) -> bytes:
-        """The same cells with commas between them, each record at the header's width."""
+    def _tidied(self, batch: TextBatch) -> bytes:
+        """Returns the batch as plain CSV with commas, each record at the header's width."""
         lines, width = [], self._layout.width
         try:
-            for record in self._layout.dialect.records(block.text.removesuffix(b"\x1a"), block.line):
-                if record.line not in self._layout.skipped_lines and self._keeps(record, unended=block.last):
+            for record in self._layout.dialect.records(batch.text.removesuffix(b"\x1a"), batch.line):
+                if record.line not in self._layout.skipped_lines and self._keeps(record, unended=batch.last):
                     cells = [_written(*cell) for cell in zip(record.cells[:width], record.quoted, strict=False)]
                     lines.append(b",".join(cells + [b""] * (width - len(cells))) + b"\n")
         except QuoteError as error:
@@ -107,7 +107,7 @@ class Cells:
 
 
 def _has_blank_row(text: bytes, separator: str) -> bool:
-    """Whether a line has nothing but separators and spaces, which pyarrow would take for a row."""
+    """Returns whether a line has nothing but separators and spaces, which pyarrow would take for a row."""
     blank = rb"[ \t%s]++[\r\n]" % re.escape(separator.encode())
     # Searching is ten times quicker for a pattern that begins with one known byte.
     return bool(re.match(blank, text)) or any(end in text and re.search(end + blank, text) for end in (b"\n", b"\r"))

@@ -97,14 +97,14 @@ class Typing:
         return Typed(text, _STRING)
 
     def _may_spell(self, cell: str, feature: Value) -> bool:
-        """It errs towards yes. Most text fails here, for less than one call of a kernel costs."""
+        """Returns False if the cell cannot be of this type. That rules out most text for less than a kernel costs."""
         if feature == _BOOL:
             return cell in map(str.strip, self._true + self._false)
         number = cell.replace(self._options["thousands"] or "", "").replace(self._options["decimal"] or ".", ".")
         return re.match(_PATTERNS[feature.dtype], number) is not None
 
     def _parsed(self, text: pa.Array, feature: Feature, strict: bool) -> pa.Array:
-        """With `strict`, only spellings that the value gives back are accepted."""
+        """Returns the text as this feature. With `strict`, it raises for a spelling that the value would lose."""
         if isinstance(feature, Value) and (is_text(feature.pa_type) or is_bytes(feature.pa_type)):
             return cast_array(text, feature)
         text = pc.ascii_trim_whitespace(text)
@@ -156,6 +156,6 @@ def _all_match(text: pa.Array, pattern: str) -> bool:
 
 
 def _is_rounded(number: str) -> bool:
-    """For a huge number: whether it was written as an integer, or overflowed."""
+    """Returns whether a float would change this huge number, because it is an integer or overflows."""
     overflowed = math.isinf(float(number)) and "inf" not in number.lower()
     return overflowed or re.fullmatch(r"-?\d+", number) is not None

@@ -54,7 +54,7 @@ class Dialect:
         return single and not self.comment and not self.skips_spaces
 
     def whole_records(self, text: bytes) -> int:
-        """The length of the complete records at the start. A stray quote ends a block, for `records` to report."""
+        """Returns the length of the complete records at the start. A stray quote ends them, for `records` to report."""
         lines = whole_lines(text)
         if not any(mark and mark.encode() in text for mark in (self.quote, self.escape)):
             return lines
@@ -62,7 +62,7 @@ class Dialect:
         return end or (lines if self.starts_with_stray_quote(text[:lines]) else 0)
 
     def _well_quoted(self, text: bytes, stop: int) -> int:
-        """The length of the first records, as far as their quotes only enclose cells. A line ends at `stop`.
+        """Returns the length of the first records whose quotes only enclose cells. A line must end at `stop`.
 
         Among those, a record ends where a line does after an even number of quotes. That is far quicker than a pattern.
         """
@@ -85,7 +85,10 @@ class Dialect:
         return self._stray_quote.match(text) is not None
 
     def records(self, text: bytes, line: int = 0, *, comments: bool = False) -> Iterator[Record]:
-        """A line that is only a comment gives none, or with `comments` an empty one."""
+        """Yields the records of the text. A line that is only a comment gives none, or with `comments` an empty one.
+
+        The `csv` module cannot tell a quoted `"NA"` from a bare one, and takes neither comments nor long separators.
+        """
         at = 0
         while at < len(text):
             start, cells, quoted = at, [], []
@@ -115,7 +118,10 @@ class Dialect:
 
     @cached_property
     def _parts(self) -> dict[bytes, bytes]:
-        """The grammar's pieces. `inner` lies between quotes, `short` does so within a line, and `bare` has none."""
+        """Returns the grammar's patterns.
+
+        `inner` lies between quotes, `short` too but in one line, and `bare` in none.
+        """
         quote, escape, comment = (re.escape((mark or "").encode()) for mark in (self.quote, self.escape, self.comment))
         spaced = self.separator == WHITE_SPACE
         separator = rb"[ \t]+" if spaced else re.escape(self.separator.encode())
@@ -147,7 +153,7 @@ class Dialect:
 
     @cached_property
     def _any_cell(self) -> bytes:
-        """Like `_cell`, without its groups and its ending."""
+        """Returns the pattern of `_cell` without its groups and its ending."""
         return b"%(lead)s(?:(?!%(quote)s)%(bare)s|%(quote)s%(short)s%(quote)s%(bare)s|%(quote)s%(inner)s%(quote)s)"
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Finding a file's separator and header. Where they are in doubt, the error says which option settles it."""
+"""Finding a file's separator and header. Where they are ambiguous, the error names the option to pass."""
 
 import csv
 import re
@@ -25,12 +25,13 @@ class Layout:
     """Whether the separator was found by looking, and is not a comma."""
     width: int
     columns: dict[str, int]
-    """Each column that is kept, and its place in a record."""
+    """The index in a record of each column that is kept."""
     offset: int | None
+    """The byte at which the rows begin, or None if there are none."""
     line: int
-    """Where the rows begin, if there are any."""
+    """The number of lines before the rows."""
     skipped_lines: frozenset[int] = frozenset()
-    """Those from there on at which a record begins that `skiprows` names."""
+    """The first line of each later record that `skiprows` names."""
 
 
 def find_layout(reader: TextReader) -> Layout:
@@ -70,7 +71,7 @@ def find_layout(reader: TextReader) -> Layout:
 
 
 def _dialect_of_options(reader: TextReader) -> Dialect:
-    """With the separator that the file's name suggests."""
+    """Returns the dialect that the options describe, with the separator that the file's name suggests."""
     options = reader.options
     return Dialect(
         "\t" if reader.file.extension == ".tsv" else ",",
@@ -83,7 +84,7 @@ def _dialect_of_options(reader: TextReader) -> Dialect:
 
 
 def _table(reader: TextReader, dialect: Dialect, skipped: Collection[int], header: int | None) -> Iterator[Record]:
-    """The records from the header on."""
+    """Yields the records from the header on."""
     records = (
         record
         for number, record in enumerate(_records(reader, dialect))
@@ -100,11 +101,11 @@ def _skipped_lines(reader: TextReader, dialect: Dialect, skipped: Collection[int
 
 
 def _records(reader: TextReader, dialect: Dialect) -> Iterator[Record]:
-    """With their places in the file. Those beyond a stray quote are left for the scan to report."""
-    for block in reader.blocks(0, 0, dialect.whole_records):
+    """Yields the records with their offsets in the file, and raises at a stray quote."""
+    for batch in reader.batches(0, 0, dialect.whole_records):
         try:
-            for record in dialect.records(block.text, block.line, comments=True):
-                yield record._replace(start=block.offset + record.start, end=block.offset + record.end)
+            for record in dialect.records(batch.text, batch.line, comments=True):
+                yield record._replace(start=batch.offset + record.start, end=batch.offset + record.end)
         except QuoteError as error:
             raise reader.unreadable(f"line {error.line + 1}", error) from None
 
@@ -137,7 +138,7 @@ def _header_row(header: Any, names: Any) -> int | None:
 
 
 def _rows_to_skip(skiprows: Any, hinted: bool) -> Collection[int]:
-    """As numbers of records. A line that names the separator is skipped, and `skiprows` does not count it."""
+    """Returns the numbers of the records to skip. A `sep=` line is among them, and `skiprows` does not count it."""
     if skiprows is None or type(skiprows) is int:
         return range((skiprows or 0) + hinted)
     if callable(skiprows):
@@ -146,7 +147,7 @@ def _rows_to_skip(skiprows: Any, hinted: bool) -> Collection[int]:
 
 
 def _columns(first: Record, is_header: bool, names: Any, options: dict[str, Any]) -> tuple[int, dict[str, int]]:
-    """The width of a record, and the place of each column that is kept."""
+    """Returns the width of a record, and the index of each column that is kept."""
     width, wanted = len(first.cells), options["usecols"]
     if names is None:
         return width, _kept(_distinct(first.cells) if is_header else list(map(str, range(width))), options)
@@ -161,7 +162,7 @@ def _columns(first: Record, is_header: bool, names: Any, options: dict[str, Any]
 
 
 def _distinct(cells: list[bytes]) -> list[str]:
-    """Named as pandas names them: `Unnamed: 2` for a blank, and `a.1` for a second `a`."""
+    """Returns column names as pandas makes them: `Unnamed: 2` for a blank, and `a.1` for a second `a`."""
     wanted = [cell.decode() or f"Unnamed: {place}" for place, cell in enumerate(cells)]
     names: dict[str, None] = {}
     taken, repeats = set(wanted), Counter[str]()

@@ -11,7 +11,7 @@ NULL_WORDS = (
     "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA", "NULL",
     "NaN", "None", "n/a", "nan", "null",
 )  # fmt: skip
-# Of few enough digits that a float tells it from its neighbours.
+# With more digits, a float could not tell the number from its neighbours.
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?(e[-+]?\d+)?")
 
 
@@ -19,18 +19,18 @@ def null_words(reader: TextReader, name: str) -> tuple[str, ...]:
     if not _has_nulls(reader, name):
         return ()
     whole = [int(number) for number in null_numbers(reader, name) if number.is_integer()]
-    own = (*_given(reader, name), *map(str, whole), *(f"{number}.0" for number in whole))
+    words = (*_given(reader, name), *map(str, whole), *(f"{number}.0" for number in whole))
     if not reader.options["keep_default_na"]:
-        return own
+        return words
     declared = reader.declared.get(name)
     if isinstance(declared, Value) and is_text(declared.pa_type):
-        return ("", *own)
+        return ("", *words)
     classes = declared.names if isinstance(declared, ClassLabel) else ()
-    return ("", *own, *(word for word in NULL_WORDS if word not in classes))
+    return ("", *words, *(word for word in NULL_WORDS if word not in classes))
 
 
 def null_numbers(reader: TextReader, name: str) -> list[float]:
-    """In a column of floats these are None however they are written."""
+    """Returns the numbers in `na_values`, which in a column of floats are None however they are written."""
     if not _has_nulls(reader, name):
         return []
     return [float(word) for word in _given(reader, name) if _NUMBER.fullmatch(word)]

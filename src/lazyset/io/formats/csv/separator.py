@@ -14,7 +14,10 @@ _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 
 
 def given_separator(given: str, head: bytes) -> str:
-    """pandas takes several characters for a regular expression. Of those, only escaped text and `\\s+` are read."""
+    """Returns the separator that `sep=` means.
+
+    pandas takes several characters for a regular expression. Of those, only escaped text and `\\s+` are read.
+    """
     if len(given) == 1 or given == WHITE_SPACE or given.encode() in head:
         return given
     if not _SPECIAL.search(_ESCAPE.sub("", given)):
@@ -73,7 +76,7 @@ def _is_below_a_title(lines: list[str], separator: str) -> bool:
 
 
 def _is_pattern(text: str) -> bool:
-    """`||` would match anywhere, so it must mean itself."""
+    """Returns whether the text is meant as a regular expression. `||` would match anywhere, so it is not."""
     try:
         return re.match(text, "") is None or "\\" in text
     except re.error:

@@ -42,30 +42,30 @@ class CsvWriter:
     """Takes the options of pandas' `to_csv`."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        own = self._options = with_defaults("to_csv", options, _DEFAULTS)
+        options = self._options = with_defaults("to_csv", options, _DEFAULTS)
         for name in ("sep", "quotechar", "decimal", "escapechar"):
-            mark = own[name]
+            mark = options[name]
             if not (isinstance(mark, str) and len(mark) == 1) and (mark is not None or name in ("sep", "decimal")):
                 raise ValueError(f"{name} must be one character, not {mark!r}.")
-        self._quoting = own["quoting"] or (csv.QUOTE_MINIMAL if own["quotechar"] else csv.QUOTE_NONE)
-        require_choice("quoting", self._quoting, range(4) if own["quotechar"] else [csv.QUOTE_NONE])
-        self._quote = "" if self._quoting == csv.QUOTE_NONE else own["quotechar"]
-        self._escape, self._end = own["escapechar"] or "", own["lineterminator"] or "\n"
-        if own["sep"] in (self._quote, self._escape, "\r", "\n") or (self._escape and self._escape == self._quote):
+        self._quoting = options["quoting"] or (csv.QUOTE_MINIMAL if options["quotechar"] else csv.QUOTE_NONE)
+        require_choice("quoting", self._quoting, range(4) if options["quotechar"] else [csv.QUOTE_NONE])
+        self._quote = "" if self._quoting == csv.QUOTE_NONE else options["quotechar"]
+        self._escape, self._end = options["escapechar"] or "", options["lineterminator"] or "\n"
+        if options["sep"] in (self._quote, self._escape, "\r", "\n") or (self._escape and self._escape == self._quote):
             raise ValueError("sep, quotechar, escapechar and the line end must all differ.")
-        self._breaks = "".join({own["sep"], "\r", "\n", *self._end})
-        self._codec = codecs.lookup(own["encoding"] or "utf-8")
-        self._spelling = Spelling(own["binary_format"], date_separator=" ", maps_as_pairs=True)
+        self._breaks = "".join({options["sep"], "\r", "\n", *self._end})
+        self._codec = codecs.lookup(options["encoding"] or "utf-8")
+        self._spelling = Spelling(options["binary_format"], date_separator=" ", maps_as_pairs=True)
 
     def encode(self, features: Features, tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
-        """The file, in pieces."""
-        pieces = self._pieces(features, tables)
+        """Yields the bytes of the file, a batch at a time."""
+        batches = self._batches(features, tables)
         if self._codec.name == "utf-8":
-            return pieces
+            return batches
         encoder = self._codec.incrementalencoder(self._options["errors"])
-        return (encoder.encode(str(piece, "utf-8")) for piece in pieces)
+        return (encoder.encode(str(batch, "utf-8")) for batch in batches)
 
-    def _pieces(self, features: Features, tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
+    def _batches(self, features: Features, tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
         if not features:
             return
         if names := self._header(list(features)):
@@ -93,7 +93,7 @@ class CsvWriter:
         return [str(label[0] if isinstance(label, list | tuple) else label or ""), *names]
 
     def _media(self, table: pa.Table) -> pa.Array:
-        """The path, which is how the loader reads such a cell, unless there are bytes to keep."""
+        """Returns each value's path, which is how the loader reads such a cell, or its JSON if it has bytes."""
         stored = struct_parts(single_array(table.column(0)))
         return pc.if_else(stored["bytes"].is_null(), stored["path"], *spelled_columns(table, self._spelling.plain))
 
@@ -105,7 +105,9 @@ class CsvWriter:
         elif self._quote and all(cell.null_count for cell in cells):
             # Readers skip a line of nothing but nulls. Where it cannot be an empty string, "" is a null too.
             types = enumerate(table.schema.types)
-            if (place := next((n for n, own in types if not is_text(own) and not is_bytes(own)), None)) is not None:
+            if (
+                place := next((n for n, dtype in types if not is_text(dtype) and not is_bytes(dtype)), None)
+            ) is not None:
                 blank = reduce(pc.and_, (cell.is_null() for cell in cells))
                 cells[place] = pc.if_else(blank, literal(self._quote * 2), cells[place])
         return self._lines([filled(cell, na_rep) for cell in cells])
@@ -115,11 +117,11 @@ class CsvWriter:
         return content(pc.binary_join_element_wise(*cells[:-1], last, separator)).data
 
     def _cells(self, array: pa.Array, width: int) -> pa.Array:
-        own, text = array.type, self._text(array)
-        numeric = is_number(own) or pa.types.is_boolean(own) or pa.types.is_decimal(own)
+        dtype, text = array.type, self._text(array)
+        numeric = is_number(dtype) or pa.types.is_boolean(dtype) or pa.types.is_decimal(dtype)
         quoted = self._quoting == csv.QUOTE_ALL or (self._quoting == csv.QUOTE_NONNUMERIC and not numeric)
-        has_nan = pa.types.is_floating(own) and (content(text) == ord("a")).any()
-        if is_text(own) or is_bytes(own) or has_nan:
+        has_nan = pa.types.is_floating(dtype) and (content(text) == ord("a")).any()
+        if is_text(dtype) or is_bytes(dtype) or has_nan:
             unsafe = pc.match_substring_regex(text, _READ_AS_NULL)
             if na_rep := str(self._options["na_rep"]):
                 unsafe = pc.or_(unsafe, pc.equal(text, literal(na_rep)))
@@ -127,23 +129,23 @@ class CsvWriter:
         return self._guarded(text, quoted, width)
 
     def _text(self, array: pa.Array) -> pa.Array:
-        own, float_format, date_format = array.type, self._options["float_format"], self._options["date_format"]
-        if pa.types.is_boolean(own):
+        dtype, float_format, date_format = array.type, self._options["float_format"], self._options["date_format"]
+        if pa.types.is_boolean(dtype):
             return pc.if_else(array, literal("True"), literal("False"))
-        if date_format and (pa.types.is_timestamp(own) or pa.types.is_date(own)):
+        if date_format and (pa.types.is_timestamp(dtype) or pa.types.is_date(dtype)):
             return each_value(array, lambda moment: moment.strftime(date_format))
-        if float_format and pa.types.is_floating(own):
+        if float_format and pa.types.is_floating(dtype):
             if isinstance(float_format, str):
                 float_format = float_format.format if "{" in float_format else float_format.__mod__
             text = each_value(array, float_format)
         else:
             text = self._spelling.plain(array)
-        if self._options["decimal"] != "." and pa.types.is_floating(own):
+        if self._options["decimal"] != "." and pa.types.is_floating(dtype):
             return pc.replace_substring(text, ".", self._options["decimal"])
         return text
 
     def _guarded(self, text: pa.Array, quoted: bool, width: int, unsafe: pa.Array | None = None) -> pa.Array:
-        """The cells with their escapes, and in quotes if all are `quoted`, or where they need them."""
+        """Returns the cells escaped, and in quotes where they need them, or everywhere with `quoted`."""
         quote, escape = self._quote, self._escape
         if not quote:
             return _with_prefix(text, self._breaks + escape, escape)

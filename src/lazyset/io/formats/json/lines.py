@@ -1,6 +1,6 @@
 """JSON Lines. Scans seek by byte offset.
 
-pyarrow parses a block when it fits the types found so far. Its own inference changes values, so any block
+pyarrow parses a batch when it fits the types found so far. Its own inference changes values, so any batch
 that it refuses, or might have misread, is parsed by Python, and the types widen.
 """
 
@@ -21,7 +21,7 @@ from lazyset.features.schema import storage_schema
 from lazyset.features.types import NULL, declared_type, leaves, storage_type
 from lazyset.io.formats.json.records import DECODER, Tables
 from lazyset.io.limits import too_deep
-from lazyset.io.text import Block, TextReader, whole_lines
+from lazyset.io.text import TextBatch, TextReader, whole_lines
 from lazyset.plan.source import Cursor, SourceBatch
 
 _PARSE_BYTES = 1 << 20
@@ -30,9 +30,9 @@ _ONE_OBJECT_PER_LINE = "JSON Lines has one whole JSON object on each line: corre
 
 
 def holds_lines(reader: TextReader) -> bool:
-    """Whether the first line is one whole object. An array is told by its first byte, since its line may be endless."""
-    blocks = reader.blocks(0, 0, lambda text: text.find(b"[") + 1 if _starts_array(text) else whole_lines(text))
-    start = next((text for block in blocks if (text := block.text.lstrip())), b"{}")
+    """Returns whether the first line is one whole object. An array's line may be endless, so its `[` decides."""
+    batches = reader.batches(0, 0, lambda text: text.find(b"[") + 1 if _starts_array(text) else whole_lines(text))
+    start = next((text for batch in batches if (text := batch.text.lstrip())), b"{}")
     try:
         return isinstance(json.loads(start[: start.find(b"\n") + 1 or None].splitlines()[0]), dict)
     except (ValueError, RecursionError):
@@ -42,11 +42,11 @@ def holds_lines(reader: TextReader) -> bool:
 def scan_lines(reader: TextReader, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
     offset, row, line = start.bookmark or (0, 0, 0)
     tables = Tables(reader, expected)
-    for block in reader.blocks(offset, line):
-        table = _parse_with_arrow(block.text, tables.features) if tables.features else _as_hinted(block.text, tables)
+    for batch in reader.batches(offset, line):
+        table = _parse_with_arrow(batch.text, tables.features) if tables.features else _as_hinted(batch.text, tables)
         if table is None:
-            table = tables.of(_parse_with_python(reader, block), row, f"from line {block.line + 1} on")
-        yield SourceBatch(table, tables.features, Cursor(row, (block.offset, row, block.line)), len(block.text))
+            table = tables.of(_parse_with_python(reader, batch), row, f"from line {batch.line + 1} on")
+        yield SourceBatch(table, tables.features, Cursor(row, (batch.offset, row, batch.line)), len(batch.text))
         row += table.num_rows
 
 
@@ -55,7 +55,7 @@ def _starts_array(text: bytes) -> bool:
 
 
 def _as_hinted(text: bytes, tables: Tables) -> pa.Table | None:
-    """A first block that has every expected column. One that is all null may be absent, which Python can tell."""
+    """Returns the first batch in the expected types, or None if a column is all null and so may be absent."""
     table = None if NULL in leaves(tables.hints) else _parse_with_arrow(text, tables.hints)
     if table is None or any(column.null_count == table.num_rows for column in table.columns):
         return None
@@ -73,9 +73,10 @@ def _parse_with_arrow(text: bytes, features: Features) -> pa.Table | None:
     if firsts.tobytes().translate(None, b"{\r\n"):
         return None
     longest = int((ends - starts).max()) + 1
-    # Its reader has no large lists. Text that it stores as lazyset does needs no cast.
+    # pyarrow's reader has no large lists. Text that it stores as lazyset does needs no cast.
     schema = pa.schema(
-        (name, storage_type(own) if isinstance(own, Value) else declared_type(own)) for name, own in features.items()
+        (name, storage_type(feature) if isinstance(feature, Value) else declared_type(feature))
+        for name, feature in features.items()
     )
     try:
         table = pyarrow.json.read_json(
@@ -92,9 +93,9 @@ def _parse_with_arrow(text: bytes, features: Features) -> pa.Table | None:
     return table if schema.equals(storage_schema(features)) else conform(table, features)
 
 
-def _parse_with_python(reader: TextReader, block: Block) -> list[dict[str, Any]]:
+def _parse_with_python(reader: TextReader, batch: TextBatch) -> list[dict[str, Any]]:
     records = []
-    for number, line in enumerate(block.text.splitlines(), block.line + 1):
+    for number, line in enumerate(batch.text.splitlines(), batch.line + 1):
         if not (text := line.decode().strip(" \t\x1a")):
             continue
         try:
@@ -111,7 +112,7 @@ def _parse_with_python(reader: TextReader, block: Block) -> list[dict[str, Any]]
 
 
 def _may_be_misread(array: pa.Array) -> bool:
-    """pyarrow rounds a large integer in a float column, and reads an absent key as a null one."""
+    """Returns whether pyarrow may have rounded a large integer to a float, or read an absent key as null."""
     if pa.types.is_floating(array.type):
         return (pc.max(pc.abs(array)).as_py() or 0) >= _EXACT_FLOAT_LIMIT
     if pa.types.is_struct(array.type):

@@ -32,7 +32,7 @@ DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 class Tables:
-    """Each table has the columns of those before it, in types that hold their values too."""
+    """Builds tables, each with the columns of those before it, in types that hold the earlier values too."""
 
     def __init__(self, reader: Reader, expected: Features) -> None:
         self._reader = reader
@@ -49,7 +49,11 @@ class Tables:
                 )
             try:
                 table, features = records_to_table(records, self.features, self.hints, first_row)
-                nesting = {n: own for n, own in self._reader.declared.items() if _may_nest(features.get(n, NULL), own)}
+                nesting = {
+                    n: feature
+                    for n, feature in self._reader.declared.items()
+                    if _may_nest(features.get(n, NULL), feature)
+                }
                 if nesting and (spelled := [_spelled(record, nesting) for record in records]) != records:
                     table, features = records_to_table(spelled, self.features, self.hints, first_row)
                 self.features = features
@@ -60,7 +64,7 @@ class Tables:
 
 
 def as_json_holds(feature: Feature) -> Feature:
-    """The type in which JSON text would spell values of this feature, or null if it has no one way."""
+    """Returns the type in which JSON text would spell values of this feature, or null if it has no one way."""
     match feature:
         case dict():
             return {name: as_json_holds(member) for name, member in feature.items()}
@@ -74,7 +78,7 @@ def as_json_holds(feature: Feature) -> Feature:
 
 
 def _may_nest(found: Feature, declared: Feature) -> bool:
-    """Whether an object or an array may stand where a string is declared."""
+    """Returns whether an object or an array may stand where a string is declared."""
     match declared, found:
         case dict() | List(), Json():
             return True
@@ -86,7 +90,7 @@ def _may_nest(found: Feature, declared: Feature) -> bool:
 
 
 def _spelled(value: Any, declared: Feature) -> Any:
-    """With JSON text in place of each object or array that is declared as a string."""
+    """Returns the value with JSON text in place of each object or array that is declared as a string."""
     if isinstance(declared, dict) and isinstance(value, dict):
         return {key: _spelled(member, declared.get(key, NULL)) for key, member in value.items()}
     if isinstance(declared, List) and isinstance(value, list):

@@ -12,29 +12,29 @@ from lazyset.io.text import TextReader
 from lazyset.plan.source import Cursor, SourceBatch
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_FIRST_PIECE_CHARACTERS = 32 << 10
-_PIECE_CHARACTERS = 4 << 20
+_FIRST_BATCH_CHARACTERS = 32 << 10
+_BATCH_CHARACTERS = 4 << 20
 _LONGEST_LITERAL = 16
 
 
 class _Text:
-    """A window on the file, and a place in it."""
+    """The part of a file that is being parsed, and the position reached in it."""
 
     def __init__(self, reader: TextReader, offset: int, line: int) -> None:
-        self._reader, self._blocks = reader, reader.blocks(offset, line, _whole_characters)
+        self._reader, self._batches = reader, reader.batches(offset, line, _whole_characters)
         self._text, self._at, self._line = "", 0, line
         self._ended = False
         self._end = offset
         self.consumed = 0
-        """Characters, since the scan began."""
+        """The number of characters parsed since the scan began."""
 
     @property
-    def place(self) -> tuple[int, int]:
-        """The byte offset and the number of lines before it."""
+    def position(self) -> tuple[int, int]:
+        """Returns the byte offset reached, and the number of lines before it."""
         return self._end - len(self._text[self._at :].encode()), self._line + self._text.count("\n", 0, self._at)
 
     def peek(self) -> str:
-        """The next character that is not white space, or nothing at the end."""
+        """Returns the next character that is not white space, or nothing at the end."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read_more():
@@ -67,16 +67,16 @@ class _Text:
             self._read_more()
 
     def error(self, problem: object, way_out: str = "") -> Exception:
-        return self._reader.unreadable(f"line {self.place[1] + 1}", problem, way_out)
+        return self._reader.unreadable(f"line {self.position[1] + 1}", problem, way_out)
 
     def _read_more(self) -> bool:
-        """At least doubles what is unread, so that a long value is parsed only a few times."""
+        """Returns whether more text was read. It doubles what is unread, so a long value is parsed few times."""
         parts, lacking = [self._text[self._at :]], len(self._text) - self._at
         check_record_size(lacking)
-        while lacking >= 0 and (block := next(self._blocks, None)):
-            parts.append(block.text.decode())
+        while lacking >= 0 and (batch := next(self._batches, None)):
+            parts.append(batch.text.decode())
             lacking -= len(parts[-1])
-            self._end = block.end
+            self._end = batch.end
         self._line += self._text.count("\n", 0, self._at)
         self._text, self._at, self._ended = "".join(parts), 0, lacking >= 0
         return len(parts) > 1
@@ -95,7 +95,7 @@ def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterat
             return
         in_array = in_array if offset else int(text.peek() == "[")
     values = _rows_of_array(text, bool(offset), field) if in_array else _one_after_another(text)
-    bookmark, size = (offset, row, line, in_array), _FIRST_PIECE_CHARACTERS
+    bookmark, size = (offset, row, line, in_array), _FIRST_BATCH_CHARACTERS
     while True:
         records, before, where = [], text.consumed, f"from line {bookmark[2] + 1} on"
         with reader.reading(where):
@@ -108,8 +108,8 @@ def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterat
         yield SourceBatch(
             tables.of(records, row, where), tables.features, Cursor(row, bookmark), text.consumed - before
         )
-        row, (offset, line) = row + len(records), text.place
-        bookmark, size = (offset, row, line, in_array), min(size * 16, _PIECE_CHARACTERS)
+        row, (offset, line) = row + len(records), text.position
+        bookmark, size = (offset, row, line, in_array), min(size * 16, _BATCH_CHARACTERS)
 
 
 def _rows_of_array(text: _Text, inside: bool, field: str | None) -> Iterator[Any]:
@@ -121,7 +121,7 @@ def _rows_of_array(text: _Text, inside: bool, field: str | None) -> Iterator[Any
 
 
 def _elements(text: _Text, inside: bool) -> Iterator[Any]:
-    """With `inside`, the text stands just after an element."""
+    """Yields the elements of an array. With `inside`, the text stands just after one of them."""
     if not inside:
         text.take("[")
         if text.peek() != "]":
@@ -152,7 +152,7 @@ def _find_field(text: _Text, field: str) -> None:
 
 
 def _pass_the_rest(text: _Text, field: str) -> None:
-    """What follows the field gives no rows, but tells whether the file is whole and has no more of them."""
+    """Reads what follows the field, and raises if the file is cut off or holds more rows."""
     while text.take(",}") == ",":
         if text.value() == field:
             raise text.error(f"an object has the key {field!r} twice")
@@ -171,7 +171,7 @@ def _pass_a_value(text: _Text) -> None:
 
 
 def _rows_of_columns(text: _Text, field: str) -> list[dict[str, Any]]:
-    """A field that holds an object has a list for each column, or is itself one row."""
+    """Returns the rows of a field that holds an object, which has a list for each column or is itself one row."""
     value = text.value()
     if not isinstance(value, dict):
         raise text.error(f"the field {field!r} holds neither an array nor an object", "Choose another field=.")

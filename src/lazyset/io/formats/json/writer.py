@@ -29,38 +29,39 @@ class JsonWriter:
     """Takes the options of pandas' `to_json`."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        own = with_defaults("to_json", options, _DEFAULTS)
-        self._orient, self._ascii = own["orient"] or "records", own["force_ascii"]
+        options = with_defaults("to_json", options, _DEFAULTS)
+        self._orient, self._ascii = options["orient"] or "records", options["force_ascii"]
         if self._orient in ("columns", "table"):
             raise ValueError(
                 f"orient={self._orient!r} is not written a batch at a time. Use to_pandas().to_json(...) for it."
             )
         require_choice("orient", self._orient, ("records", "values", "split", "index"))
-        require_choice("date_format", own["date_format"], (None, "iso", "epoch"))
-        self._lines = self._orient == "records" if own["lines"] is None else own["lines"]
+        require_choice("date_format", options["date_format"], (None, "iso", "epoch"))
+        self._lines = self._orient == "records" if options["lines"] is None else options["lines"]
         if self._lines and self._orient != "records":
             raise ValueError(f"lines=True is for orient='records', not {self._orient!r}.")
-        self._index = self._orient == "index" if own["index"] is None else bool(own["index"])
+        self._index = self._orient == "index" if options["index"] is None else bool(options["index"])
         if self._orient != "split" and self._index != (self._orient == "index"):
             raise ValueError(f"index={self._index} does not go with orient={self._orient!r}. Leave it out.")
         for name in ("indent", "double_precision"):
-            if own[name] is not None and not (isinstance(own[name], int) and own[name] >= 0):
-                raise ValueError(f"{name} must be an integer that is not negative, not {own[name]!r}.")
-        epoch = own["date_format"] == "epoch" or (own["date_format"] is None and own["date_unit"] is not None)
+            if options[name] is not None and not (isinstance(options[name], int) and options[name] >= 0):
+                raise ValueError(f"{name} must be an integer that is not negative, not {options[name]!r}.")
+        date_format = options["date_format"]
+        epoch = date_format == "epoch" or (date_format is None and options["date_unit"] is not None)
         self._spelling = Spelling(
-            own["binary_format"],
+            options["binary_format"],
             epoch,
-            own["date_unit"] or ("ms" if epoch else None),
-            decimals=own["double_precision"],
-            indent=own["indent"] or 0,
+            options["date_unit"] or ("ms" if epoch else None),
+            decimals=options["double_precision"],
+            indent=options["indent"] or 0,
         )
 
     def encode(self, names: Sequence[str], tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
-        """The file, in pieces. No table may be empty."""
-        pieces = self._pieces(names, tables)
-        return map(_as_ascii, pieces) if self._ascii else pieces
+        """Yields the bytes of the file, a batch at a time. No table may be empty."""
+        batches = self._batches(names, tables)
+        return map(_as_ascii, batches) if self._ascii else batches
 
-    def _pieces(self, names: Sequence[str], tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
+    def _batches(self, names: Sequence[str], tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
         spelling, count = self._spelling, 0
         if self._lines:
             yield from (self._rows(table, 0, [], "\n") for table in tables)
@@ -96,11 +97,11 @@ class JsonWriter:
         return content(joined(*parts)).data
 
 
-def _as_ascii(piece: bytes | memoryview) -> bytes | memoryview:
-    """JSON has other characters only inside strings, so all their runs are escaped at once."""
-    data = np.frombuffer(piece, np.uint8)
+def _as_ascii(batch: bytes | memoryview) -> bytes | memoryview:
+    """Returns the JSON with every character beyond ASCII escaped. Those occur only inside strings."""
+    data = np.frombuffer(batch, np.uint8)
     if data.max(initial=0) < 128:
-        return piece
+        return batch
     high = np.r_[False, data >= 128, False]
     edges = np.flatnonzero(high[1:] != high[:-1])
     runs = from_bounds(data, np.r_[0, edges, len(data), len(data)])

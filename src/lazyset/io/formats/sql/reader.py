@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 1000
 def sql_rows(
     sql: Any, con: Any, params: Any, columns: Sequence[str] | None
 ) -> Iterator[tuple[list[str], Iterator[dict[str, Any]]]]:
-    """The names and rows of a query's result, or of a table."""
+    """Yields the column names and the rows of a query's result, or of a table."""
     alchemy = None if hasattr(con, "cursor") else require("sqlalchemy", "sql")
     with ExitStack() as stack:
         with _reported():

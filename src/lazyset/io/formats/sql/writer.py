@@ -19,9 +19,9 @@ from lazyset.io.spelling import Spelling, spelled_columns
 
 
 def write_sql(name: str, con: Any, tables: Iterable[pa.Table], features: Features, options: Mapping[str, Any]) -> int:
-    """Insert the tables' rows, and return their number. The features decide the column types, not the first rows."""
-    pandas, own, count = require("pandas", "sql"), {"index": False, **options}, 0
-    spelling = Spelling(own.pop("binary_format", "text"))
+    """Inserts the rows, and returns their number. The features decide the column types, not the first rows."""
+    pandas, arguments, count = require("pandas", "sql"), {"index": False, **options}, 0
+    spelling = Spelling(arguments.pop("binary_format", "text"))
     batches = (
         pa.table(spelled_columns(table, lambda array: _storable(array, spelling)), table.column_names)
         for table in _at_least_one(iter(tables), features)
@@ -30,10 +30,10 @@ def write_sql(name: str, con: Any, tables: Iterable[pa.Table], features: Feature
         for table in batches:
             frame = table.to_pandas(types_mapper=pandas.ArrowDtype)
             frame.index += count
-            if isinstance(given := own.get("dtype") or {}, Mapping):
-                own["dtype"] = {**_column_types(table.schema, connection), **given} or None
-            frame.to_sql(name, connection, **own)
-            own["if_exists"], count = "append", count + table.num_rows
+            if isinstance(given := arguments.get("dtype") or {}, Mapping):
+                arguments["dtype"] = {**_column_types(table.schema, connection), **given} or None
+            frame.to_sql(name, connection, **arguments)
+            arguments["if_exists"], count = "append", count + table.num_rows
     return count
 
 
@@ -43,7 +43,7 @@ def _at_least_one(tables: Iterator[pa.Table], features: Features) -> Iterator[pa
 
 @contextmanager
 def _connected(con: Any) -> Iterator[Any]:
-    """With SQLAlchemy, all batches go in one transaction. It is the caller's, if they have begun one."""
+    """Yields a connection. With SQLAlchemy it is in one transaction, which is the caller's if they began one."""
     if isinstance(con, str):
         try:
             engine = import_module("sqlalchemy").create_engine(con)
@@ -69,7 +69,7 @@ def _is_sqlalchemy(con: Any, kind: str) -> bool:
 
 
 def _column_types(schema: pa.Schema, con: Any) -> dict[str, Any]:
-    """Those for which pandas would choose text, or go by the values of the first batch."""
+    """Returns the SQL types of the columns for which pandas would choose text, or go by the first batch."""
     if isinstance(con, sqlite3.Connection):
         binary, date = "BLOB", "DATE"
     elif _is_sqlalchemy(con, "Connection"):
@@ -81,21 +81,21 @@ def _column_types(schema: pa.Schema, con: Any) -> dict[str, Any]:
 
 
 def _storable(array: pa.Array, spelling: Spelling) -> pa.Array:
-    """In a type that every database has. What has no such type becomes text."""
-    own = array.type
-    if is_text(own) or pa.types.is_boolean(own) or pa.types.is_signed_integer(own):
+    """Returns the array in a type that every database has, or else as text."""
+    dtype = array.type
+    if is_text(dtype) or pa.types.is_boolean(dtype) or pa.types.is_signed_integer(dtype):
         return array
-    if is_bytes(own) or pa.types.is_fixed_size_binary(own):
+    if is_bytes(dtype) or pa.types.is_fixed_size_binary(dtype):
         return array.cast(pa.large_binary())
-    if pa.types.is_floating(own):
+    if pa.types.is_floating(dtype):
         return array.cast(pa.float64())
-    if pa.types.is_date(own):
+    if pa.types.is_date(dtype):
         return array.cast(pa.date32())
     try:
-        if pa.types.is_integer(own) or pa.types.is_duration(own):
+        if pa.types.is_integer(dtype) or pa.types.is_duration(dtype):
             return array.cast(pa.int64())
-        if pa.types.is_timestamp(own):
-            return array.cast(pa.timestamp("us", own.tz and "UTC"))
+        if pa.types.is_timestamp(dtype):
+            return array.cast(pa.timestamp("us", dtype.tz and "UTC"))
     except pa.ArrowInvalid:
-        raise SchemaError(f"SQL cannot hold all of its {own} values exactly. Cast it to Value('string').") from None
+        raise SchemaError(f"SQL cannot hold all of its {dtype} values exactly. Cast it to Value('string').") from None
     return spelling.plain(array)

@@ -39,20 +39,20 @@ class WebDatasetReader(Reader):
 
         offset, row = start.bookmark or (0, 0)
         decoder = Columns(self, wanted, expected)
-        for archive, batch in self._batches(offset, wanted):
-            for samples in batch.pieces(wanted):
+        for archive, found in self._samples(offset, wanted):
+            for samples in found.batches(wanted):
                 yield SourceBatch(*decoder.table(archive, samples, row), _cursor(samples, row))
                 row += len(samples)
 
     def survey(self) -> Iterator[SourceBatch]:
         decoder, offset, row = Columns(self, is_parsed, Features()), 0, 0
         table, features, batches = make_table({}, 0), Features(), []
-        for archive, batch in self._batches(0, is_parsed):
+        for archive, found in self._samples(0, is_parsed):
             if archive.seeks:
-                batches.append(batch)
+                batches.append(found)
             # Unless their content decides their type, columns that were met before tell nothing new.
-            tells = any(content_decides_type(name) or name not in features for name in batch.names)
-            for samples in batch.pieces(is_parsed) if tells else [batch]:
+            tells = any(content_decides_type(name) or name not in features for name in found.names)
+            for samples in found.batches(is_parsed) if tells else [found]:
                 table, features = decoder.table(archive, samples, row) if tells else (table.slice(0, 0), features)
                 end = int(samples.members.stops[-1])
                 share = max(len(samples.members) / _SURVEYED_MEMBERS, table.nbytes / _SURVEYED_PARSED_BYTES)
@@ -65,7 +65,7 @@ class WebDatasetReader(Reader):
     def _seeks(self) -> bool:
         return self.file.seekable and not self.file.fs
 
-    def _batches(self, offset: int, wanted: Callable[[str], bool]) -> Iterator[tuple[Archive, Samples]]:
+    def _samples(self, offset: int, wanted: Callable[[str], bool]) -> Iterator[tuple[Archive, Samples]]:
         with self.file.content() as stream:
             archive = Archive(
                 stream,

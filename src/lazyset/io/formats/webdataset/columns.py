@@ -47,7 +47,7 @@ _PARSERS: dict[str, Callable[[bytes], Any]] = {
 
 
 class Columns:
-    """Each table has the columns of those before it. One that is not `wanted` is all null."""
+    """Builds tables, each with the columns of those before it. A column that is not `wanted` is all null."""
 
     def __init__(self, reader: Reader, wanted: Callable[[str], bool], expected: Features) -> None:
         self._reader, self._wanted, self._tables = reader, wanted, Tables(reader, expected)
@@ -83,8 +83,8 @@ class Columns:
     def _typed(self, values: dict[str, list[Any]], row: int, where: str) -> dict[str, Any]:
         if all(not content_decides_type(name) and self._tables.features.get(name) == _INTEGER for name in values):
             with suppress(OverflowError):  # Only a huge number can change the type of a label.
-                return {name: pa.array(own, pa.int64()) for name, own in values.items()}
-        records = [dict(zip(values, own, strict=True)) for own in zip(*values.values(), strict=True)]
+                return {name: pa.array(cells, pa.int64()) for name, cells in values.items()}
+        records = [dict(zip(values, cells, strict=True)) for cells in zip(*values.values(), strict=True)]
         return columns_of(self._tables.of(records, row, where))
 
     def _plain(self, samples: Samples, name: str, bodies: pa.Array, feature: Feature) -> pa.Array:

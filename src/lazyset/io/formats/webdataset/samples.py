@@ -39,13 +39,13 @@ class Samples:
 
     def slice(self, start: int, stop: int) -> "Samples":
         edges = self.edges[start : stop + 1]
-        own = slice(edges[0], edges[-1])
+        chosen = slice(edges[0], edges[-1])
         # Columns are numbered in order of appearance, so the later ones can be left out.
-        names = self.names[: self.codes[own].max() + 1]
-        return Samples(self.keys[start:stop], self.members[own], edges - edges[0], names, self.codes[own])
+        names = self.names[: self.codes[chosen].max() + 1]
+        return Samples(self.keys[start:stop], self.members[chosen], edges - edges[0], names, self.codes[chosen])
 
-    def pieces(self, wanted: Callable[[str], bool]) -> Iterator["Samples"]:
-        """Parts for which about `STREAM_BATCH_BYTES` must be read."""
+    def batches(self, wanted: Callable[[str], bool]) -> Iterator["Samples"]:
+        """Yields the samples in batches for which about `STREAM_BATCH_BYTES` must be read."""
         sizes = self.members.stops - self.members.offsets
         weights = np.where(self._are(wanted), sizes, np.minimum(sizes, SMALL_BYTES)).cumsum()[self.edges[1:] - 1]
         numbers = (weights - 1) * max(1, round(weights[-1] / STREAM_BATCH_BYTES)) // weights[-1]
@@ -53,7 +53,7 @@ class Samples:
             yield self.slice(start, stop)
 
     def bodies(self, archive: Archive, wanted: Callable[[str], bool]) -> dict[str, pa.Array]:
-        """The content of each wanted column, with null where a sample has no such member."""
+        """Returns the content of each wanted column, with null where a sample has no such member."""
         if not len(chosen := np.flatnonzero(self._are(wanted))):
             return {}
         starts, stops = self.members.starts[chosen], self.members.stops[chosen]
@@ -61,14 +61,14 @@ class Samples:
         content = pa.Array.from_buffers(pa.uint8(), len(buffer), [None, buffer])
         sizes, codes, rows = stops - starts, self.codes[chosen], self.edges.searchsorted(chosen, "right") - 1
         columns = ((name, codes == code) for code, name in enumerate(self.names) if wanted(name))
-        return {name: _gathered(content, places[own], sizes[own], rows[own], len(self)) for name, own in columns}
+        return {name: _gathered(content, places[has], sizes[has], rows[has], len(self)) for name, has in columns}
 
     def _are(self, wanted: Callable[[str], bool]) -> NDArray[np.bool_]:
         return np.array(list(map(wanted, self.names)))[self.codes]
 
 
 def _gathered(content: pa.Array, starts: Integers, sizes: Integers, rows: Integers, count: int) -> pa.Array:
-    """Spans of `content` as these rows of a binary array. The others are null."""
+    """Returns a binary array that has these ranges of `content` in these rows, and null in the others."""
     data = pa.LargeListViewArray.from_arrays(from_numbers(starts), from_numbers(sizes), content).flatten()
     edges, present = np.zeros(count + 1, np.int64), np.zeros(count, bool)
     edges[1:][rows], present[rows] = sizes, True
@@ -78,7 +78,7 @@ def _gathered(content: pa.Array, starts: Integers, sizes: Integers, rows: Intege
 
 
 def grouped(reader: Reader, batches: Iterator[Members], offset: int) -> Iterator[Samples]:
-    """Whole samples. The last of a batch may go on in the next, and so waits for it."""
+    """Yields batches of whole samples. The last sample of a batch waits, since the next may have more of it."""
     waiting: Samples | None = None
     earlier = _Earlier(reader)
     while True:
@@ -121,7 +121,7 @@ def _group(reader: Reader, members: Members) -> Samples | None:
 
 
 def _marks(names: pa.Array) -> tuple[Integers, Integers, Integers, pa.Buffer]:
-    """Where each name's last part begins, the first dot from there on, and the names' edges, in their joined text."""
+    """Returns where each base name begins, its first dot, the names' edges, and the joined text that these index."""
     _, offsets, text = names.buffers()
     edges = np.frombuffer(offsets, np.int64, len(names) + 1, 8 * names.offset)
     letters = np.frombuffer(text, np.uint8, edges[-1])
@@ -132,7 +132,7 @@ def _marks(names: pa.Array) -> tuple[Integers, Integers, Integers, pa.Buffer]:
 
 
 class _Earlier:
-    """A key may come again, but not with only members that it lacked. The first samples are enough to tell."""
+    """Refuses a key that comes again with only members that it lacked. Checking the first samples is enough."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -145,8 +145,9 @@ class _Earlier:
         if is_full and self._columns.keys().isdisjoint(keys):
             return samples
         bits = np.array([1 << self._numbers.setdefault(name, len(self._numbers)) for name in samples.names], object)
-        own = np.bitwise_or.reduceat(bits[samples.codes], samples.edges[:-1]).tolist()
-        shared = list(map(and_, own, map(self._columns.get if is_full else self._columns.setdefault, keys, own)))
+        present = np.bitwise_or.reduceat(bits[samples.codes], samples.edges[:-1]).tolist()
+        earlier = map(self._columns.get if is_full else self._columns.setdefault, keys, present)
+        shared = list(map(and_, present, earlier))
         if 0 in shared:
             where, way_out = f"sample {keys[shared.index(0)]!r}", "Make the archive again with tar --sort=name."
             raise self._reader.unreadable(where, "its members are not next to each other", way_out)

@@ -22,7 +22,7 @@ _MOST_MEMBERS = 8192
 
 
 class Archive:
-    """Headers are read ahead of content, since they cost less the more of them are handled at once.
+    """A tar stream whose headers are read ahead of content, since they cost less when many are handled at once.
 
     With `seeks`, skipping is cheap, and content is read when it is asked for. Otherwise that of the `wanted` names is
     kept as it passes, until it is released.
@@ -33,7 +33,7 @@ class Archive:
         self._kept: Kept = deque()
 
     def members(self, offset: int = 0) -> Iterator[Members]:
-        """The files from `offset` on, in batches. Those before a fault are given before it is raised."""
+        """Yields the files from `offset` on, in batches. Those before any damage come before its error."""
         parts: list[Member | Members] = []
         count, total, limit = 0, 0, FIRST_BYTES
         try:
@@ -53,7 +53,7 @@ class Archive:
             yield joined(parts)
 
     def contents(self, starts: Integers, stops: Integers) -> tuple[pa.Buffer, Integers]:
-        """A buffer that holds these ascending spans, and where each begins in it."""
+        """Returns a buffer that holds these ascending byte ranges, and where each begins in it."""
         check_record_size(int((stops - starts).max()))
         if self.seeks:
             apart = np.flatnonzero(starts[1:] - stops[:-1] > SMALL_BYTES)
@@ -73,7 +73,7 @@ class Archive:
         return buffer, starts + shifts[origins.searchsorted(starts, "right") - 1]
 
     def release(self, offset: int) -> None:
-        """No content up to `offset` will be asked for."""
+        """Frees the content that was kept up to `offset`."""
         while self._kept and self._kept[0][0] + len(self._kept[0][1]) <= offset:
             self._kept.popleft()
 

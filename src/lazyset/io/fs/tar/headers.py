@@ -43,7 +43,7 @@ def name_of(header: bytes) -> str:
 
 
 def names_a_file(path: str) -> bool:
-    """Old archives mark a folder only by a slash at the end."""
+    """Returns whether the path can be a file's. Old archives mark a folder only by a slash at the end."""
     return path != "" and path[-1] != "/"
 
 
@@ -64,7 +64,7 @@ def not_stored_whole(member: str) -> TarError:
 
 
 def _pax_fields(body: bytes) -> dict[bytes, bytes]:
-    """Each is written `<length> <key>=<value>\\n`."""
+    """Returns the fields of a PAX header, each of which is written `<length> <key>=<value>\\n`."""
     fields, at = {}, 0
     while at < len(body) and body[at]:
         digits = body[at : at + 20].partition(b" ")[0]
@@ -90,7 +90,7 @@ def _believable(size: int) -> int:
 
 @lru_cache(4096)
 def _expected_sum(field: bytes) -> int:
-    """A header's checksum counts its own field as spaces."""
+    """Returns the low half of the Adler-32 of a header with this checksum, which counts its field as spaces."""
     return (_number(field, 8) - len(field) * ord(" ") + sum(field) + 1) % _ADLER_MODULUS
 
 

@@ -37,34 +37,34 @@ _IDLE_PAX = r"^(\d+ ([amc]time|[ug]id|[ug]name)=.*\n)+$"
 
 
 def read_run(data: memoryview, offset: int) -> tuple[Members, int]:
-    """The files at the start of `data`, for as long as nothing is unusual, and the bytes that they span."""
+    """Returns the files at the start of `data`, for as long as nothing is unusual, and the bytes that they span."""
     blocks = np.frombuffer(data, np.uint8, len(data) // BLOCK * BLOCK).reshape(-1, BLOCK)
     places, headers, sizes = _chain(blocks)
     kinds = headers[:, KIND]
     extends = (kinds == PAX) | (kinds == LONG_NAME)
-    own, renamed = np.flatnonzero(~extends), {}
+    members_at, renamed = np.flatnonzero(~extends), {}
     told = _telling(blocks, places, kinds, sizes, np.flatnonzero(extends))
-    columns = own.searchsorted(told), kinds[told], BLOCK * (places[told] + 1), sizes[told]
+    columns = members_at.searchsorted(told), kinds[told], BLOCK * (places[told] + 1), sizes[told]
     for member, kind, start, size in zip(*(column.tolist() for column in columns), strict=True):
         try:
             extension = read_extension(kind, bytes(data[start : start + size]))
         except TarError:
             extension = None
         if extension is None or extension.size is not None:
-            own = own[:member]
+            members_at = members_at[:member]
             break
         if extension.path is not None:
             renamed[member] = extension.path
-    edges = BLOCK * np.concatenate([[0], places[own + 1]])
-    starts = offset + BLOCK * (places[own] + 1)
-    names, is_named = _names(headers, own, renamed)
-    run = Members(names, offset + edges[:-1], starts, starts + sizes[own])
-    is_file = is_named & _IS_FILE[kinds[own]]
+    edges = BLOCK * np.concatenate([[0], places[members_at + 1]])
+    starts = offset + BLOCK * (places[members_at] + 1)
+    names, is_named = _names(headers, members_at, renamed)
+    run = Members(names, offset + edges[:-1], starts, starts + sizes[members_at])
+    is_file = is_named & _IS_FILE[kinds[members_at]]
     return run if is_file.all() else run[is_file], int(edges[-1])
 
 
 def _chain(blocks: Blocks) -> tuple[Integers, Blocks, Integers]:
-    """The places of the ordinary headers at the start and of the one after them, those headers, and their sizes.
+    """Returns the block numbers of the first ordinary headers and of the next, those headers, and their sizes.
 
     Content can look like a header, so a candidate counts only if each one before it leads to the next.
     """
@@ -85,7 +85,7 @@ def _chain(blocks: Blocks) -> tuple[Integers, Blocks, Integers]:
 def _telling(
     blocks: Blocks, places: Integers, kinds: NDArray[np.uint8], sizes: Integers, extensions: Integers
 ) -> Integers:
-    """Those of the extensions that may give a name or a size. Most have only times and owners."""
+    """Returns those of the extensions that may give a name or a size. Most have only times and owners."""
     if not len(extensions):
         return extensions
     text = pa.array(_field(blocks.take(places[extensions] + 1, axis=0), 0, "S512"), pa.binary())
@@ -99,14 +99,14 @@ def _field(blocks: Blocks, at: int, dtype: str) -> NDArray[Any]:
 
 
 def _octal(fields: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """The number in each row of digits that a space or a zero byte ends, and -1 for any other row."""
+    """Returns the number in each row of digits that a space or a zero byte ends, and -1 for any other row."""
     digits = np.ascontiguousarray(fields[:, :-1].T) - ord("0")
     is_number = (digits.max(0) < 8) & (fields[:, -1] | ord(" ") == ord(" "))
     return np.where(is_number, 8 ** np.arange(len(digits))[::-1] @ digits, -1)
 
 
 def _names(headers: Blocks, chosen: Integers, renamed: dict[int, str]) -> tuple[pa.Array, NDArray[np.bool_]]:
-    """With whether each can be that of a file, as `names_a_file` tells."""
+    """Returns the names in the chosen headers, and for each whether it can be a file's."""
     letters = headers[chosen, : NAME.stop + 1]
     letters[:, -1] = 0  # A name that fills its field has no terminator.
     lengths = (letters == 0).argmax(1)

@@ -32,7 +32,7 @@ _ZEROS = bytes(BLOCK)
 
 
 class Walk:
-    """Gives single files and runs, each with about the bytes that it takes to read.
+    """Yields single files and runs, each with about the bytes that it takes to read.
 
     `kept` is for a stream that cannot seek: the content of the `wanted` names is put there as it passes.
     """
@@ -54,7 +54,7 @@ class Walk:
             raise TarError(CUT_OFF if window.base or window.data else "the file is empty")
 
     def _run(self) -> Iterator[tuple[Members, int]]:
-        """The run that begins here, if one does. It leaves the window at a whole block."""
+        """Yields the run that begins here, if one does, and leaves the window at a whole block."""
         window = self._window
         if not window.data[window.at] or len(window.data) - window.at <= _SHORTEST_RUN * BLOCK:
             return
@@ -71,7 +71,7 @@ class Walk:
             yield run, length
 
     def _single(self) -> tuple[Member, int] | None:
-        """Pass the next member, and give it if it is a file."""
+        """Passes the next member, and returns it with the bytes that it takes to read, or None if it is no file."""
         window = self._window
         offset = window.base + window.at
         path, size = self._headers()
@@ -90,7 +90,7 @@ class Walk:
         return (path, offset, start, start + size), len(path) + (to_read if self._kept is None else passed)
 
     def _headers(self) -> tuple[str, int]:
-        """Pass the next member's headers, and give its path and its size. Only a file has a path."""
+        """Passes the next member's headers, and returns its path and its size. Only a file has a path."""
         window, given_path, given_size = self._window, None, None
         while True:
             header = window.header()

@@ -20,10 +20,10 @@ class Window:
         self._stream, self._seeks = stream, seeks
         self.data, self.base, self.at = b"", offset, 0
         self.typical_size = 0
-        """Of the latest members."""
+        """A moving average of the sizes of the latest members."""
 
     def holds(self, count: int) -> bool:
-        """Whether the next `count` bytes are in `data`, after reading them if need be."""
+        """Returns whether the next `count` bytes are in `data`, after reading them if need be."""
         if self.at + count > len(self.data):
             self._read(count)
         return self.at + count <= len(self.data)
@@ -35,7 +35,7 @@ class Window:
         return self.data[self.at - BLOCK : self.at]
 
     def take(self, size: int) -> memoryview:
-        """The content that comes next."""
+        """Returns the next `size` bytes of content, and passes them."""
         if self.at + size > len(self.data):
             check_record_size(size)
             if not self.holds(size):
@@ -45,7 +45,7 @@ class Window:
         return content
 
     def skip(self, size: int) -> None:
-        """Pass content and its padding, and make sure that they are all there."""
+        """Passes content and its padding, and raises unless they are all there."""
         self.at += size + -size % BLOCK
         if self.at > len(self.data):
             self._read(BLOCK)
@@ -53,7 +53,7 @@ class Window:
                 raise TarError(CUT_OFF)
 
     def _read(self, count: int) -> None:
-        """Read `count` bytes from the place reached and some more, and forget those before it."""
+        """Reads `count` bytes from the position reached and some more, and forgets those before it."""
         if self.typical_size > SMALL_BYTES:
             spare = 4 * BLOCK if self._seeks else STREAM_BATCH_BYTES // 2
         else:
@@ -66,7 +66,7 @@ class Window:
         self.base, self.at = self.base + passed, self.at - passed
 
     def _jump(self) -> None:
-        """To one byte before the place reached. Reading that byte shows that the content skipped was all there."""
+        """Moves to one byte before the position reached. Reading that byte shows that the content was all there."""
         target = self.base + self.at - 1
         if self._seeks:
             self._stream.seek(target)
