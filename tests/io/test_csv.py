@@ -107,6 +107,19 @@ def test_a_separator_inside_cells_is_not_taken(write, content, names):
     assert load("csv", write("a.csv", content)).column_names == names
 
 
+@pytest.mark.parametrize("cell", ["SELECT {};", "{};;", "<|user|>{}<|end|>", "{}|"])
+def test_one_column_keeps_its_marks(write, streaming, cell):
+    cells = [cell.format(word) for word in ("a", "b", "c", "d")]
+    assert column(load("csv", write("a.csv", "\n".join(["text", *cells, ""])), streaming), "text") == cells
+
+
+def test_a_mark_that_only_ends_lines_is_no_separator(write, streaming):
+    assert column(load("csv", write("a.csv", "SELECT 1;\nSELECT 2;\n"), streaming, header=None), "0") == [
+        "SELECT 1;",
+        "SELECT 2;",
+    ]
+
+
 def test_rows_to_skip_far_into_a_file_survive_a_resume(write):
     path = write("a.csv", "id,pad\n" + "".join(f"{n},{'x' * 50}\n" for n in range(1, 3000)))
     rows = read_in_legs(lambda: load("csv", path, True, skiprows=[1, 2000]), 900)
@@ -301,8 +314,8 @@ CELLS = st.sampled_from(["", "NA", "1", "-2", "0.5", "007", "true", "x", "a,b", 
 def test_untidy_files_read_alike_in_both_modes(
     tmp_path_factory, monkeypatch, files, separator, ending, encoding, quoting, block
 ):
-    monkeypatch.setattr(text, "_FIRST_BLOCK_BYTES", max(block, 64))
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(text, "_FIRST_BATCH_BYTES", max(block, 64))
+    monkeypatch.setattr(text, "_BATCH_BYTES", block)
     folder, rows = tmp_path_factory.mktemp("untidy"), [row for own in files for row in own]
     for number, own in enumerate(files):
         with (folder / f"{number}.csv").open("w", encoding=encoding, newline="") as out:

@@ -1,10 +1,12 @@
-"""What the text formats share: any encoding as UTF-8, in blocks of whole records that can be returned to."""
+"""What the text formats share: reading any encoding as UTF-8, in batches of whole records that a scan can resume at."""
 
 import codecs
 import copy
+import io
+import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,24 +17,19 @@ from lazyset.io.fs.compression import skip_to
 from lazyset.io.limits import LimitError, check_record_size
 from lazyset.io.reader import Reader
 
-_FIRST_BLOCK_BYTES = 32 << 10
-_BLOCK_BYTES = 4 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_FIRST_BATCH_BYTES = 32 << 10
+_BATCH_BYTES = 4 << 20
+_MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
+"""What `json.detect_encoding` calls text that begins with a byte-order mark."""
 _BINARY = {b"PK\x03\x04": "a zip archive or a spreadsheet", b"PAR1": "Parquet", b"\xd0\xcf\x11\xe0": "a spreadsheet"}
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _NAME_THE_ENCODING = "Name the file's encoding: for text saved on Windows that is often encoding='cp1252'."
 
 
-class Block(NamedTuple):
+class TextBatch(NamedTuple):
     text: bytes
     offset: int
-    """Of its first byte, in the file's content as UTF-8."""
+    """Where the text begins in the file's content as UTF-8."""
     end: int
     line: int
     """The number of lines before it."""
@@ -40,8 +37,14 @@ class Block(NamedTuple):
     """Whether it is what remained at the end, after the last whole record."""
 
 
+def encoding_of(start: bytes, given: str | None = None) -> str:
+    """Returns the codec for text that starts with these bytes. A byte-order mark overrides the `given` one."""
+    found = json.detect_encoding(start)
+    return codecs.lookup(given).name if given and found not in _MARKED_ENCODINGS else found
+
+
 def whole_lines(text: bytes) -> int:
-    """A CR at the very end may be half of a CRLF."""
+    """Returns the length of the complete lines at the start. A CR at the very end may be half of a CRLF."""
     return text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
 
 
@@ -51,7 +54,7 @@ def count_lines(text: bytes) -> int:
 
 class TextReader(Reader):
     defaults: ClassVar[Mapping[str, Any]] = {"encoding": None, "encoding_errors": None}
-    _span = range(sys.maxsize)
+    _byte_range = range(sys.maxsize)
 
     @classmethod
     def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,19 +70,19 @@ class TextReader(Reader):
 
     @cached_property
     def divisible(self) -> bool:
-        """Whether a reader that starts at any byte can tell where the next row begins."""
+        """Returns whether a reader that starts at any byte can tell where the next row begins."""
         if not self.file.seekable or self.options["encoding_errors"] not in (None, "strict"):
             return False
         with self.file.content() as stream:
             return (
-                stream.seekable() and self._encoding(stream.read(_FIRST_BLOCK_BYTES)) == "utf-8" and self.rows_are_lines
+                stream.seekable() and self._encoding(stream.read(_FIRST_BATCH_BYTES)) == "utf-8" and self.rows_are_lines
             )
 
-    def within(self, span: range) -> Self:
-        """A reader of the lines that begin within these bytes."""
+    def within(self, byte_range: range) -> Self:
+        """Returns a reader of the lines that begin within these bytes."""
         self.divisible  # noqa: B018  What the copy knows of the file's layout must come from its top.
         reader = copy.copy(self)
-        reader._span = range(self._line_start(span.start), self._line_start(span.stop))
+        reader._byte_range = range(self._line_start(byte_range.start), self._line_start(byte_range.stop))
         return reader
 
     def _line_start(self, offset: int) -> int:
@@ -87,63 +90,69 @@ class TextReader(Reader):
             return 0
         with self.file.open() as stream:
             stream.seek(offset := offset - 1)
-            while (data := stream.read(_FIRST_BLOCK_BYTES)) and b"\n" not in data:
+            while (data := stream.read(_FIRST_BATCH_BYTES)) and b"\n" not in data:
                 offset += len(data)
         return offset + data.find(b"\n") + 1
 
-    def blocks(self, offset: int, line: int, cut: Callable[[bytes], int] = whole_lines) -> Iterator[Block]:
-        """Valid UTF-8, in pieces of which `cut` tells the length. The first is small, so that it comes soon."""
-        offset, pending, size = max(offset, self._span.start), b"", _FIRST_BLOCK_BYTES
-        with closing(self._utf8(offset)) as source:
-            next(source)
+    def batches(self, offset: int, line: int, cut: Callable[[bytes], int] = whole_lines) -> Iterator[TextBatch]:
+        """Yields valid UTF-8 in batches, each as long as `cut` says. The first is small, so that it comes soon."""
+        offset, pending, size = max(offset, self._byte_range.start), b"", _FIRST_BATCH_BYTES
+        with self.reading(lambda: f"after line {line}"), self._open_as_utf8(offset) as read:
             while True:
-                with self.reading(f"after line {line}"):
-                    check_record_size(len(pending))
-                    wanted = min(max(size, len(pending)), self._span.stop - offset - len(pending))
-                    data = source.send(wanted) if wanted > 0 else b""
-                    text = pending + data
-                    ended, data = not data, b""  # Freed now, its memory serves the next copy.
-                    end = len(text) if ended else cut(text)
-                if end:
+                check_record_size(len(pending))
+                wanted = min(max(size, len(pending)), self._byte_range.stop - offset - len(pending))
+                text = pending + (read(wanted) if wanted > 0 else b"")
+                ended = len(text) == len(pending)
+                if not offset and text.startswith(codecs.BOM_UTF8):
+                    offset, text = len(codecs.BOM_UTF8), text.removeprefix(codecs.BOM_UTF8)
+                if end := len(text) if ended else cut(text):
                     whole, text = text[:end], text[end:]
                     self._require_utf8(whole, line)
-                    yield Block(
-                        whole if offset else whole.removeprefix(codecs.BOM_UTF8), offset, offset + end, line, ended
-                    )
+                    yield TextBatch(whole, offset, offset + end, line, ended)
                     offset, line = offset + end, line + count_lines(whole)
                 if ended:
                     return
-                pending, size = text, min(size * 16, _BLOCK_BYTES, self.batch_bytes)
+                pending, size = text, min(size * 16, _BATCH_BYTES, self.batch_bytes)
 
     def head(self, offset: int = 0, line: int = 0) -> bytes:
-        """At least the first lines from there that are not blank."""
+        """Returns the first lines from `offset` on, at least up to one that is not blank."""
         parts: list[bytes] = []
-        for block in self.blocks(offset, line):
-            parts.append(block.text)
-            if sum(map(len, parts)) >= _FIRST_BLOCK_BYTES // 2 and block.text.strip():
+        for batch in self.batches(offset, line):
+            parts.append(batch.text)
+            if sum(map(len, parts)) >= _FIRST_BATCH_BYTES // 2 and batch.text.strip():
                 break
         return b"".join(parts)
 
-    def _utf8(self, offset: int) -> Any:
-        """A generator that is sent a size, and gives about that many bytes."""
-        size = yield b""
-        with self.file.content() as stream:
-            start = stream.read(_FIRST_BLOCK_BYTES)
-            encoding, errors = self._encoding(start), self.options["encoding_errors"] or "strict"
-            read = _after(start, stream)
-            if encoding != "utf-8" or errors != "strict":
-                read = _transcoded(read, encoding, errors)
-                while offset and (skipped := read(min(offset, _BLOCK_BYTES))):
-                    offset -= len(skipped)
-            elif offset >= len(start):
-                skip_to(stream, offset if stream.seekable() else offset - len(start))
-                read = stream.read
-            else:
-                read(offset)
-            while True:
-                size = yield read(size)
+    @contextmanager
+    def _open_as_utf8(self, offset: int) -> Iterator[Callable[[int], bytes]]:
+        """Yields a function that reads about so many bytes of the content as UTF-8, from `offset` on."""
+        with self.file.content() as content:
+            stream = io.BufferedReader(content, _FIRST_BATCH_BYTES)
+            encoding, errors = self._encoding(stream.peek()), self.options["encoding_errors"] or "strict"
+            if encoding == "utf-8" and errors == "strict":
+                skip_to(stream, offset)
+                yield stream.read1  # `read` would make two requests of a remote file.
+                return
+            text = io.TextIOWrapper(stream, encoding, errors, newline="")
+
+            def read(size: int) -> bytes:
+                try:
+                    return text.read(size).encode(errors="strict" if errors == "strict" else "replace")
+                except UnicodeError as error:
+                    problem = f"the text is not {encoding} ({getattr(error, 'reason', error)})"
+                    raise LimitError(problem, _NAME_THE_ENCODING) from None
+
+            # A character has at most four bytes, so no read goes beyond the offset.
+            while offset > 0 and (skipped := read(min(offset // 4 + 1, _BATCH_BYTES))):
+                offset -= len(skipped)
+            yield read
 
     def _encoding(self, start: bytes) -> str:
+        self._require_text(start)
+        # The offsets in stream states count UTF-8's mark, so the codec must not drop it.
+        return encoding_of(start, self.options["encoding"]).removesuffix("-sig")
+
+    def _require_text(self, start: bytes) -> None:
         for magic, kind in _BINARY.items():
             if start.startswith(magic) and b"\0" in start:
                 raise self.unreadable("line 1", f"this is {kind}, not text", "Load it as that, or export it as text.")
@@ -151,17 +160,6 @@ class TextReader(Reader):
             raise self.unreadable("line 1", "this is a tar archive, not text", "Unpack it, or end its name in .tar.")
         if start.startswith(_LFS_POINTER):
             raise self.unreadable("line 1", "this is a Git LFS pointer, not the data", "Fetch it with `git lfs pull`.")
-        given = codecs.lookup(self.options["encoding"] or "utf-8").name.removesuffix("-sig")
-        marked = next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
-        if marked or given != "utf-8":
-            return marked or given
-        for encoding, high, low in (
-            ("utf-16-le", start[1:64:2], start[:64:2]),
-            ("utf-16-be", start[:64:2], start[1:64:2]),
-        ):
-            if high.count(0) > len(high) / 2 and 0 not in low:
-                return encoding
-        return "utf-8"
 
     def _require_utf8(self, text: bytes, lines_before: int) -> None:
         try:
@@ -177,40 +175,6 @@ class TextReader(Reader):
 
 
 def as_string(text: bytes) -> pa.Array:
-    """An array of one string, which shares the bytes."""
+    """Returns an array of one string, which shares the bytes."""
     offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
     return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(text)])
-
-
-def _after(start: bytes, stream: Any) -> Callable[[int], bytes]:
-    """Reads the stream as if `start` had not been taken from it."""
-
-    def read(size: int) -> bytes:
-        nonlocal start
-        if not start:
-            return stream.read(size)
-        data, start = start[:size], start[size:]
-        return data
-
-    return read
-
-
-def _transcoded(read: Callable[[int], bytes], encoding: str, errors: str) -> Callable[[int], bytes]:
-    decoder, ready = codecs.getincrementaldecoder(encoding)(errors), b""
-
-    def read_utf8(size: int) -> bytes:
-        nonlocal ready
-        while not ready:
-            data = read(max(size, 1024))
-            try:
-                ready = decoder.decode(data, final=not data).encode(errors="replace" if errors != "strict" else errors)
-            except UnicodeError as error:
-                raise LimitError(
-                    f"the text is not {encoding} ({getattr(error, 'reason', error)})", _NAME_THE_ENCODING
-                ) from None
-            if not data:
-                break
-        data, ready = ready[:size], ready[size:]
-        return data
-
-    return read_utf8

@@ -15,7 +15,7 @@ TEXT = pa.large_string()
 
 
 def from_bounds(data: np.ndarray, bounds: Integers, nulls_of: pa.Array | None = None) -> pa.Array:
-    """The values that lie between these bounds in `data`, which they share."""
+    """Returns the values that lie between these bounds in `data`, which they share."""
     validity = nulls_of.is_valid().buffers()[1] if nulls_of is not None and nulls_of.null_count else None
     return pa.Array.from_buffers(TEXT, len(bounds) - 1, [validity, pa.py_buffer(bounds), pa.py_buffer(data)])
 
@@ -31,7 +31,7 @@ def literal(text: str) -> pa.Scalar:
 
 
 def joined(*parts: pa.Array | str) -> pa.Array:
-    """The parts end to end, for each row. It is null where a part is."""
+    """Returns the parts end to end, for each row. It is null where a part is."""
     return pc.binary_join_element_wise(*(literal(part) if isinstance(part, str) else part for part in (*parts, "")))
 
 
@@ -40,28 +40,15 @@ def filled(text: pa.Array, word: str) -> pa.Array:
 
 
 def bounds_of(text: pa.Array) -> Integers:
-    """Where each value begins in `content`, and where the last one ends."""
+    """Returns where each value begins in `content`, and where the last one ends."""
     offsets = _offsets(text)
     return offsets - offsets[0]
 
 
 def content(text: pa.Array) -> np.ndarray:
-    """The bytes of all the values, end to end."""
+    """Returns the bytes of all the values, end to end."""
     offsets, data = _offsets(text), text.buffers()[2]
     return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
-
-
-def places_in(text: pa.Array, places: Integers) -> Integers:
-    """For each bound between values, how many of these places in their content lie before it."""
-    return np.searchsorted(places, bounds_of(text))
-
-
-def prefixed(text: pa.Array, data: np.ndarray, places: Integers, prefixes: pa.Array) -> pa.Array:
-    """The values cut from `data` in place of their content, with a prefix put in at each of these places."""
-    stretches = from_bounds(data, np.r_[0, places, len(data)])
-    grown = content(joined(stretches, pa.concat_arrays([prefixes, from_words([""])])))
-    growth = bounds_of(prefixes)[places_in(text, places)]
-    return from_bounds(grown, bounds_of(text) + growth, text)
 
 
 def _offsets(text: pa.Array) -> Integers:
