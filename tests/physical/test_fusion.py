@@ -1,5 +1,7 @@
 """Steps that run as one query give what they give one at a time, and `profile` tells what each step did."""
 
+from typing import get_args
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -14,6 +16,7 @@ from lazyset import ClassLabel, Dataset
 from lazyset.errors import QueryError
 from lazyset.io.formats.parquet.reader import ParquetReader
 from lazyset.physical.results import is_pending
+from lazyset.plan import nodes
 
 ROWS = 40_000
 
@@ -52,6 +55,10 @@ STEPS = [
     lambda ds, n, sql: ds.take(6000 * n),
     lambda ds, n, sql: ds.sort(["score", "text"], reverse=[n > 2, n % 2 == 0]).take(300 * n),
     joined,
+    lambda ds, n, sql: ds.with_columns(text=written(sql, "text || 'x'", pl.col("text") + "x")),
+    lambda ds, n, sql: ds.rename_columns({"id": "group", "group": "id"}),
+    lambda ds, n, sql: ds.drop_duplicates(["group", "text"], keep="last" if n % 2 else "first"),
+    lambda ds, n, sql: ds.sort("id", reverse=n % 2 == 0),
 ]
 
 
@@ -64,7 +71,7 @@ def grouped(ds, keys, sql):
 
 @settings(max_examples=settings().max_examples // 2)
 @given(
-    chain=st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 6)), min_size=1, max_size=4),
+    chain=st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 6)), min_size=1, max_size=6),
     keys=st.sampled_from([["group"], ["text", "group"], ["score"]]),
     sql=st.booleans(),
 )
@@ -79,12 +86,36 @@ def test_fused_steps_give_what_single_steps_give(path, setting, chain, keys, sql
         groups, ids = grouped(build(), keys, sql), build().select_columns("id")
         natively = ids.to_duckdb().to_arrow_table()["id"].to_pylist() if sql else ids.to_lazyframe().collect()["id"]
         assert list(natively) == list(ids["id"])
-        return groups.to_list(), list(groups.features.values()), build().to_list()[::97]
+        return (
+            groups.to_list(),
+            list(groups.features.values()),
+            build().to_list()[::97],
+            build()[:][keys[0]][::97],
+            list(build().take(3)),
+        )
 
     setting(optimize=False)
     expected = results()
     setting(optimize=True)
     assert_identical(results(), expected)
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(
+    chain=st.lists(st.tuples(st.sampled_from([*STEPS[:3], *STEPS[4:8], *STEPS[11:13]]), st.integers(0, 6)), max_size=6),
+    sql=st.booleans(),
+)
+def test_a_fused_stream_gives_what_single_steps_give(path, setting, chain, sql):
+    def rows(**options):
+        ds = load("parquet", path, **options)
+        for step, n in chain:
+            ds = step(ds, n, sql)
+        return ds.to_list()[::97]
+
+    setting(optimize=False)
+    expected = rows()
+    setting(optimize=True)
+    assert_identical(rows(streaming=True), expected)
 
 
 @pytest.mark.parametrize("sql", [False, True])
@@ -199,3 +230,54 @@ def test_a_profile_tells_what_each_step_kept_computed_and_reused(path, num_proc)
 def test_a_profile_runs_no_more_than_reading_would(path):
     ds = load("parquet", path).map(lambda row: {"n": row["id"]}).take(5)
     assert figures(ds, "rows_out", "computed") == [(ROWS, None), (1000, 1000), (5, None)]
+
+
+def test_a_chain_of_expressions_is_one_query(path, monkeypatch):
+    from lazyset.engines import polars
+
+    def collect(query, original=polars.collect):
+        queries.append(query)
+        return original(query)
+
+    def build(rows):
+        rows = rows.filter(pl.col("id") % 2 == 0).with_columns(size=pl.col("text").str.len_bytes())
+        return rows.rename_column("size", "n").filter(pl.col("n") > 1).with_columns(id=pl.col("id") * pl.col("n"))
+
+    queries, rows = [], pq.read_table(path).to_pylist()
+    monkeypatch.setattr(polars, "collect", collect)
+    expected = [2 * row["id"] for row in rows if row["id"] % 2 == 0 and row["text"] in ("é", "22")]
+    for ds in (build(load("parquet", path, streaming=True)), build(load("parquet", path))):
+        assert ds.explain().count("Polars, fused query 1") == 4
+        queries.clear()
+        assert column(ds) == expected
+    assert len(queries) == 1
+
+
+def test_a_column_that_no_later_step_reads_is_not_computed(path):
+    ds = load("parquet", path).with_columns(bad="text::int").filter("id < 3").sort("id", reverse=True)
+    assert (len(ds), list(ds["id"]), ds.remove_columns("bad")[0]["id"]) == (3, [2, 1, 0], 2)
+    with pytest.raises(QueryError):
+        ds.to_list()
+
+
+def test_a_selector_sees_the_same_columns_in_a_fused_query():
+    ds = Dataset.from_dict({"a": [1, 2], "b": [3, 4]}).with_columns(a=pl.col("b") * 2).filter(pl.col("a") > 6)
+    assert ds.with_columns(all=pl.concat_list(pl.all()))[:] == {"a": [8], "b": [4], "all": [[8, 4]]}
+
+
+def test_an_export_starts_again_if_a_deferred_function_widens_a_type(tmp_path):
+    ds = Dataset.from_dict({"n": range(9000)}).map(lambda row: {"x": 0.5 if row["n"] == 8000 else 1})
+    assert is_pending(ds._plan)
+    for name, rows in (("all", ds), ("first", ds.take(5))):
+        rows.to_parquet(tmp_path / f"{name}.parquet")
+        assert pq.read_table(tmp_path / f"{name}.parquet")["x"].type == pa.float64()
+    assert pq.read_table(tmp_path / "all.parquet")["x"].to_pylist() == [1] * 8000 + [0.5] + [1] * 999
+    assert sorted(file.name for file in tmp_path.glob("*.p*")) == ["all.parquet", "first.parquet"]
+
+
+def test_every_step_has_an_operator_in_some_mode():
+    steps = {kind for kind in vars(nodes).values() if isinstance(kind, type) and issubclass(kind, nodes.Node)}
+    bases = {base for kind in steps for base in kind.__mro__[1:]}
+    listed = {kind for union in (nodes.DatasetView, nodes.DatasetWork, nodes.StreamStep) for kind in get_args(union)}
+    assert steps - bases - listed == {nodes.NodeSplit}  # A pass replaces that one when it begins.
+    assert all(kind.takes_work for kind in get_args(nodes.DatasetWork))

@@ -81,9 +81,9 @@ def write_pieces(
 
 def export_parquet(
     destination: Destination,
-    tables: Iterable[pa.Table] | None,
-    shards: Iterable[Iterable[pa.Table]] | None,
     features: Features,
+    tables: Iterable[pa.Table] | None,
+    shards: Iterable[Iterable[pa.Table]] | None = None,
     *,
     total: int | None,
     prefix: str,

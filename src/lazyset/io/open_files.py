@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -23,6 +22,7 @@ from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, surveyed
 from lazyset.plan.source import START, SourceBatch
 from lazyset.progress import progress
+from lazyset.runtime.threads import map_in_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -130,7 +130,7 @@ class Opening:
         small = sum(len(bundle) for bundle in bundled if not bundle[0].file.fs) > _CROWDED_BUNDLE * len(bundled)
         with progress("Converting", None) as advance:
             one = partial(convert, cache=cache, target=target, again=self.convert_again, advance=advance)
-            return _in_threads(one, bundled, self.threads or (1 if small else _CONVERTING_THREADS))
+            return map_in_threads(one, bundled, self.threads or (1 if small else _CONVERTING_THREADS))
 
     def _from_runs(self, runs: Sequence[Run]) -> Features:
         features = self.rule.unite(
@@ -174,14 +174,4 @@ def _chunks(pieces: Iterable[SourceBatch], name: str) -> Iterator[pa.Array]:
 
 def _each(function: Callable[[T], R], items: Sequence[T], files: Sequence[DataFile]) -> list[R]:
     """Remote files are asked at the same time, since each answer is mostly a wait."""
-    return _in_threads(function, items, _REMOTE_THREADS if any(file.fs for file in files) else 1)
-
-
-def _in_threads(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    if threads == 1 or len(items) < 2:
-        return list(map(function, items))
-    pool = ThreadPoolExecutor(threads, "lazyset")
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return map_in_threads(function, items, _REMOTE_THREADS if any(file.fs for file in files) else 1)

@@ -19,6 +19,7 @@ from lazyset.plan.node import Node
 from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import select, shard_range
 from lazyset.progress import progress
+from lazyset.runtime.pool import may_fork
 from lazyset.store.atomic import Staging
 from lazyset.store.file_systems import in_this_process
 
@@ -49,8 +50,8 @@ class ShardWriter:
             if not workers:
                 return [file for span in self.spans for file in self._write(span, advance)]
             count, written = min(workers.num_proc or 1, len(self.spans)), {}
-            shares = [[range(n, n + 1) for n in shard_range(len(self.spans), count, rank)] for rank in range(count)]
-            for places, files in workers.run(self, shares, fork=True):
+            runs = [[range(n, n + 1) for n in shard_range(len(self.spans), count, rank)] for rank in range(count)]
+            for places, files in workers.run(self, runs, fork=may_fork(()), warm=True, may_steal=lambda: True):
                 written[places.start] = files
                 advance(len(self.spans[places.start]))
         return [file for place in sorted(written) for file in written[place]]

@@ -1,30 +1,28 @@
-"""Running a job's parts in processes of our own, or on the user's executor."""
+"""Where a job's tasks run: in `num_proc` processes, or on the user's executor."""
 
 import hashlib
 import os
 import pickle
 import posixpath
-import sys
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from lazyset.config import SIGNAL_SECONDS, cache_root, settings
+from lazyset.config import cache_root, settings
 from lazyset.errors import WorkerError
 from lazyset.io.fs.file_systems import file_system
+from lazyset.runtime.pickling import pickled_job
+from lazyset.runtime.pool import run_in_processes
+from lazyset.runtime.scheduler import Job, schedule
 from lazyset.store import entries
 from lazyset.store.folder import Folder
 
-Job = Callable[[range, int], Any]
-"""Given some rows and the worker's rank. What it returns must be small."""
-
 _SECONDS_FOR_RUNNING_TASKS = 5
-_HANG_AFTER_A_FORK = ("polars", "duckdb", "jax", "tensorflow")
 
 
 @dataclass(frozen=True)
@@ -59,26 +57,27 @@ class Workers:
         finally:
             folder.remove()
 
-    def run(self, job: Job, shares: Sequence[Sequence[range]], *, fork: bool) -> Iterator[tuple[range, Any]]:
-        """Each span with its result, as they finish. A share is one process's, and an executor has no shares."""
-        from lazyset.physical.functions.processes import for_worker, run_in_processes  # Slow to import.
+    def run(
+        self, job: Job, runs: Sequence[Sequence[range]], **for_processes: Any
+    ) -> Generator[tuple[range, Any], None, None]:
+        """Yields each task with its result, as they finish. `run_in_processes` takes the other arguments."""
+        return run_in_processes(job, runs, **for_processes) if self.executor is None else self._on_executor(job, runs)
 
-        if self.executor is None:
-            yield from run_in_processes(job, shares, fork=fork and sys.platform == "linux")
-            return
+    def _on_executor(self, job: Job, runs: Sequence[Sequence[range]]) -> Generator[tuple[range, Any], None, None]:
         # Dask would otherwise answer an equal call from its memory.
         executor = self.executor.get_executor(pure=False) if hasattr(self.executor, "get_executor") else self.executor
-        futures: dict[Future[Any], range] = {}
+        futures: list[Future[Any]] = []
         with self._scratch() as folder:
-            folder.write("job", content := for_worker(job))
+            folder.write("job", content := pickled_job(job))
             digest = hashlib.sha256(content).hexdigest()
-            try:
-                for span in (span for share in shares for span in share):
-                    futures[executor.submit(_run_part, folder, digest, span)] = span
-                waiting = set(futures)
-                while waiting:
-                    done, waiting = wait(waiting, SIGNAL_SECONDS, FIRST_COMPLETED)
-                    yield from ((futures[future], future.result()) for future in done)
+
+            def submit(task: range, _: int) -> Future[Any]:
+                futures.append(executor.submit(_run_task, folder, digest, task))
+                return futures[-1]
+
+            try:  # The executor knows which of its workers is idle, so it is given all the tasks at once.
+                for task, _, future in schedule(submit, [[task] for tasks in runs for task in tasks]):
+                    yield task, future.result()
             except BrokenExecutor as error:
                 raise WorkerError(f"One of the executor's workers died: {error} Finished rows are kept.") from error
             finally:
@@ -86,16 +85,8 @@ class Workers:
                 _load_job.cache_clear()
 
 
-def may_fork(packages: Collection[str]) -> bool:
-    """Tells whether code that uses these libraries works in a forked process. Some hang there, and CUDA fails."""
-    torch = sys.modules.get("torch")
-    if sys.platform != "linux" or (torch and torch.cuda.is_initialized()):
-        return False
-    return not any(package in packages and package in sys.modules for package in _HANG_AFTER_A_FORK)
-
-
-def _run_part(folder: Folder, digest: str, span: range) -> Any:
-    return _load_job(_Named(folder, digest))(span, 0)
+def _run_task(folder: Folder, digest: str, task: range) -> Any:
+    return _load_job(_Named(folder, digest))(task, 0)
 
 
 @dataclass(frozen=True)
@@ -109,7 +100,7 @@ class _Named:
 
 @lru_cache(1)
 def _load_job(named: _Named) -> Job:
-    """Once for each worker. The job is in a file, so that a plan over many files is not sent with every task."""
+    """Returns the job, once for each worker. It is in a file, so that a large plan is not sent with every task."""
     try:
         content = named.folder.read("job")
     except FileNotFoundError:

@@ -1,8 +1,8 @@
-"""The threads that decode files, and locks, both of which survive a fork."""
+"""The threads that decode and write files, and locks, both of which survive a fork."""
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from weakref import WeakSet
 from lazyset.runtime.forks import Stage, after_fork, before_fork
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _MOST_THREADS = 8
 
@@ -51,6 +52,17 @@ def submit(function: Callable[..., T], *args: Any) -> Future[T]:
     _running.add(future)
     future.add_done_callback(_running.discard)
     return future
+
+
+def map_in_threads(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """Returns each item's result, in order, from so many threads that last only for this call."""
+    if threads == 1 or len(items) < 2:
+        return list(map(function, items))
+    pool = ThreadPoolExecutor(threads, "lazyset")
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _before_fork() -> None:

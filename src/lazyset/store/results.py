@@ -50,6 +50,7 @@ class Results:
     def __init__(self, folder: Folder, label: str | None = None) -> None:
         self.folder, self._label = folder, label
         self._loaded: dict[str, list[Derived]] = {}
+        self._trusted: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Results, (self.folder, self._label)
@@ -85,12 +86,18 @@ class Results:
             _small_listings[file] = batches
         return batches
 
+    def trust(self, files: Iterable[str]) -> None:
+        """Has these files loaded without a look at their checksums. This run's workers have just written them."""
+        if self.folder.fs is None:
+            self._trusted.update(files)
+
     def load(self, batch: StoredBatch) -> Derived | None:
         if batch.file not in self._loaded:
             if self.folder.fs:  # These take memory.
                 self._loaded.clear()
             with suppress(*_DAMAGE):
-                if batch.file.endswith(_file_ending(content := self.folder.read(batch.file))):
+                content = self.folder.read(batch.file)
+                if batch.file in self._trusted or batch.file.endswith(_file_ending(content)):
                     self._loaded[batch.file] = decode(content, mapped=self.folder.fs is None)
                 else:
                     self.folder.remove(batch.file)

@@ -20,8 +20,6 @@ from lazyset.features import Features
 from lazyset.features.schema import empty_table
 from lazyset.features.types import NULL, leaves
 from lazyset.physical.budget import little_work
-from lazyset.physical.functions.processes import run_confined
-from lazyset.physical.workers import may_fork
 from lazyset.plan.identity import Hasher
 from lazyset.plan.node import Node, walk
 from lazyset.plan.nodes import (
@@ -37,13 +35,15 @@ from lazyset.plan.nodes import (
 )
 from lazyset.plan.optimize import optimize_stream
 from lazyset.plan.steps import Call
+from lazyset.runtime.helper import call_in_child
+from lazyset.runtime.pool import may_fork
 from lazyset.streaming.batch import ArrowRows, Chunk, State
 from lazyset.streaming.checkpoints import initial_state
 from lazyset.streaming.groups import Group
 from lazyset.streaming.run import Pass
 from lazyset.udf import proof
 from lazyset.udf.calling import is_async
-from lazyset.udf.confinement import SideEffectBlocked, any_in_shared_memory, guarded
+from lazyset.udf.confinement import SideEffectBlocked, any_in_shared_memory, confine, guarded
 from lazyset.udf.identity import examine
 
 _SAMPLE_SIZES = (16, 128)
@@ -223,12 +223,13 @@ def _in_a_child(look: Callable[[Node], T], plan: Node) -> T:
             packages |= hasher.packages | {call.presenter.name or ""}
             addresses += hasher.addresses
         fork = may_fork(packages) and not any_in_shared_memory(addresses)
-        return run_confined(partial(_look_guarded, look, plan), fork=fork)
+        return call_in_child(partial(_look_confined, look, plan), fork=fork)
     except Exception:  # It has no copy, the child died, or what it found could not be sent back.
         raise _GaveUp(Obstacle.FUNCTION) from None
 
 
-def _look_guarded(look: Callable[[Node], T], plan: Node) -> T:
+def _look_confined(look: Callable[[Node], T], plan: Node, answer_descriptor: int) -> T:
+    confine(answer_descriptor)
     return look(_with_calls(plan, lambda node: _wrapped(node.call, _guard)))
 
 

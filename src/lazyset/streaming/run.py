@@ -7,10 +7,11 @@ from lazyset.config import settings
 from lazyset.plan import nodes
 from lazyset.plan.node import Node
 from lazyset.plan.source import Medium
+from lazyset.runtime.prefetch import Prefetcher
 from lazyset.streaming import columns, combining, functions, reshaping, selections
 from lazyset.streaming.batch import Chunk, State
 from lazyset.streaming.expressions import evaluate, fused_in_stream
-from lazyset.streaming.prefetch import Prefetcher, decode_ahead
+from lazyset.streaming.prefetch import decode_ahead, weigh
 from lazyset.streaming.scan import generate, scan
 from lazyset.streaming.skipping import leading_filters, scan_where
 from lazyset.utils.py_utils import convert_file_size_to_int
@@ -23,7 +24,7 @@ class Pass:
         self.epoch, self._threads = epoch, threads
         budget = convert_file_size_to_int(settings.prefetch) if threads else 0
         self._bytes_ahead = -(-budget // _open_scans(plan))
-        self._from_disk = Prefetcher(self._bytes_ahead)
+        self._from_disk = Prefetcher(self._bytes_ahead, weigh)
 
     def chunks(self, step: Node, state: State) -> Iterator[Chunk]:
         """Returns the rows of a step that follow its state."""
@@ -67,7 +68,7 @@ class Pass:
             case nodes.Prefetch() | nodes.Decode() if not self._threads:
                 return self.chunks(node.child, state)
             case nodes.Prefetch():
-                return Prefetcher(node.max_bytes).ahead(self.chunks(node.child, state))
+                return Prefetcher(node.max_bytes, weigh).ahead(self.chunks(node.child, state))
             case nodes.Decode():
                 return decode_ahead(self.chunks(node.child, state), node.threads)
             case _:
@@ -77,7 +78,7 @@ class Pass:
         if medium not in ("disk", "network") or not self._bytes_ahead:
             return chunks
         # Waits for a network overlap. Whoever wants only a few rows starts no thread.
-        prefetcher = self._from_disk if medium == "disk" else Prefetcher(self._bytes_ahead)
+        prefetcher = self._from_disk if medium == "disk" else Prefetcher(self._bytes_ahead, weigh)
         return prefetcher.ahead(chunks, after=_PIECES_BEFORE_READING_AHEAD)
 
 

@@ -1,7 +1,8 @@
 """Rows out: to files, to a database and to a stream."""
 
+import os
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from lazyset.config import BATCH_BYTES
 from lazyset.features import Features
 from lazyset.features.arrays import slice_table
 from lazyset.formatting import Format
-from lazyset.physical.exporting import all_tables
+from lazyset.physical.exporting import all_tables, export_while_computing
 from lazyset.physical.parallel_export import spans_of
 from lazyset.physical.reader import access, single_pass
 from lazyset.physical.results import known_length, materialize_functions
@@ -102,11 +103,10 @@ class Exporting(Indexed, Exports):
         >>> load_dataset("./shards", split="train")[:] == ds[:]
         True
         """
-        plan, shards = materialize_functions(self._plan), None
         if workers := workers_for(num_proc, executor):
             return export_parquet_in_workers(
                 path_or_buf,
-                plan,
+                materialize_functions(self._plan),
                 workers,
                 prefix=self._split_name,
                 group_rows=batch_size,
@@ -115,21 +115,23 @@ class Exporting(Indexed, Exports):
                 storage_options=storage_options,
                 options=parquet_writer_kwargs,
             )
-        if num_shards is not None:
-            spans = spans_of(plan, at_least(1, "num_shards", num_shards))
-            shards = [single_pass.tables(optimize(select(plan, span))) for span in spans]
-        return export_parquet(
+        export = partial(
+            export_parquet,
             path_or_buf,
-            all_tables(plan) if shards is None else None,
-            shards,
-            plan.features,
-            total=known_length(plan),
+            total=known_length(self._plan),
             prefix=self._split_name,
             group_rows=batch_size,
             max_shard_size=max_shard_size,
             storage_options=storage_options,
             options=parquet_writer_kwargs,
         )
+        if num_shards is not None:
+            features, count = self._final_features(), at_least(1, "num_shards", num_shards)
+            shards = [single_pass.tables(optimize(select(self._plan, span))) for span in spans_of(self._plan, count)]
+            return export(features, None, shards, total=len(self))
+        if isinstance(path_or_buf, str | bytes | os.PathLike):  # What went into an open file cannot be taken back.
+            return export_while_computing(self._plan, export)
+        return export(*self._all_tables())
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> IterableDataset:
         """A stream of the same rows in the same order, in `num_shards` consecutive shards.

@@ -16,11 +16,11 @@ from lazyset.features.widen import widen
 from lazyset.io.formats.sql.reader import sql_rows
 from lazyset.io.in_memory import DeclaredFeatures, columns_plan
 from lazyset.metadata.info import DatasetInfo
-from lazyset.physical.functions.processes import run_in_processes
 from lazyset.physical.reader import single_pass
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Scan
 from lazyset.plan.positions import shard_range
+from lazyset.runtime.pool import run_in_processes
 from lazyset.store.rows.stored import StoredRows
 
 _NEEDLESS_FOR_GENERATORS = ("writer_batch_size", "on_mixed_types", "config_name", "dataset_name")

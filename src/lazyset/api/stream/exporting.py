@@ -55,12 +55,9 @@ class Exporting(Streamed, Exports):
         **parquet_writer_kwargs: Any,
     ) -> int:
         """As `Dataset.to_parquet`, from a pass of its own over the whole epoch. The stream's position does not move."""
-        features, tables = self._all_tables()
         return export_parquet(
             path_or_buf,
-            tables,
-            None,
-            features,
+            *self._all_tables(),
             total=None,
             prefix=self._split_name,
             group_rows=batch_size,

@@ -28,7 +28,7 @@ _CALLS_IN_A_BATCH = 1 << 32
 
 
 class DeclaredRun(Run):
-    caches = True
+    caches = may_move_rows = True
 
     def __init__(self, task: Task, results: Results, *, reuse: bool) -> None:
         super().__init__(task, results)

@@ -64,6 +64,11 @@ class OpaqueRun(Run):
         self._observer: Observer | None = None
         self._next_thorough_check = 0.0
 
+    @property
+    def may_move_rows(self) -> bool:
+        """A function that draws by chance, or remembers, gives repeatable results only on a fixed run of rows."""
+        return not self._evidence
+
     def prepare(self, fill: Callable[[list[range]], None]) -> None:
         """Takes over a killed run's batches, if the function still gives the same for the first rows."""
         killed, self._killed = self._killed, []
@@ -123,8 +128,7 @@ class OpaqueRun(Run):
         return super().fresh()
 
     def report(self, *, last: bool) -> tuple[Sequence[StoredBatch], str | None]:
-        if last:
-            self._check_for_effects(thorough=True)
+        self._check_for_effects(thorough=last or time.monotonic() > self._next_thorough_check)
         return super().report(last=last)[0], self._evidence
 
     def receive(self, written: Sequence[StoredBatch], evidence: str | None) -> None:

@@ -2,42 +2,45 @@
 
 import time
 from collections.abc import Collection, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 
 from lazyset.physical.functions.run import Run
 from lazyset.physical.reader import access
-from lazyset.physical.workers import Workers, may_fork
+from lazyset.physical.workers import Workers
 from lazyset.plan.positions import shard_range
 from lazyset.plan.steps import Call
 from lazyset.progress import progress
+from lazyset.runtime.pool import may_fork
+from lazyset.runtime.scheduler import CLOSING
 from lazyset.store.batches import StoredBatch
 
-_TASKS_ON_AN_EXECUTOR = 64
-_MOST_CHUNKS_IN_A_TASK = 256
+_TASKS_FOR_EACH_WORKER = 64
+_MOST_BATCHES_IN_A_TASK = 256
 
 
 @dataclass
 class _Job:
     blank: Run
     batch_rows: int
-    last_rows: frozenset[int] | None
-    """Where each process's share ends. On an executor, any task may be a worker's last."""
+    is_closed: bool
+    """Whether each worker is told when it has had its last task. On an executor, any task may be the last."""
     _run: Run | None = field(default=None, init=False)
 
-    def __call__(self, span: range, rank: int) -> tuple[int, tuple[Sequence[StoredBatch], str | None]]:
+    def __call__(self, task: range, rank: int) -> tuple[int, tuple[Sequence[StoredBatch], str | None]]:
         """Returns how many rows the function was called on, and the run's report."""
         run = self._run or self.blank.fresh()
         before = run.rows_computed
-        self._run = run if self.last_rows else None
-        for chunk in _cut([span], self.batch_rows):
-            run.fill(chunk, rank)
-        return run.rows_computed - before, run.report(last=not self.last_rows or span.stop in self.last_rows)
+        self._run = run if self.is_closed else None
+        for batch in _cut([task], self.batch_rows):
+            run.fill(batch, rank)
+        return run.rows_computed - before, run.report(last=not self.is_closed or task == CLOSING)
 
 
 def compute_in_workers(run: Run, packages: Collection[str], workers: Workers, batch_rows: int, label: str) -> None:
-    """`packages` are the libraries that the function uses."""
+    """Has the workers compute all that the run lacks. `packages` are the libraries that the function uses."""
     call = run.task.call
     access.materialize_rows(run.task.child)
     total = access.count(run.task.child)
@@ -56,24 +59,30 @@ def dropped_batch_size(call: Call) -> int:
 def _fill(run: Run, workers: Workers, rows: range, batch_rows: int, label: str, fork: bool, spans: list[range]) -> None:
     if not spans:
         return
-    batch, count = run.task.batch_size or len(rows), workers.num_proc or 1
-    if workers.executor is not None:
-        size = batch_rows * min(max(1, len(rows) // batch_rows // _TASKS_ON_AN_EXECUTOR), _MOST_CHUNKS_IN_A_TASK)
-        shares = [_cut(spans, size)]
-    elif run.task.call.with_rank:  # As in `datasets`, a row's rank is that of its shard, whatever is left to do.
-        shares = [_cut(_within(spans, own), batch_rows) for [own] in _divided([rows], count, batch)]
+    call, call_rows, count = run.task.call, run.task.batch_size or len(rows), workers.num_proc or 1
+    size = batch_rows * min(
+        max(1, len(rows) // batch_rows // (count * _TASKS_FOR_EACH_WORKER)), _MOST_BATCHES_IN_A_TASK
+    )
+    if call.with_rank:  # As in `datasets`, a row's rank is that of its shard, whatever is left to do.
+        runs = [_cut(_within(spans, shard), size) for [shard] in _divided([rows], count, call_rows)]
     else:
-        shares = [_cut(own, batch_rows) for own in _divided(spans, count, batch)]
-    blank = run.for_workers(forked=fork)
-    last_rows = None if workers.executor is not None else frozenset(share[-1].stop for share in shares if share)
-    with progress(label, len(rows), done=len(rows) - sum(map(len, spans))) as advance:
+        runs = [_cut(share, size) for share in _divided(spans, count, call_rows)]
+    reports = workers.run(
+        _Job(run.for_workers(forked=fork), batch_rows, is_closed=workers.executor is None),
+        runs,
+        fork=fork,
+        warm=not call.obstacle,
+        may_steal=lambda: run.may_move_rows and not call.with_rank,
+        closing=True,
+    )
+    with closing(reports), progress(label, len(rows), done=len(rows) - sum(map(len, spans))) as advance:
         began = time.monotonic()
-        for span, (computed, report) in workers.run(_Job(blank, batch_rows, last_rows), shares, fork=fork):
+        for task, (computed, report) in reports:
             run.receive(*report)
             run.rows_computed += computed
             run.spend((now := time.monotonic()) - began)
             began = now
-            advance(len(span))
+            advance(len(task))
 
 
 def _within(spans: list[range], rows: range) -> list[range]:
@@ -81,7 +90,7 @@ def _within(spans: list[range], rows: range) -> list[range]:
 
 
 def _divided(spans: list[range], count: int, batch: int) -> list[list[range]]:
-    """Into at most `count` consecutive shares, cut only between batches."""
+    """Returns the spans as at most `count` consecutive shares, cut only between calls."""
     starts = list(accumulate((-(-len(span) // batch) for span in spans), initial=0))
     owned = (shard_range(starts[-1], count, rank) for rank in range(min(count, starts[-1])))
     return [

@@ -82,6 +82,11 @@ class Run:
             self.results.keep_while(self)
             self.clean_up = weakref.finalize(self, _remove, self.results.folder, self._owner)
 
+    @property
+    def may_move_rows(self) -> bool:
+        """Whether a row's result is the same in whichever worker it runs, as far as anything tells."""
+        return not self.task.call.obstacle
+
     def prepare(self, fill: Callable[[list[range]], None]) -> None:
         """Does what must come before the first row. `fill` computes rows wherever the function is to run."""
 
@@ -120,7 +125,8 @@ class Run:
         return written, None
 
     def receive(self, written: Sequence[StoredBatch], evidence: str | None) -> None:
-        """Takes a worker's report."""
+        """Takes a worker's report: a manifest of its batches, whose values the driver maps and does not read."""
+        self.results.trust(batch.file for batch in written)
         self._place(written)
 
     def workers_finished(self) -> None:

@@ -140,6 +140,7 @@ class Start:
 
     def _run_in_workers(self, operator: FunctionOperator, step: FunctionStep) -> None:
         run, schedule = step.function_run, self._schedule
+        self._task.settings = self.function.settings  # A worker that is not forked has the defaults.
         run.expect_other_processes()
         try:
             compute_in_workers(run, self.function.packages, schedule.workers, step.batch_rows, schedule.label)

@@ -4,7 +4,6 @@ import decimal
 import locale
 import sys
 from collections.abc import Callable
-from contextvars import copy_context
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TypeVar
@@ -23,9 +22,10 @@ class LibrarySettings:
         pillow = pillow and find_spec("PIL") is not None
         self._globals = {place: getattr(import_module(place[0]), place[1]) for place in _OF_PILLOW if pillow}
         arithmetic = decimal.getcontext()
+        self._errors, self._printing = np.geterr(), np.get_printoptions()
         self.content = (
             list(self._globals.values()),
-            (np.geterr(), np.get_printoptions()),
+            (self._errors, self._printing),
             (
                 arithmetic.prec,
                 arithmetic.rounding,
@@ -33,17 +33,17 @@ class LibrarySettings:
             ),
             locale.setlocale(locale.LC_TIME),
         )
-        self._context = copy_context()  # numpy and decimal keep theirs in context variables.
-        self._context.run(decimal.setcontext, arithmetic.copy())
+        self._arithmetic = arithmetic.copy()
 
     def apply_to(self, work: Callable[[], T]) -> T:
         """Returns `work()`, run under these settings. A global is touched only if it has been changed since."""
-        present = {(module, name): getattr(sys.modules[module], name) for module, name in self._globals}
+        present = {(module, name): getattr(import_module(module), name) for module, name in self._globals}
         changed = [place for place, value in present.items() if value != self._globals[place]]
         try:
             for module, name in changed:
                 setattr(sys.modules[module], name, self._globals[module, name])
-            return self._context.copy().run(work)
+            with np.errstate(**self._errors), np.printoptions(**self._printing), decimal.localcontext(self._arithmetic):
+                return work()
         finally:
             for module, name in changed:
                 setattr(sys.modules[module], name, present[module, name])
