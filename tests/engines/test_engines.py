@@ -1,6 +1,7 @@
 import datetime
 import os
 from decimal import Decimal
+from importlib import import_module
 
 import polars as pl
 import pyarrow as pa
@@ -159,3 +160,9 @@ def test_sql_keeps_uuids_and_refuses_to_cut_nanoseconds():
     assert ids.class_encode_column("u").features["u"].names == [str(ids[0]["u"])]
     with pytest.raises(ValueError, match="'d'"):
         Dataset(pa.table({"d": pa.array([1001], pa.duration("ns"))})).sql("from self")[0]
+
+
+def test_duckdb_agrees_on_the_functions_that_are_taken_to_be_stable():
+    bind = import_module("lazyset.engines.duckdb.bind")
+    assert "random" in bind._volatile_functions()
+    assert bind._KNOWN_TO_BE_STABLE.isdisjoint(bind._volatile_functions())

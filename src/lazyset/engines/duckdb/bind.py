@@ -18,7 +18,13 @@ from lazyset.features.types import feature_of
 from lazyset.plan.identity import identity_of
 from lazyset.plan.steps import Expression
 
-_CLOCKS = {"now", "today", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+_CLOCKS = {"ago", "now", "today", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+# Asking DuckDB which functions are volatile takes longer than most filters do.
+_KNOWN_TO_BE_STABLE = frozenset(
+    "abs ceil concat contains ends_with floor greatest least left len length list_contains lower ltrim regexp_extract "
+    "regexp_matches regexp_replace replace right round rtrim starts_with string_split strlen substr substring trim "
+    "upper".split()
+)
 
 
 class BoundQuery(NamedTuple):
@@ -74,7 +80,7 @@ def bind_aggregate(native: str, name: str | None, features: Features) -> Express
         [found] = result_features(relation)
     passed = next((feature for _, feature in results_of(parsed.root, {"self": inputs}).columns), None)
     outputs, identity = Features({name: _restored(found, passed)}), identity_of(text, name)
-    return Expression("DuckDB", text, f"{text} as {name}", identity, inputs, outputs, False, _is_repeatable(parsed))
+    return Expression("DuckDB", text, f"{text} as {name}", identity, inputs, outputs, False, False)
 
 
 def _parse_expression(native: str, session: Session, unit: str, *refused: str) -> tuple[Parsed, str, str]:
@@ -167,7 +173,7 @@ def _is_repeatable(parsed: Parsed) -> bool:
     functions = {name for name in parsed.functions() if name.isidentifier()}
     if (functions | bare_names) & _CLOCKS or any(name.endswith(("timestamp", "localtime")) for name in functions):
         return False
-    return not (functions and functions & _volatile_functions())
+    return functions <= _KNOWN_TO_BE_STABLE or functions.isdisjoint(_volatile_functions())
 
 
 @cache
