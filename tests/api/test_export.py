@@ -91,3 +91,12 @@ def test_a_source_that_changed_or_vanished_is_named(parquet, streaming):
 def test_a_struct_without_fields_names_the_way_out(tmp_path):
     with pytest.raises(ValueError, match="Json"):
         Dataset.from_dict({"d": [{}]}).to_parquet(tmp_path / "x.parquet")
+
+
+def test_parquet_keeps_a_dictionary_only_for_columns_that_repeat(tmp_path):
+    count = 20_000
+    rows = {"id": range(count), "label": [n % 3 for n in range(count)], "tags": [["a"]] * count}
+    Dataset.from_dict(rows).to_parquet(path := tmp_path / "rows.parquet")
+    group = pq.read_metadata(path).row_group(0)
+    assert [group.column(n).has_dictionary_page for n in range(3)] == [False, True, True]
+    assert pq.read_table(path).to_pydict() == rows | {"id": list(range(count))}

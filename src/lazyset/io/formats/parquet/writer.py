@@ -6,17 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lazyset.config import BATCH_BYTES
 from lazyset.errors import SchemaError
 from lazyset.features import Feature, Features, List
+from lazyset.features.dtypes import is_number
 from lazyset.features.schema import storage_schema
 from lazyset.features.sizes import declared_nbytes, rows_within
 from lazyset.store.atomic import Staging
 
 _ROW_GROUP_ROWS = 1 << 20
+_SAMPLED_ROWS = 1 << 14
 
 
 def write_parquet(
@@ -28,17 +31,18 @@ def write_parquet(
     # Parquet pages are the same for either width of offsets. So the rows go in as they are, and the
     # file is labelled with the declared types, which are what every reader then gives back.
     label = {**declared.metadata, b"ARROW:schema": base64.b64encode(declared.serialize())}
-    with (
-        pq.ParquetWriter(sink, storage_schema(features), **{**options, "store_schema": False}) as writer,
-        ThreadPoolExecutor(1) as encoder,
-    ):
-        # Encoding one row group overlaps with gathering the next.
+    groups = _row_groups(tables, features, group_rows or _ROW_GROUP_ROWS)
+    schema, group = storage_schema(features), next(groups, None)
+    options = {"use_dictionary": _dictionary_columns(schema, group), **options, "store_schema": False}
+    with pq.ParquetWriter(sink, schema, **options) as writer, ThreadPoolExecutor(1) as encoder:
+        # Encoding one row group overlaps with computing the next, and no more than those two are held.
         writing: Future[None] | None = None
-        for group in _row_groups(tables, features, group_rows or _ROW_GROUP_ROWS):
+        while group is not None:
             nbytes += declared_nbytes(group, features)
             if writing:
                 writing.result()
             writing = encoder.submit(writer.write_table, group, group.num_rows)
+            group = next(groups, None)
         if writing:
             writing.result()
         writer.add_key_value_metadata(label)
@@ -100,6 +104,18 @@ def _row_groups(tables: Iterable[pa.Table], features: Features, most_rows: int) 
     for run in split_by_size(tables, features, BATCH_BYTES, most_rows):
         if parts := list(run):
             yield pa.concat_tables(parts)
+
+
+def _dictionary_columns(schema: pa.Schema, rows: pa.Table | None) -> bool | list[str]:
+    """Returns the columns for a dictionary: all but numbers that never repeat. On those it is slow and in vain."""
+    if rows is None or rows.num_rows < _SAMPLED_ROWS:
+        return True
+    numbers = [field.name for field in schema if is_number(field.type) and field.type.bit_width >= 32]
+    sample = np.linspace(0, rows.num_rows - 1, _SAMPLED_ROWS, dtype=np.int64)
+    distinct = {name for name in numbers if len(np.unique(rows[name].to_numpy()[sample])) > 0.99 * _SAMPLED_ROWS}
+    pq.write_metadata(schema, footer := pa.BufferOutputStream())
+    leaves = pq.read_metadata(pa.BufferReader(footer.getvalue())).schema
+    return [leaf.path for leaf in leaves if leaf.path not in distinct]
 
 
 def _require_writable(features: Features) -> None:
