@@ -35,7 +35,7 @@ def evaluate(fused: FusedSteps, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     for chunk in coalesced(chunks):
         rows, computed = fused.collect(_query_input(chunk, expected))
         if rows is None or len(rows):
-            yield _assembled(fused, chunk if rows is None else chunk.take(rows), columns_of(computed))
+            yield assembled(fused, chunk if rows is None else chunk.take(rows), columns_of(computed))
 
 
 def explain_stream(plan: Node) -> str:
@@ -59,7 +59,8 @@ def _query_input(chunk: Chunk, expected: Features) -> TableInput:
     return TableInput.of(conform(table, features), features)
 
 
-def _assembled(fused: FusedSteps, kept: Chunk, computed: Columns) -> Chunk:
+def assembled(fused: FusedSteps, kept: Chunk, computed: Columns) -> Chunk:
+    """Returns the result of the steps, from the input's rows that were kept and the columns computed for them."""
     if len(fused.steps) == 1:
         return with_columns(kept, computed, fused.computed)
     last = fused.steps[-1]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import assert_never, cast
 
 from lazyset.config import settings
+from lazyset.physical.fusion import FusedSteps
 from lazyset.plan import nodes
 from lazyset.plan.node import Node
 from lazyset.plan.source import Medium
@@ -13,7 +14,7 @@ from lazyset.streaming.batch import Chunk, State
 from lazyset.streaming.expressions import evaluate, fused_in_stream
 from lazyset.streaming.prefetch import decode_ahead, weigh
 from lazyset.streaming.scan import generate, scan
-from lazyset.streaming.skipping import leading_filters, scan_where
+from lazyset.streaming.skipping import filtered_scan, pushed_filters
 from lazyset.utils.py_utils import convert_file_size_to_int
 
 _PIECES_BEFORE_READING_AHEAD = 2
@@ -35,10 +36,7 @@ class Pass:
                 rows = generate(node, state)
                 return rows if node.declared is None else columns.declare(node.declared, rows)
             case nodes.Filter() | nodes.WithColumns():
-                fused = fused_in_stream(node)
-                if filters := leading_filters(fused):
-                    return evaluate(fused, self._read_ahead(scan_where(filters, state), "disk"))
-                return evaluate(fused, self.chunks(fused.input, state))
+                return self._fused(fused_in_stream(node), state)
             case nodes.Project() | nodes.EditColumns():
                 return columns.project(node, self.chunks(node.child, state))
             case nodes.Cast():
@@ -73,6 +71,12 @@ class Pass:
                 return decode_ahead(self.chunks(node.child, state), node.threads)
             case _:
                 assert_never(node)
+
+    def _fused(self, fused: FusedSteps, state: State) -> Iterator[Chunk]:
+        if (filters := pushed_filters(fused)) is None:
+            return evaluate(fused, self.chunks(fused.input, state))
+        rows, later = self._read_ahead(filtered_scan(filters, state), "disk"), fused.steps[len(filters.steps) :]
+        return evaluate(FusedSteps(fused.engine, later), rows) if later else rows
 
     def _read_ahead(self, chunks: Iterator[Chunk], medium: Medium) -> Iterator[Chunk]:
         if medium not in ("disk", "network") or not self._bytes_ahead:

@@ -1,6 +1,6 @@
 """Reading the shards of a source, or of a generator, in turn."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -8,25 +8,31 @@ from lazyset.errors import StateError
 from lazyset.features import Features
 from lazyset.features.arrays import make_table
 from lazyset.plan.nodes import Generate, Scan
-from lazyset.plan.source import START, Cursor, SourceBatch
+from lazyset.plan.source import START, Cursor
 from lazyset.plan.steps import Call
 from lazyset.streaming.batch import Chunk, Marks, State
 from lazyset.streaming.loader_workers import current_worker, undivided
-
-ShardReader = Callable[[int, Sequence[str], Cursor], Iterator[SourceBatch]]
 
 
 def cursor_state(shard: int, cursor: Cursor) -> State:
     return {"shard_idx": shard, "shard_example_idx": cursor.row, "bookmark": list(cursor.bookmark)}
 
 
-def scan(node: Scan, state: State, read_shard: ShardReader | None = None) -> Iterator[Chunk]:
-    """Yields the rows that follow the state. `read_shard` stands in for the source's own `scan`."""
-    cursor, columns = Cursor(state["shard_example_idx"], tuple(state["bookmark"])), list(node.names.values())
+def scan(node: Scan, state: State) -> Iterator[Chunk]:
+    """Yields the rows that follow the state."""
+    cursor = Cursor(state["shard_example_idx"], tuple(state["bookmark"]))
     for shard in range(state["shard_idx"], node.source.num_shards):
-        for piece in (read_shard or node.source.scan)(shard, columns, cursor):
-            yield renamed_chunk(node, piece, _marks(shard, piece.cursor.bookmark), piece.cursor.row)
+        yield from scan_shard(node, shard, cursor)
         cursor = START
+
+
+def scan_shard(node: Scan, shard: int, start: Cursor) -> Iterator[Chunk]:
+    """Yields one shard's rows from the cursor on. The offset of each batch is its first row's number in the shard."""
+    for table, features, cursor, _ in node.source.scan(shard, list(node.names.values()), start):
+        if list(node.names) != table.column_names:
+            table = make_table({new: table[old] for new, old in node.names.items()}, table.num_rows)
+            features = Features({new: features[old] for new, old in node.names.items()})
+        yield Chunk.of_table(table, features, _marks(shard, cursor.bookmark), cursor.row)
 
 
 def generate(node: Generate, state: State) -> Iterator[Chunk]:
@@ -55,14 +61,6 @@ def state_at_row(node: Scan, row: int) -> State | None:
             return cursor_state(shard, Cursor(row))
         row -= length
     return cursor_state(node.source.num_shards, START)
-
-
-def renamed_chunk(node: Scan, piece: SourceBatch, marks: Marks, offset: int) -> Chunk:
-    table, features = piece.table, piece.features
-    if list(node.names) != table.column_names:
-        table = make_table({new: table[old] for new, old in node.names.items()}, table.num_rows)
-        features = Features({new: features[old] for new, old in node.names.items()})
-    return Chunk.of_table(table, features, marks, offset)
 
 
 def _generated(call: Call, shard: int) -> Iterator[Any]:

@@ -1,99 +1,139 @@
-"""A scan beneath a filter. The engine looks at the filter's columns first, and rows that fail are not read."""
+"""Filters pushed into a stream's Parquet files. The engine finds the rows that pass, and only those are then read."""
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise, takewhile
+from itertools import groupby, takewhile
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from lazyset.config import BATCH_BYTES, settings
 from lazyset.engines.inputs import BatchInput, parquet_input
 from lazyset.errors import LazysetError
-from lazyset.features.arrays import Integers, make_table, slice_table
+from lazyset.features.arrays import Integers
 from lazyset.features.cast import conform
 from lazyset.features.schema import pick
 from lazyset.physical.fusion import FusedSteps
 from lazyset.plan.nodes import Filter, Scan, WithColumns
-from lazyset.plan.source import Cursor, SourceBatch
+from lazyset.plan.source import Cursor
 from lazyset.streaming.batch import Chunk, State
+from lazyset.streaming.expressions import assembled, evaluate
 from lazyset.streaming.partitions import Part, Parts
-from lazyset.streaming.scan import scan as scan_shards
+from lazyset.streaming.scan import scan_shard
 
 _LEAST_ROWS = 4096
 """Fewer are not worth a read of their own."""
 _LEAST_SAVING = 2
-"""The filter's columns are decoded twice, so they may be at most this part of the bytes."""
+"""The filters' columns are decoded twice, so they may be at most this part of the bytes."""
+_FIRST_QUERY_ROWS, _GROWTH = 1 << 16, 16
 
 
-def leading_filters(fused: FusedSteps) -> FusedSteps | None:
-    """Returns the filters that the steps begin with, if they stand on a scan of local files."""
+class _Stretch(NamedTuple):
+    """Consecutive row groups of one shard."""
+
+    shard: int
+    rows: range
+    ends_shard: bool
+
+
+def pushed_filters(fused: FusedSteps) -> FusedSteps | None:
+    """Returns the filters that the steps begin with, if they read few of the bytes of a scan of local Parquet."""
     scan = fused.input
-    if not (settings.optimize and isinstance(scan, Scan) and scan.source.medium == "disk"):
+    if not (settings.optimize and isinstance(scan, Scan) and scan.source.medium == "disk" and scan.source.num_shards):
         return None
-    steps = tuple(takewhile(lambda step: step.is_repeatable and not isinstance(step, WithColumns), fused.steps))
-    return FusedSteps(fused.engine, steps) if any(isinstance(step, Filter) for step in steps) else None
+    steps = list(takewhile(lambda step: step.is_repeatable and not isinstance(step, WithColumns), fused.steps))
+    while steps and not isinstance(steps[-1], Filter):
+        steps.pop()
+    if not steps:
+        return None
+    filters = FusedSteps(fused.engine, tuple(steps))
+    return filters if 0 < _width(scan, filters.reads) * _LEAST_SAVING <= _width(scan, scan.columns) else None
 
 
-def scan_where(filters: FusedSteps, state: State) -> Iterator[Chunk]:
-    """Returns the scan's rows, less some that the filters would drop. Each has its state in a plain scan."""
+def filtered_scan(filters: FusedSteps, state: State) -> Iterator[Chunk]:
+    """Yields the rows that pass. Each has the state that it would have in a plain scan."""
     scan = filters.input
     assert isinstance(scan, Scan)
-    return scan_shards(scan, state, partial(_batches_that_may_pass, filters, scan))
+    most_rows = int(BATCH_BYTES / _width(scan, filters.reads))
+    for stretches in _growing_runs(_stretches(Parts.of(scan.source), state), most_rows):
+        passing, before = _passing_rows(filters, scan, stretches), 0
+        for shard, rows, ends_shard in stretches:
+            if passing is None:  # The error is then raised in its turn, after the rows before it.
+                yield from evaluate(filters, _read(scan, shard, rows))
+            else:
+                start, stop = passing.searchsorted([before, before := before + len(rows)])
+                kept = passing[start:stop] + (rows.stop - before)
+                yield from (assembled(filters, chunk, {}) for chunk in _read_only(scan, shard, kept))
+            if ends_shard:  # A scan checks its file when it ends.
+                deque(scan_shard(scan, shard, Cursor(rows.stop)), 0)
 
 
-def _batches_that_may_pass(
-    filters: FusedSteps, scan: Scan, shard: int, columns: Sequence[str], cursor: Cursor
-) -> Iterator[SourceBatch]:
+def _width(scan: Scan, columns: Sequence[str]) -> float:
+    """Returns about how many bytes these columns have in a row, or 0 if the files cannot read them alone."""
     source = Parts.of(scan.source)
-    part, reads = source.parts[shard], {name: scan.names[name] for name in filters.reads}
-    sizes = source.whole.column_widths(part.shard)
-    looked_at, scanned = (sum(sizes.get(name, 0) for name in set(names)) for names in (reads.values(), columns))
-    if not (0 < looked_at * _LEAST_SAVING <= scanned and (rows := source.rows_of(part))):
-        yield from scan.source.scan(shard, columns, cursor)
-        return
-    bounds = _stretches(source.row_group_bounds(part.shard, rows), cursor.row)
-    at_once = max(1, int(BATCH_BYTES / looked_at / max(np.diff(bounds), default=1)))
-    for first in range(0, len(bounds) - 1, at_once):
-        some = bounds[first : first + at_once + 1]
-        span = source.holding([Part(part.shard, rows[some[0] : some[-1]])])
-        passing = some[0] + _passing_rows(filters, replace(scan, source=span, names=reads))
-        for start, stop in pairwise(passing.searchsorted(some)):
-            if start < stop:
-                yield from _until(scan.source.scan(shard, columns, Cursor(int(passing[start]))), int(passing[stop - 1]))
-    deque(scan.source.scan(shard, columns, Cursor(len(rows))), 0)  # A scan checks its file when it ends.
+    widths = source.whole.column_widths(source.parts[0].shard)
+    return sum(widths.get(name, 0) for name in {scan.names[column] for column in columns})
 
 
-def _stretches(row_group_bounds: Sequence[int], start: int) -> list[int]:
-    """Returns the bounds of the runs of whole row groups from this row on."""
-    bounds = [start]
-    for stop in row_group_bounds:
-        if stop >= bounds[-1] + _LEAST_ROWS or bounds[-1] < stop == row_group_bounds[-1]:
-            bounds.append(stop)
-    return bounds
+def _stretches(source: Parts, state: State) -> Iterator[_Stretch]:
+    start = state["shard_example_idx"]
+    for shard in range(state["shard_idx"], source.num_shards):
+        part = source.parts[shard]
+        rows = source.rows_of(part) or range(0)
+        for stop in source.row_group_bounds(part.shard, rows):
+            if start + _LEAST_ROWS <= stop < len(rows):
+                yield _Stretch(shard, range(start, start := stop), False)
+        yield _Stretch(shard, range(start, len(rows)), True)
+        start = 0
 
 
-def _passing_rows(filters: FusedSteps, scan: Scan) -> Integers:
-    """Returns the rows that pass, or all if any fails. The filter then raises that in its turn, after earlier rows."""
+def _growing_runs(stretches: Iterator[_Stretch], most_rows: int) -> Iterator[list[_Stretch]]:
+    """Yields the stretches for one query at a time: few at first, so that the first rows come soon."""
+    run: list[_Stretch] = []
+    count, wanted = 0, min(_FIRST_QUERY_ROWS, most_rows)
+    try:
+        for stretch in stretches:
+            run.append(stretch)
+            if (count := count + max(len(stretch.rows), _LEAST_ROWS)) >= wanted:
+                full, run, count, wanted = run, [], 0, min(wanted * _GROWTH, most_rows)
+                yield full
+    except LazysetError:  # The rows before a broken file are still delivered.
+        yield run
+        raise
+    yield run
+
+
+def _passing_rows(filters: FusedSteps, scan: Scan, stretches: Sequence[_Stretch]) -> Integers | None:
+    """Returns the rows that pass, counted through all the stretches, or None if the query failed or has no rows."""
+    source, parts = Parts.of(scan.source), []
+    for shard, group in groupby(stretches, lambda stretch: stretch.shard):
+        part, spans = source.parts[shard], [stretch.rows for stretch in group]
+        if rows := (source.rows_of(part) or range(0))[spans[0].start : spans[-1].stop]:
+            parts.append(Part(part.shard, rows))
+    narrow = replace(scan, source=source.holding(parts), names={name: scan.names[name] for name in filters.reads})
 
     def read(columns: Sequence[str]) -> Generator[pa.Table, None, None]:
-        for batch in scan.source.scan(0, list({scan.names[name] for name in columns})):
-            table = make_table({name: batch.table[scan.names[name]] for name in columns}, batch.table.num_rows)
-            yield conform(table, pick(scan.features, columns))
+        for shard in range(len(parts)):
+            for chunk in scan_shard(narrow, shard, Cursor()):
+                yield conform(chunk.table()[0], pick(narrow.features, columns))
 
     try:
-        files = None if filters.engine == "pyarrow" else parquet_input(scan)
-        rows = filters.collect(files or BatchInput(scan.features, scan.num_rows, 1, read)).rows
+        files = None if filters.engine == "pyarrow" else parquet_input(narrow)
+        return filters.collect(files or BatchInput(narrow.features, narrow.num_rows, 1, read)).rows if parts else None
     except LazysetError:
-        rows = None
-    return np.arange(scan.num_rows or 0) if rows is None else rows
+        return None
 
 
-def _until(batches: Iterator[SourceBatch], last_row: int) -> Iterator[SourceBatch]:
-    for batch in batches:
-        count = last_row + 1 - batch.cursor.row
-        yield batch._replace(table=slice_table(batch.table, 0, count))
-        if count <= batch.table.num_rows:
+def _read(scan: Scan, shard: int, rows: range) -> Iterator[Chunk]:
+    for chunk in scan_shard(scan, shard, Cursor(rows.start)) if rows else ():
+        yield chunk.slice(0, rows.stop - chunk.offset)
+        if chunk.offset + chunk.length >= rows.stop:
             return
+
+
+def _read_only(scan: Scan, shard: int, rows: Integers) -> Iterator[Chunk]:
+    for chunk in _read(scan, shard, range(int(rows[0]), int(rows[-1]) + 1)) if len(rows) else ():
+        start, stop = rows.searchsorted([chunk.offset, chunk.offset + chunk.length])
+        if start < stop:
+            yield chunk if stop - start == chunk.length else chunk.take(rows[start:stop] - chunk.offset)
