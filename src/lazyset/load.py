@@ -34,9 +34,9 @@ def get_dataset_config_names(
     data_files: DataFiles | None = None,
     **download_kwargs: Any,
 ) -> list[str]:
-    """The configs in the dataset's card, in its order, or `["default"]`. Only the card is read.
+    """Returns the configs in the dataset's card, in its order, or `["default"]`. Only the card is read.
 
-    Further arguments are fields of `DownloadConfig`, such as `token`. `download_mode` is needless.
+    Further arguments are fields of `DownloadConfig`, such as `token`. `download_mode` is ignored.
     """
     configs = _origin(path, revision, download_config, download_kwargs).card.configs
     return list(configs) if configs and data_files is None else ["default"]
@@ -50,9 +50,9 @@ def get_dataset_default_config_name(
     data_files: DataFiles | None = None,
     **download_kwargs: Any,
 ) -> str | None:
-    """The config that is loaded when none is named, or None if one must be. Only the card is read.
+    """Returns the config that is loaded when none is named, or None if one must be. Only the card is read.
 
-    Further arguments are fields of `DownloadConfig`, such as `token`. `download_mode` is needless.
+    Further arguments are fields of `DownloadConfig`, such as `token`. `download_mode` is ignored.
     """
     card = _origin(path, revision, download_config, download_kwargs).card
     return card.default_config if data_files is None else "default"
@@ -68,9 +68,9 @@ def get_dataset_config_info(
     token: Token = None,
     **config_kwargs: Any,
 ) -> DatasetInfo:
-    """One config's features and splits. Sizes come from the card, and are 0 or None without one.
+    """Returns one config's features and splits. Sizes come from the card, and are 0 or None without one.
 
-    Unless they are declared, the features are those of a stream of the first split. `download_mode` is needless.
+    Unless they are declared, the features are those of a stream of the first split. `download_mode` is ignored.
     """
     options = {"download_config": download_config, "revision": revision, "token": token, **config_kwargs}
     return load_dataset_builder(path, config_name, data_files=data_files, **options).info
@@ -86,7 +86,7 @@ def get_dataset_split_names(
     token: Token = None,
     **config_kwargs: Any,
 ) -> list[str]:
-    """The names of one config's splits, from the card or the names of the files. `download_mode` is needless."""
+    """Returns the names of one config's splits, from the card or the names of the files. `download_mode` is ignored."""
     options = {"download_config": download_config, "revision": revision, "token": token, **config_kwargs}
     return load_dataset_builder(path, config_name, data_files=data_files, **options).split_names
 
@@ -100,7 +100,7 @@ def get_dataset_infos(
     token: Token = None,
     **config_kwargs: Any,
 ) -> dict[str, DatasetInfo]:
-    """`get_dataset_config_info` for each config, by name. `download_mode` is needless."""
+    """Returns what `get_dataset_config_info` does for each config, by name. `download_mode` is ignored."""
     access = {"token": token, "storage_options": config_kwargs.get("storage_options")}
     return {
         name: get_dataset_config_info(path, name, data_files, download_config, None, revision, token, **config_kwargs)
@@ -118,7 +118,7 @@ def _origin(path: Path, revision: str | None, config: DownloadConfig | None, set
 def load_from_disk(
     dataset_path: SavedPath, keep_in_memory: bool | None = None, storage_options: dict[str, Any] | None = None
 ) -> Any:
-    """The `Dataset` or `DatasetDict` that lazyset or `datasets` saved in a folder, at any path or URL.
+    """Returns the `Dataset` or `DatasetDict` that lazyset or `datasets` saved in a folder, at any path or URL.
 
     Rows are in their saved order. Local shards are memory-mapped, and remote ones are copied to the cache once. With
     `keep_in_memory` the rows are copied, so that the dataset outlives its folder. Nothing in the folder is run.

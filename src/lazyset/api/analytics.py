@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class Analytics(View):
     def sql(self, query: str, params: Any = None, **other_tables: Any) -> "Dataset":
-        """The result of a DuckDB `SELECT` over these rows, which it knows as `self`, and any other tables.
+        """Returns the result of a DuckDB `SELECT` over these rows, which it knows as `self`, and any other tables.
 
         The query is checked now, which finishes a dataset's deferred functions. It runs once, when rows are read, and
         its result is kept. Row order is what the query defines.
@@ -30,11 +30,11 @@ class Analytics(View):
         return run_sql(query, params, {"self": self, **other_tables})
 
     def head(self, n: int = 5) -> Self:
-        """The first `n` rows, as `take` gives them. Nothing is read now."""
+        """Returns the first `n` rows, as `take` gives them. Nothing is read now."""
         return self.take(n)
 
     def describe(self) -> "Dataset":
-        """A row for each column, in order. `mean`, the quantiles and the histogram are of its `measure`.
+        """Returns a row for each column, in order. `mean`, the quantiles and the histogram describe its `measure`.
 
         It is computed now, in a pass for each column.
 
@@ -44,28 +44,28 @@ class Analytics(View):
         return recipes.describe(self)
 
     def label_balance(self, column: str) -> "Dataset":
-        """Each value with its `count` and `share`, the commonest first. Classes without rows are listed too.
+        """Returns each value with its `count` and `share`, the commonest first. Classes without rows are listed too.
 
         It runs as `sql` does, and reads only this column.
         """
         return recipes.label_balance(self, column)
 
     def length_histogram(self, column: str, *, words: bool = False) -> "Dataset":
-        """How many values have each length, in characters or words, items, or bytes. Short ones come first.
+        """Returns how many values have each length, in characters or words, items, or bytes. Short ones come first.
 
         Each bucket is twice as wide as the last. It runs as `sql` does, and reads only this column.
         """
         return recipes.length_histogram(self, column, words)
 
     def duplicates(self, column: str) -> "Dataset":
-        """Each value that several rows have, the commonest first, with its `count` and the numbers of its `rows`.
+        """Returns each repeated value, the commonest first, with its `count` and the numbers of its `rows`.
 
         Nulls are left out. It runs as `sql` does, and reads only this column.
         """
         return recipes.duplicates(self, column)
 
     def contamination(self, benchmark: Any, column: str, benchmark_column: str | None = None, n: int = 13) -> "Dataset":
-        """The rows whose text shares a run of `n` words with a benchmark's, by number and in order.
+        """Returns the rows whose text shares a run of `n` words with a benchmark's, by number and in order.
 
         The benchmark is read now, to warn of rows that are too short to match. The rest runs as `sql` does.
         """
@@ -77,7 +77,7 @@ class Analytics(View):
         return _plain_schema(self._final_features()).__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        """So that Polars, DuckDB and pyarrow read the rows directly, a batch at a time."""
+        """Returns the rows as an Arrow stream, which Polars, DuckDB and pyarrow read directly, a batch at a time."""
         plan = self._as_query_input()
         schema = _plain_schema(plan.features)
 
@@ -89,5 +89,5 @@ class Analytics(View):
 
 
 def _plain_schema(features: Features) -> pa.Schema:
-    """Without the marks that make an engine take arrays for an extension type."""
+    """Returns the Arrow schema without the marks that make an engine take arrays for an extension type."""
     return pa.schema(features.type, features.arrow_schema.metadata)

@@ -38,7 +38,7 @@ def shard_index(count: int, index: int, name: str = "index") -> int:
 
 
 def integers_of(indices: Iterable[Any]) -> Integers:
-    """A copy, so that later edits to the user's own array change nothing."""
+    """Returns the row numbers as a new array, so that later edits to the user's own array change nothing."""
     array = np.array(indices if isinstance(indices, list | tuple) or hasattr(indices, "__array__") else list(indices))
     if array.size and array.dtype.kind == "O" and all(isinstance(index, int) for index in array.flat):
         array = np.array([max(-sys.maxsize, min(index, sys.maxsize)) for index in array.flat])
@@ -49,7 +49,7 @@ def integers_of(indices: Iterable[Any]) -> Integers:
 
 
 def seed_from_global_state() -> int:
-    """As in `datasets`, so that `np.random.seed` decides an unseeded shuffle."""
+    """Returns a seed from numpy's global state, so `np.random.seed` decides an unseeded shuffle, as in `datasets`."""
     state: Any = np.random.get_state()
     seed = int(state[1][state[2] if state[2] < len(state[1]) else 0])
     np.random.random()
@@ -63,7 +63,7 @@ def use_json(on_mixed_types: str | None) -> bool:
 
 
 def call_site() -> str:
-    """The file and line from which the user called lazyset."""
+    """Returns the file and line from which the user called lazyset."""
     frame: FrameType = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back

@@ -114,7 +114,7 @@ class Column(Sequence[Any]):
 
 
 class TransformedColumn(Column):
-    """A transform may make one column from the others, so it is given them all."""
+    """A column read through a transform. The transform is given all the columns, since it may make one from others."""
 
     def __init__(self, plan: Node, name: str, format: Format, fields: tuple[str, ...] = ()) -> None:
         super().__init__(plan, name, format.presenter, fields)

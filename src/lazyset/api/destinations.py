@@ -44,7 +44,7 @@ def sharding_of(max_shard_size: int | str | None, num_shards: int | None) -> Sha
 def sharding_by_split(
     splits: Collection[str], max_shard_size: int | str | None, num_shards: Mapping[str, int] | None
 ) -> dict[str, Sharding]:
-    """A split that `num_shards` does not name is cut by size."""
+    """Returns how each split is sharded. A split that `num_shards` does not name is cut by size."""
     if num_shards is not None and not isinstance(num_shards, Mapping):
         raise ValueError(f"Give num_shards for each split, as in {dict.fromkeys(splits, num_shards)}.")
     if unknown := [name for name in num_shards or () if name not in splits]:
@@ -53,7 +53,7 @@ def sharding_by_split(
 
 
 def opened(destination: Destination, storage_options: dict[str, Any] | None) -> AbstractContextManager[Any]:
-    """A binary file to write to. A path gets its content only if the block ends well."""
+    """Returns a binary file to write to. A path gets its content only if the `with` block ends without an error."""
     if isinstance(destination, io.TextIOBase):
         raise TypeError("An export writes bytes. Pass a path, or a file opened with 'wb'.")
     if not isinstance(destination, str | bytes | os.PathLike):
@@ -64,18 +64,18 @@ def opened(destination: Destination, storage_options: dict[str, Any] | None) -> 
     return atomic_file(path, fs)
 
 
-def write_pieces(
+def write_batches(
     destination: Destination,
     storage_options: dict[str, Any] | None,
     compression: Compression,
-    pieces: Iterable[bytes | memoryview],
+    batches: Iterable[bytes | memoryview],
 ) -> int:
-    """Write one file, and return its size before compression."""
+    """Writes encoded batches to one file, and returns its size before compression."""
     nbytes = 0
     with opened(destination, storage_options) as file, compressing(file, compression) as sink:
-        for piece in pieces:
-            sink.write(piece)
-            nbytes += len(piece)
+        for batch in batches:
+            sink.write(batch)
+            nbytes += len(batch)
     return nbytes
 
 
@@ -92,7 +92,7 @@ def export_parquet(
     storage_options: dict[str, Any] | None,
     options: Mapping[str, Any],
 ) -> int:
-    """Write either `tables`, as one file or cut by size, or a file for each of `shards`."""
+    """Writes either `tables`, as one file or cut by size, or a file for each of `shards`. Returns their Arrow size."""
     group_rows = None if group_rows is None else at_least(1, "batch_size", group_rows)
     if shards is not None and max_shard_size is not None:
         raise ValueError("Give either max_shard_size or num_shards, not both.")
@@ -124,7 +124,7 @@ def export_parquet_in_workers(
     storage_options: dict[str, Any] | None,
     options: Mapping[str, Any],
 ) -> int:
-    """Like `export_parquet`, with each shard read and written by a worker."""
+    """Does what `export_parquet` does, with each shard read and written by a worker."""
     if (max_shard_size is None) == (num_shards is None) or not isinstance(destination, str | bytes | os.PathLike):
         raise ValueError("Workers write shards into a folder. Give its path, and max_shard_size or num_shards.")
     sharding = sharding_of(max_shard_size, num_shards)

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from lazyset.api.arguments import at_least, names_of
-from lazyset.api.destinations import Destination, write_pieces
+from lazyset.api.destinations import Destination, write_batches
 from lazyset.api.view import View
 from lazyset.features import Features
 from lazyset.features.arrays import concat_tables, slice_table
@@ -23,20 +23,20 @@ from lazyset.io.fs.compressing import compression_of
 from lazyset.physical.parallel_export import reported
 from lazyset.progress import progress
 
-_PIECE_BYTES = 2 << 20
-"""Of Arrow data. Its text may be many times larger, and is copied a few times."""
+_ENCODED_BATCH_BYTES = 2 << 20
+"""The most Arrow data to encode at once. Its text may be many times larger, and is copied a few times."""
 
 
 class Exports(View):
-    """An export has every column as it is stored, whatever format is set."""
+    """The export methods. An export has every column as it is stored, whatever format is set."""
 
     @abstractmethod
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
-        """The final features, and all the rows in their storage types."""
+        """Returns the final features, and all the rows in their storage types."""
 
     @abstractmethod
     def _tables_of(self, size: int) -> Iterator[tuple[pa.Table, Features]]:
-        """Tables of `size` rows, and then the rest."""
+        """Yields tables of `size` rows and then one of the rest, each with its features."""
 
     def _one_table(self) -> tuple[pa.Table, Features]:
         features, tables = self._all_tables()
@@ -44,29 +44,29 @@ class Exports(View):
 
     @property
     def _split_name(self) -> str:
-        """What shards are named after."""
+        """The name that exported shards begin with."""
         return str(self._split or "train")
 
     def _rows_to_export(self) -> int | None:
-        """For the progress bar."""
+        """Returns the number of rows for the progress bar, or None if it is not known."""
         return None
 
     def to_dict(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A list of Python values for each column, in order. All rows are read now, and media stay undecoded.
+        """Returns a list of Python values for each column, in order. All rows are read now, and media stay undecoded.
 
-        With `batched`, an iterator of such dicts instead, which reads `batch_size` rows (1,000) at a time.
+        With `batched`, it returns an iterator of such dicts instead, which reads `batch_size` rows (1,000) at a time.
         """
         return self._export(Format().batch, batch_size, batched)
 
     def to_list(self) -> list[dict[str, Any]]:
-        """A dict for each row, in order. All rows are read now, and media stay undecoded."""
+        """Returns a dict for each row, in order. All rows are read now, and media stay undecoded."""
         features, tables = self._all_tables()
         return [row for table in tables for row in Format().rows(table, without_decoding(features))]
 
     def to_pandas(self, batch_size: int | None = None, batched: bool = False) -> Any:
-        """A pandas DataFrame of the rows in order. All are read now, and media stay undecoded.
+        """Returns a pandas DataFrame of the rows in order. All are read now, and media stay undecoded.
 
-        With `batched`, an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
+        With `batched`, it returns an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
         """
         return self._export(Format.named("pandas", {}, None, False).batch, batch_size, batched)
 
@@ -77,9 +77,9 @@ class Exports(View):
         schema_overrides: Mapping[str, Any] | None = None,
         rechunk: bool = True,
     ) -> Any:
-        """A Polars DataFrame of the rows in order. All are read now, and a `Json` column becomes its text.
+        """Returns a Polars DataFrame of the rows in order. All are read now, and a `Json` column becomes its text.
 
-        With `batched`, an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
+        With `batched`, it returns an iterator of frames instead, which reads `batch_size` rows (1,000) at a time.
         """
         from lazyset.engines import polars
 
@@ -99,7 +99,7 @@ class Exports(View):
         compression = compression_of(target, options.pop("compression", "infer"))
         writer = JsonWriter(options)
         with self._writing("JSON", batch_size) as (features, tables):
-            return write_pieces(target, storage, compression, writer.encode(list(features), tables))
+            return write_batches(target, storage, compression, writer.encode(list(features), tables))
 
     def _write_csv(
         self, target: Destination, batch_size: int | None, storage: dict[str, Any] | None, options: dict[str, Any]
@@ -109,7 +109,7 @@ class Exports(View):
         writer, columns = CsvWriter(options), options.get("columns")
         chosen = self if columns is None else self.select_columns(names_of(columns))
         with chosen._writing("CSV", batch_size) as (features, tables):
-            return write_pieces(target, storage, compression, writer.encode(features, tables))
+            return write_batches(target, storage, compression, writer.encode(features, tables))
 
     def _write_sql(self, name: str, con: Any, batch_size: int | None, options: dict[str, Any]) -> int:
         with self._writing("SQL", batch_size) as (features, tables):
@@ -120,9 +120,9 @@ class Exports(View):
         most_rows = at_least(1, "batch_size", batch_size) if batch_size else None
         features, tables = self._all_tables()
         with progress(f"Writing {kind}", self._rows_to_export()) as advance:
-            yield features, reported((piece for table in tables for piece in _pieces(table, most_rows)), advance)
+            yield features, reported((batch for table in tables for batch in _batches(table, most_rows)), advance)
 
 
-def _pieces(table: pa.Table, most_rows: int | None) -> Iterator[pa.Table]:
-    size = max(1, min(most_rows or table.num_rows, table.num_rows * _PIECE_BYTES // max(1, table.nbytes)))
+def _batches(table: pa.Table, most_rows: int | None) -> Iterator[pa.Table]:
+    size = max(1, min(most_rows or table.num_rows, table.num_rows * _ENCODED_BATCH_BYTES // max(1, table.nbytes)))
     return (slice_table(table, start, start + size) for start in range(0, table.num_rows, size))

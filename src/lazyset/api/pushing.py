@@ -49,11 +49,11 @@ class Pushing(Exports):
         embed_external_files: bool = True,
         num_proc: int | None = None,
     ) -> "CommitInfo":
-        """Upload the rows in order as Parquet, in place of that split's shards, and bring the card up to date.
+        """Uploads the rows in order as Parquet, replacing that split's shards, updates the card and returns the commit.
 
         The repository and the branch `revision` are made if they are missing. It is all one commit, so a push that
         fails changes no file. Shards hold 500 MB unless `max_shard_size` or `num_shards` is given. `num_proc` is
-        needless: they are written and uploaded one at a time.
+        ignored: they are written and uploaded one at a time.
 
         >>> commit = ds.push_to_hub("me/animals", "en", split="test")
         >>> load_dataset("me/animals", "en").num_rows
@@ -84,7 +84,10 @@ class PushingSplits(dict[str, Any]):
         embed_external_files: bool = True,
         num_proc: int | None = None,
     ) -> "CommitInfo":
-        """As `Dataset.push_to_hub`, for every split in one commit. These splits replace all that the config had."""
+        """Uploads every split as `Dataset.push_to_hub` does, in one commit, and returns that.
+
+        These splits replace all that the config had.
+        """
         config = _Config(config_name, set_default, data_dir, replaces_all=True)
         change = _Change(repo_id, commit_message, commit_description, private, revision, create_pr)
         sharding = sharding_by_split(self, max_shard_size, num_shards)
@@ -123,15 +126,15 @@ def _push(
     folder = _folder(config.data_dir or ("data" if config.name == "default" else config.name))
     features, shards = None, {}
     for name, rows in splits.items():
-        own, parts = _parts(rows, sharding[name].num_shards)
-        if features is not None and own != features:
+        split_features, parts = _parts(rows, sharding[name].num_shards)
+        if features is not None and split_features != features:
             raise SchemaError(
                 f"The splits of a config must have the same features, but {next(iter(splits))!r} has {features} and "
-                f"{name!r} has {own}. Cast them, or push each with its own config_name."
+                f"{name!r} has {split_features}. Cast them, or push each with its own config_name."
             )
-        features = own if features is None else features
+        features = split_features if features is None else features
         if embed:  # With its own features, which say how far its paths are trusted.
-            parts = map(partial(embedded, features=own, links=True), parts)
+            parts = map(partial(embedded, features=split_features, links=True), parts)
         shards[str(name)] = _shards(name, rows._rows_to_export(), parts, features, sharding[name].most_bytes)
     if not features:
         raise ValueError("There is nothing to push: it needs a split with at least one column.")
@@ -165,7 +168,7 @@ def _folder(data_dir: str) -> str:
 
 
 def _parts(rows: Any, count: int | None) -> tuple[Features, Iterable[Iterator[pa.Table]]]:
-    """The final features, and the rows in `count` parts or in one."""
+    """Returns the final features, and the rows in `count` parts or in one."""
     if count is None:
         features, tables = rows._all_tables()
         return features, [tables]
@@ -177,7 +180,7 @@ def _parts(rows: Any, count: int | None) -> tuple[Features, Iterable[Iterator[pa
 def _shards(
     split: str, total: int | None, parts: Iterable[Iterator[pa.Table]], features: Features, most_bytes: int | None
 ) -> Iterator[Iterator[pa.Table]]:
-    """Each must be read to its end before the next is taken."""
+    """Yields the tables of each shard. A shard must be read to its end before the next is taken."""
     with progress(f"Pushing {split}", total) as advance:
         for part in parts:
             # Splits may order their columns differently.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def sql(query: str, params: Any = None, /, **tables: Any) -> "Dataset":
-    """The result of a DuckDB `SELECT` over datasets and streams, which it knows by their keywords.
+    """Returns the result of a DuckDB `SELECT` over datasets and streams, which it knows by their keywords.
 
     The query is checked now, which finishes the deferred functions of the datasets that it names. It runs once, when
     rows are read, and its result is kept. Row order is what the query defines.
@@ -31,7 +31,10 @@ def sql(query: str, params: Any = None, /, **tables: Any) -> "Dataset":
 
 
 def run_sql(query: str, params: Any, tables: Mapping[str, Any]) -> "Dataset":
-    """The `Dataset` for a query. Only the tables that it names are made ready, and only the columns that it reads."""
+    """Returns the `Dataset` for a query.
+
+    Only the tables that it names are made ready, with only the columns it reads.
+    """
     if not isinstance(query, str):
         raise TypeError(f"A query is SQL text, not a {type(query).__name__}.")
     for name, table in tables.items():
@@ -54,7 +57,7 @@ def run_sql(query: str, params: Any, tables: Mapping[str, Any]) -> "Dataset":
 
 
 def _plain(value: Any) -> Any:
-    """A copy, with Python's values for numpy's."""
+    """Returns a copy of the value, in which numpy's values have become Python's."""
     if isinstance(value, Mapping):
         return {key: _plain(member) for key, member in value.items()}
     if isinstance(value, list | tuple):

@@ -85,11 +85,11 @@ def leakage(splits: Mapping[str, View], column: str) -> "Dataset":
         raise ColumnError(
             f"The split {lacking[0]!r} has no column {column!r}. {list_columns(splits[lacking[0]]._final_features())}"
         )
-    tables = {f"split_{place}": _values(view, column) for place, view in enumerate(splits.values())}
+    tables = {f"split_{index}": _values(view, column) for index, view in enumerate(splits.values())}
     feature = aligned(Features({column: view._final_features()["value"]}) for view in tables.values())[column]
     tables = {name: view._derive(view._cast_node({"value": feature})) for name, view in tables.items()}
     tagged = " union all ".join(
-        f"select value, {place} as split, row_number() over () as row from {name}" for place, name in enumerate(tables)
+        f"select value, {index} as split, row_number() over () as row from {name}" for index, name in enumerate(tables)
     )
     return _named(run_sql(_over("tagged", tagged, "leakage"), {"splits": list(map(str, splits))}, tables), column)
 
@@ -118,7 +118,7 @@ def _texts(view: View, column: str) -> View:
 
 
 def _named(result: "Dataset", column: str) -> "Dataset":
-    """With `value` under the column's own name, unless the result has that name already."""
+    """Returns the result with its column `value` renamed to `column`, unless it has a column of that name already."""
     return result if not column or column in result.column_names else result.rename_column("value", column)
 
 
@@ -127,32 +127,32 @@ def _over(name: str, definition: str, recipe_name: str) -> str:
 
 
 def _measure(feature: Feature) -> tuple[str | None, str]:
-    """What number stands for a value, and the SQL for it."""
-    own = storage_type(feature)
+    """Returns the kind of number that stands for a value of this feature, and the SQL that computes it."""
+    stored = storage_type(feature)
     if isinstance(feature, Media):
         return "length", "octet_length(value.bytes)"
     if isinstance(feature, Map):
         return "length", "cardinality(value)"
-    if isinstance(feature, List | Json) or is_text(own):
+    if isinstance(feature, List | Json) or is_text(stored):
         return "length", "length(value)"
-    if is_bytes(own):
+    if is_bytes(stored):
         return "length", "octet_length(value)"
-    if is_number(own) or pa.types.is_boolean(own) or pa.types.is_decimal(own):
+    if is_number(stored) or pa.types.is_boolean(stored) or pa.types.is_decimal(stored):
         return "value", "value"
-    return ("seconds", "epoch(value)") if pa.types.is_temporal(own) else (None, "null")
+    return ("seconds", "epoch(value)") if pa.types.is_temporal(stored) else (None, "null")
 
 
 def _described(view: View, name: str, feature: Feature) -> dict[str, Any]:
-    values, own = _values(view, name), storage_type(feature)
+    values, stored = _values(view, name), storage_type(feature)
     kind, measure = _measure(feature)
     if _confuses_sql(feature):
         values = values._derive(values._cast_node({"value": List(Json()) if isinstance(feature, List) else Json()}))
-    if pa.types.is_duration(own):  # DuckDB has no nanoseconds.
+    if pa.types.is_duration(stored):  # DuckDB has no nanoseconds.
         values, (kind, measure) = values._derive(values._cast_node({"value": Value("int64")})), ("value", "value")
     shown = "value" if kind in ("value", "seconds") else "null"
-    if isinstance(feature, Value) and is_text(own):
+    if isinstance(feature, Value) and is_text(stored):
         shown = f"left(value, {_MOST_SHOWN})"
-    if pa.types.is_floating(own):
+    if pa.types.is_floating(stored):
         shown = "if(isnan(value), null, value)"
     measured = f"select value, {shown} as shown, ({measure})::double as measure from self"
     row = run_sql(_over("measured", measured, "describe"), {"bars": _BARS}, {"self": values})[0]

@@ -13,7 +13,10 @@ from lazyset.plan.node import Node
 
 
 class TableView:
-    """Its shape, schema and size take no memory. Any other attribute is that of `table`."""
+    """A dataset's rows as an Arrow table. Its shape, schema and size take no memory.
+
+    Any other attribute is that of `table`.
+    """
 
     def __init__(self, plan: Node) -> None:
         self._plan = plan
@@ -56,7 +59,7 @@ class TableView:
         return self.num_rows, self.num_columns
 
     def column(self, key: str | int) -> pa.ChunkedArray:
-        """One column, by name or by place. The others are not read."""
+        """Returns one column, by name or by index. The others are not read."""
         name, features = (
             key if isinstance(key, str) else self.column_names[key],
             materialize_functions(self._plan).features,

@@ -53,11 +53,11 @@ class View(ABC):
 
     @abstractmethod
     def _final_features(self) -> Features:
-        """For an engine, which must know the types beforehand."""
+        """Returns the types that no later row can change, which an engine must know before it runs."""
 
     @abstractmethod
     def _as_query_input(self) -> Node:
-        """A plan that an engine can read, with final types."""
+        """Returns a plan that an engine can read, with final types."""
 
     @property
     @abstractmethod
@@ -91,7 +91,7 @@ class View(ABC):
     version = InfoField()
 
     def take(self, n: int) -> Self:
-        """The first `n` rows, or all if there are fewer. Nothing is read now.
+        """Returns the first `n` rows, or all if there are fewer. Nothing is read now.
 
         >>> ds.take(2)["id"]
         Column([0, 1])
@@ -99,11 +99,11 @@ class View(ABC):
         return self._derive(Slice(self._plan, 0, at_least(0, "n", n)))
 
     def skip(self, n: int) -> Self:
-        """All rows but the first `n`, in order. Nothing is read now."""
+        """Returns all rows but the first `n`, in order. Nothing is read now."""
         return self._derive(Slice(self._plan, at_least(0, "n", n), None))
 
     def select_columns(self, column_names: str | Iterable[str], new_fingerprint: str | None = None) -> Self:
-        """Only these columns, in this order. The others are not read, unless an earlier step needs them.
+        """Returns only these columns, in this order. The others are not read, unless an earlier step needs them.
 
         >>> ds.select_columns(["lang", "id"])[0]
         {'lang': 'en', 'id': 0}
@@ -111,27 +111,27 @@ class View(ABC):
         return self._edit_columns(EditColumns(self._plan, keep=names_of(column_names)), new_fingerprint)
 
     def remove_columns(self, column_names: str | Iterable[str], new_fingerprint: str | None = None) -> Self:
-        """Without these columns. They are not read, unless an earlier step needs them."""
+        """Returns the rows without these columns. Those are not read, unless an earlier step needs them."""
         return self._edit_columns(EditColumns(self._plan, remove=names_of(column_names)), new_fingerprint)
 
     def rename_column(
         self, original_column_name: str, new_column_name: str, new_fingerprint: str | None = None
     ) -> Self:
-        """With one column under a new name, in its place. Nothing is read or copied."""
+        """Returns the rows with one column renamed, in the same position. Nothing is read or copied."""
         return self.rename_columns({original_column_name: new_column_name}, new_fingerprint)
 
     def rename_columns(self, column_mapping: Mapping[str, str], new_fingerprint: str | None = None) -> Self:
-        """With columns under new names, all at once, so two may swap. Nothing is read or copied."""
+        """Returns the rows with columns renamed, all at once, so two may swap. Nothing is read or copied."""
         for name in column_mapping.values():
             if not isinstance(name, str) or not name:
                 raise ValueError(f"A column's new name must be a string that is not empty, not {name!r}.")
         return self._edit_columns(EditColumns(self._plan, rename=dict(column_mapping)), new_fingerprint)
 
     def with_columns(self, *expressions: Any, **named: Any) -> Self:
-        """Add or replace columns, with Polars expressions or SQL text. Each sees the columns as they were.
+        """Returns the rows with columns added or replaced by Polars expressions or SQL text.
 
-        They are checked now, which finishes a dataset's deferred functions, and computed when rows are read. On a
-        stream, an expression may look at only one row at a time.
+        Each expression sees the columns as they were. All are checked now, which finishes a dataset's deferred
+        functions, and computed when rows are read. On a stream, an expression may look at only one row at a time.
 
         >>> ds.with_columns(next=pl.col("id") + 1, lang="upper(lang)")[0]
         {'id': 0, 'text': 'a fox', 'lang': 'EN', 'next': 1}
@@ -159,9 +159,9 @@ class View(ABC):
             # Casting to an equal media feature still says that its paths may be followed.
             targets = Features(
                 {
-                    name: own
-                    for name, own in targets.items()
-                    if not identical(own, known.get(name, {})) or has_media(own)
+                    name: target
+                    for name, target in targets.items()
+                    if not identical(target, known.get(name, {})) or has_media(target)
                 }
             )
         return Cast(self._plan, targets) if targets else self._plan
@@ -198,13 +198,13 @@ class View(ABC):
 
 
 def named_expressions(positional: Iterable[Any], named: Mapping[str, Any]) -> list[tuple[str | None, Any]]:
-    """Each expression with its keyword, or with None. A list among the positional ones stands for its items."""
+    """Returns each expression with its keyword, or with None. A list among the positional ones stands for its items."""
     groups = [item if isinstance(item, list | tuple) else [item] for item in positional]
     return [*((None, each) for group in groups for each in group), *named.items()]
 
 
 def repetitions(num_times: int) -> int:
-    """As in `datasets`, a negative number means none."""
+    """Returns how many times to repeat. As in `datasets`, a negative number means none."""
     return max(0, at_least(-sys.maxsize, "num_times", num_times))
 
 

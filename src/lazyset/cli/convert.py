@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.api.destinations import write_pieces
+from lazyset.api.destinations import write_batches
 from lazyset.cli.messages import UsageError
 from lazyset.cli.sources import builders, load
 from lazyset.features import Features
@@ -99,9 +99,9 @@ class _Writer:
         if self._text is None:
             write_parquet(sink, tables, features, None, self._options)
         elif isinstance(self._text, CsvWriter):
-            write_pieces(sink, None, self._compression, self._text.encode(features, tables))
+            write_batches(sink, None, self._compression, self._text.encode(features, tables))
         else:
-            write_pieces(sink, None, self._compression, self._text.encode(list(features), tables))
+            write_batches(sink, None, self._compression, self._text.encode(list(features), tables))
 
 
 def _require_free(destination: str, fs: Any, path: str, *, is_folder: bool, overwrite: bool) -> None:

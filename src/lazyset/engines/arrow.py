@@ -63,8 +63,8 @@ def _member(column: pa.ChunkedArray, path: tuple[str, ...]) -> pa.Array:
 def _order(table: pa.Table, sort: nodes.Sort) -> np.ndarray:
     nulls = "at_end" if sort.nulls_last else "at_start"
     # By position, since Arrow reads a name with a leading dot as a path.
-    keys = pa.table({str(place): table[key.column] for place, key in enumerate(sort.by)})
-    by = [(str(place), "descending" if key.descending else "ascending", nulls) for place, key in enumerate(sort.by)]
+    keys = pa.table({str(index): table[key.column] for index, key in enumerate(sort.by)})
+    by = [(str(index), "descending" if key.descending else "ascending", nulls) for index, key in enumerate(sort.by)]
     try:
         return pc.sort_indices(keys, by).to_numpy().astype(np.int64)
     except pa.ArrowException:

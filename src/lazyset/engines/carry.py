@@ -11,7 +11,7 @@ from lazyset.features.types import Leaf, feature_of, replace_leaves, storage_typ
 
 
 def for_engine(table: pa.Table, change: Callable[[pa.DataType], pa.DataType | None]) -> pa.Table:
-    """The table with `change` applied to every scalar type. JSON goes as its text.
+    """Returns the table with `change` applied to every scalar type. JSON goes as its text.
 
     A 256-bit decimal goes as a 128-bit one where its precision allows, else as text.
     """
@@ -19,10 +19,12 @@ def for_engine(table: pa.Table, change: Callable[[pa.DataType], pa.DataType | No
     def carried(leaf: Leaf) -> Feature:
         if isinstance(leaf, Json):
             return Value("string")
-        own = leaf.pa_type
-        if pa.types.is_decimal(own):
-            return Value(f"decimal128({own.precision}, {own.scale})" if own.precision <= 38 else "string")
-        return leaf if (changed := change(own)) is None else feature_of(changed)
+        arrow_type = leaf.pa_type
+        if pa.types.is_decimal(arrow_type):
+            return Value(
+                f"decimal128({arrow_type.precision}, {arrow_type.scale})" if arrow_type.precision <= 38 else "string"
+            )
+        return leaf if (changed := change(arrow_type)) is None else feature_of(changed)
 
     columns = columns_of(table)
     for name, column in columns.items():

@@ -71,7 +71,7 @@ class Format:
         return _PRESENTERS[self.type](**self.options)
 
     def shown(self, available: Sequence[str]) -> list[str]:
-        """The columns that a row has, in order."""
+        """Returns the columns that a row has, in order."""
         if self.columns is None:
             return list(available)
         chosen = [name for name in available if name in self.columns]
@@ -84,7 +84,7 @@ class Format:
             return rows
         if self._gives_tables:
             return [self.batch(table.slice(row, 1), features) for row in range(table.num_rows)]
-        return [own | rest for own, rest in zip(rows, _PLAIN.rows(plain, features), strict=True)]
+        return [shown | rest for shown, rest in zip(rows, _PLAIN.rows(plain, features), strict=True)]
 
     def batch(self, table: pa.Table, features: Features) -> Any:
         formatted, plain = self._split(table)
@@ -93,7 +93,10 @@ class Format:
         return {**self.presenter.batch(formatted, features), **_PLAIN.batch(plain, features)}
 
     def rows_together(self, table: pa.Table, features: Features) -> list[Any]:
-        """A transform sees them as one batch, so that it can pad them alike."""
+        """Returns rows that were asked for together.
+
+        A transform sees them as one batch, so that it can pad them alike.
+        """
         if self.type == "custom":
             return rows_of_batch(self.batch(table, features), table.num_rows)
         return self.rows(table, features)
@@ -102,22 +105,22 @@ class Format:
     def _gives_tables(self) -> bool:
         return self.presenter.tabular and self.type != "custom"
 
-    def chunk_rows(self, chunk: Chunk) -> list[Any]:
-        """A stream's rows. Python objects do not pass through Arrow, unless the format is a table."""
+    def stream_rows(self, batch: Chunk) -> list[Any]:
+        """Returns a stream's batch as rows. Python objects do not pass through Arrow, unless the format is a table."""
         if self.type is None:
-            return chunk.records()
-        if isinstance(chunk.data, ArrowRows):
-            return chunk.data.converted(chunk.start, chunk.length, self.rows)
+            return batch.records()
+        if isinstance(batch.data, ArrowRows):
+            return batch.data.converted(batch.start, batch.length, self.rows)
         return (
-            self.rows(*chunk.table())
+            self.rows(*batch.table())
             if self.presenter.tabular
-            else list(map(self.presenter.loose_value, chunk.records()))
+            else list(map(self.presenter.loose_value, batch.records()))
         )
 
-    def chunk_batch(self, chunk: Chunk) -> Any:
-        if isinstance(chunk.data, ArrowRows) or self.presenter.tabular:
-            return self.batch(*chunk.table())
-        return {name: self.presenter.loose_column(values) for name, values in transpose(chunk.records()).items()}
+    def stream_batch(self, batch: Chunk) -> Any:
+        if isinstance(batch.data, ArrowRows) or self.presenter.tabular:
+            return self.batch(*batch.table())
+        return {name: self.presenter.loose_column(values) for name, values in transpose(batch.records()).items()}
 
     def presenter_of(self, name: str) -> Presenter:
         return self.presenter if self.columns is None or name in self.columns else _PLAIN
@@ -125,7 +128,7 @@ class Format:
     def following(
         self, before: Sequence[str], after: Sequence[str], renamed: Mapping[str, str] | None = None
     ) -> "Format":
-        """This format for a dataset whose columns changed: a new column is shown, a hidden one stays hidden."""
+        """Returns this format for a dataset whose columns changed: a new column is shown, a hidden one stays hidden."""
         if self.columns is None:
             return self
         hidden = {(renamed or {}).get(name, name) for name in before if name not in self.columns}

@@ -13,7 +13,7 @@ _PLAIN = PythonPresenter()
 
 
 class TransformPresenter(PythonPresenter):
-    """The function is given a batch, of one row where a row is wanted."""
+    """Presents rows through the user's function. That is given a batch, of one row where a row is wanted."""
 
     name = "custom"
     tabular = True

@@ -137,7 +137,7 @@ class DatasetBuilder:
 
     def _opening(self, format: str, threads: int | None = None) -> Opening:
         reader = READERS[format]
-        options = self._options_for(format, [*reader.defaults, *reader.needless, *_SHARED_OPTIONS])
+        options = self._options_for(format, [*reader.defaults, *reader.ignored, *_SHARED_OPTIONS])
         shared = {key: options.pop(key) for key in _SHARED_OPTIONS if key in options}
         if shared.get("on_bad_files", "error") not in ("error", "warn", "skip"):
             raise ValueError(f"on_bad_files must be 'error', 'warn' or 'skip', not {shared['on_bad_files']!r}.")
@@ -151,12 +151,12 @@ class DatasetBuilder:
     def _media_plans(self, format: str, splits: Sequence[str], streaming: bool) -> dict[str, Node]:
         options = self._options_for(format, media_folder.OPTIONS)
         everywhere = [file for split in self.split_names for file in self._files.of(split).files]
-        own = {split: self._files.of(split).files for split in splits}
-        read = media_folder.read_media_folder(format, own, everywhere, options, self._declared)
+        files_by_split = {split: self._files.of(split).files for split in splits}
+        read = media_folder.read_media_folder(format, files_by_split, everywhere, options, self._declared)
         plans: dict[str, Node] = {}
         for split, (table, features) in read.items():
             rows = StoredRows.of([table], features, f"{format} of {table.num_rows} rows", from_files=True)
-            rows.file_identities, plan = [file.identity for file in own[split]], Scan.of(rows)
+            rows.file_identities, plan = [file.identity for file in files_by_split[split]], Scan.of(rows)
             shards = max(1, min(table.num_rows, _MOST_MEDIA_SHARDS))
             plans[split] = Scan.of(PlanSource(plan, shards)) if streaming else plan
         return plans

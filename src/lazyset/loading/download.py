@@ -6,7 +6,7 @@ from typing import Any
 
 
 class DownloadMode(StrEnum):
-    """Any mode but the first converts text files again."""
+    """Whether earlier conversions are reused. Any mode but the first converts text files again."""
 
     REUSE_DATASET_IF_EXISTS = "reuse_dataset_if_exists"
     REUSE_CACHE_IF_EXISTS = "reuse_cache_if_exists"

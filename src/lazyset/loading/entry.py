@@ -34,7 +34,7 @@ def load_dataset(
     storage_options: Mapping[str, Any] | None = None,
     **config_kwargs: Any,
 ) -> Any:
-    """Opens a format's `data_files`, a file or a folder at any path or URL, or a dataset on the Hub.
+    """Returns a dataset from a format's `data_files`, a file or a folder at any path or URL, or the Hub.
 
     It gives a dict of splits, or what `split` names, such as `"train[:10%]+test"`. Rows come in the order of their
     files. Parquet and Arrow are read where they are, as rows are wanted. Other formats are converted into the cache

@@ -9,7 +9,7 @@ from lazyset.plan.positions import ENDLESS, Positions, as_array, highest
 
 
 def checked_rows(plan: Node, rows: Positions) -> Positions:
-    """The rows, with negative numbers counted from the end. One that does not exist is an `IndexError`."""
+    """Returns the rows, with negative numbers counted from the end. One that does not exist is an `IndexError`."""
     if isinstance(rows, range) and not rows:
         return range(0)
     if not isinstance(rows, range) and not len(rows):

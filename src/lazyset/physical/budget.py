@@ -15,17 +15,17 @@ _MOST_SHARE_OF_A_FUNCTIONS_ROWS = 1 / 8
 
 
 @dataclass
-class _Allowance:
+class _Budget:
     deadline: float
     function_rows: int = 0
 
 
-_current: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
+_current: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 
 @contextmanager
 def little_work() -> Iterator[None]:
-    token = _current.set(_Allowance(time.monotonic() + _SECONDS))
+    token = _current.set(_Budget(time.monotonic() + _SECONDS))
     try:
         yield
     finally:
@@ -37,14 +37,17 @@ def query_seconds() -> float | None:
 
 
 def afford_bytes(nbytes: int) -> None:
-    """For an engine's step over this much input."""
-    if (own := _current.get()) and (nbytes > _MOST_BYTES or time.monotonic() > own.deadline):
+    """Raises `Unaffordable` if a preview's budget does not cover an engine's step over this much input."""
+    if (budget := _current.get()) and (nbytes > _MOST_BYTES or time.monotonic() > budget.deadline):
         raise Unaffordable
 
 
 def afford_function(rows: int, total: int | None) -> None:
-    """For a chunk of a user's function, whose input has `total` rows."""
-    if own := _current.get():
-        own.function_rows += rows
-        if own.function_rows > (total or 0) * _MOST_SHARE_OF_A_FUNCTIONS_ROWS or time.monotonic() > own.deadline:
+    """Charges a function's batch of `rows` to a preview's budget, and raises `Unaffordable` if that is spent.
+
+    `total` is the number of rows in the function's input.
+    """
+    if budget := _current.get():
+        budget.function_rows += rows
+        if budget.function_rows > (total or 0) * _MOST_SHARE_OF_A_FUNCTIONS_ROWS or time.monotonic() > budget.deadline:
             raise Unaffordable

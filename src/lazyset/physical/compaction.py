@@ -13,7 +13,10 @@ _MOST_TINY_PARTS = 32
 
 
 def kept_shallow(plan: Node) -> Node:
-    """A deep plan has its work finished, which turns its steps into one gather, or failing that is copied."""
+    """Returns the plan, or if it is deep a shallow one of the same rows.
+
+    A deep plan has its work finished, which turns its steps into one gather, or failing that is copied.
+    """
     if isinstance(plan, Concat):
         plan = _with_tail_joined(plan)
     if plan.depth > _TANGLED_DEPTH and plan.paths > _MOST_PATHS_PER_NODE * sum(1 for _ in walk(plan)):
@@ -25,7 +28,10 @@ def kept_shallow(plan: Node) -> Node:
 
 
 def _with_tail_joined(plan: Concat) -> Concat:
-    """A loop that adds a few rows at a time would otherwise go through all its earlier parts at every turn."""
+    """Returns the plan with its last parts copied into one, if they are many and tiny.
+
+    A loop that adds a few rows at a time would otherwise go through all its earlier parts at every turn.
+    """
     count = _MOST_TINY_PARTS
     parts, lengths = plan.parts[-count:], plan.lengths[-count:]
     if len(parts) < count or max(lengths) >= count or is_pending(tail := Concat(parts, lengths)):

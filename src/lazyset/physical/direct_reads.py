@@ -28,7 +28,10 @@ def python_row_reader(plan: Node, columns: Sequence[str]) -> RowReader:
 
 
 def dense_reader(plan: Node, columns: Sequence[str]) -> DenseReader:
-    """Returns a function that gives rows as arrays, or None unless all are numbers or lists of as many, and at hand."""
+    """Returns a function that gives rows as arrays.
+
+    That gives None unless every column holds numbers, or equally long lists of them, and the rows are decoded.
+    """
     plan = access.materialize(plan)
     readers = [(name, _column_reader(plan, name)) for name in columns]
 
@@ -64,7 +67,7 @@ def _column_reader(node: Node, name: str) -> ColumnReader:
 
 
 def _reader(node: Node, names: Mapping[str, str]) -> RowReader:
-    """The plan has been materialized. `names` gives each key of the row, and its column in the node."""
+    """Returns a function that reads a row of a materialized node. `names` maps each key of the row to its column."""
     match node:
         case nodes.Scan():
             return _scan_reader(node, names)
@@ -78,7 +81,7 @@ def _reader(node: Node, names: Mapping[str, str]) -> RowReader:
             return lambda row: inner(index(row))
         case nodes.Concat():
             parts, starts = [_reader(part, names) for part in node.parts], list(accumulate(node.lengths, initial=0))
-            return lambda row: parts[(place := bisect_right(starts, row) - 1)](row - starts[place])
+            return lambda row: parts[(part_index := bisect_right(starts, row) - 1)](row - starts[part_index])
         case nodes.Zip():
             return _zip_reader(node, names)
         case nodes.Cast() if node.targets.keys().isdisjoint(names.values()):
@@ -92,10 +95,10 @@ def _scan_reader(scan: nodes.Scan, names: Mapping[str, str]) -> RowReader:
     decode = _table_reader(scan, names)
 
     def read(row: int) -> dict[str, Any]:
-        place, values = first + row, {}
+        source_row, values = first + row, {}
         try:
             for key, column in columns:
-                values[key] = column.blocks.value(place)
+                values[key] = column.blocks.value(source_row)
         except IndexError:
             return decode(row)
         return values

@@ -23,7 +23,7 @@ from lazyset.runtime.forks import inherited_polars
 T = TypeVar("T")
 
 _ROW_GROUPS_HELD = 16
-"""About as many as Polars may have in memory while it streams."""
+"""Polars may have about this many row groups in memory while it streams."""
 
 
 def all_tables(plan: Node) -> Iterator[pa.Table]:

@@ -14,17 +14,17 @@ def end_of_file(node: Node, row: int) -> int:
     """Returns the first row after this one that comes from another file, as far as the rows reached so far tell."""
     if isinstance(operator := started(node), FilterOperator):
         kept = operator.positions
-        place = bisect_left(kept, end_of_file(operator.child, int(kept[row]))) if row < len(kept) else ENDLESS
-        return place if place < len(kept) else ENDLESS
+        index = bisect_left(kept, end_of_file(operator.child, int(kept[row]))) if row < len(kept) else ENDLESS
+        return index if index < len(kept) else ENDLESS
     match node:
         case nodes.Scan():
             ends, first = node.source.file_ends, node.rows.start if node.rows else 0
-            place = bisect_right(ends, row + first)
-            return ends[place] - first if place < len(ends) else ENDLESS
+            index = bisect_right(ends, row + first)
+            return ends[index] - first if index < len(ends) else ENDLESS
         case nodes.Concat():
             starts = list(accumulate(node.lengths, initial=0))
-            place = bisect_right(starts, row) - 1
-            return starts[place] + min(end_of_file(node.parts[place], row - starts[place]), node.lengths[place])
+            index = bisect_right(starts, row) - 1
+            return starts[index] + min(end_of_file(node.parts[index], row - starts[index]), node.lengths[index])
         case nodes.Slice(step=1):
             return end_of_file(node.child, row + node.start) - node.start
         case nodes.Project() | nodes.Cast() | nodes.WithColumns() | nodes.PythonMap() | nodes.Zip():

@@ -32,7 +32,7 @@ E = TypeVar("E", bound=Evaluation)
 
 class Answer(NamedTuple):
     rows: Integers | None
-    """The input's number for each row, or None if every row is in its place."""
+    """The input's number for each row, or None if every row keeps its number."""
     computed: pa.Table
 
 
@@ -47,7 +47,7 @@ class Fusion(NamedTuple):
 class FusedSteps:
     engine: EngineName
     steps: tuple[Unary, ...]
-    """The first step first. Each is the input of the next."""
+    """The steps in the order that they run. Each is the input of the next."""
 
     @property
     def input(self) -> Node:
@@ -108,7 +108,10 @@ class FusedSteps:
         return wanted
 
     def _by_engine(self) -> list["FusedSteps"]:
-        """One call of `with_columns` may mix SQL and Polars. Such a step is never fused with another."""
+        """Returns these steps as one query for each engine.
+
+        One call of `with_columns` may mix SQL and Polars. Such a step is never fused with another.
+        """
         step = self.steps[-1]
         if not isinstance(step, WithColumns) or len(step.engines) == 1:
             return [self]

@@ -16,7 +16,7 @@ from lazyset.store.rows.stored import StoredRows
 
 
 def distinct_values(plan: Node, column: str) -> list[Any]:
-    """In the order of their first appearance."""
+    """Returns a column's distinct values, in the order of their first appearance."""
     parts = [_encoded(table.column(0)).dictionary for table in access.windows(plan, [column], 1, BATCH_BYTES)]
     return _encoded(pa.chunked_array(parts)).dictionary.to_pylist() if parts else []
 
@@ -28,13 +28,16 @@ def encoded_as_classes(plan: Node, column: str, include_nulls: bool) -> Node:
     stored = StoredRows(Features({column: label}), "class numbers")
     for table in access.windows(plan, [column], 1, BATCH_BYTES):
         encoded = _encoded(table.column(0))
-        own = [numbers[str(v)] if include_nulls or v is not None else None for v in encoded.dictionary.to_pylist()]
-        stored.append(pa.table({column: pa.array(own, pa.int64()).take(encoded.indices)}))
+        classes = [numbers[str(v)] if include_nulls or v is not None else None for v in encoded.dictionary.to_pylist()]
+        stored.append(pa.table({column: pa.array(classes, pa.int64()).take(encoded.indices)}))
     return with_stored_columns(plan, stored)
 
 
 def renumbered(plan: Node, column: str, label: ClassLabel, numbers: Sequence[int | None], target: ClassLabel) -> Node:
-    """Each class of a column of labels, or of lists of them, under its entry in `numbers`. -1 stays as it is."""
+    """Returns the plan with each class in a column replaced by its entry in `numbers`.
+
+    The column holds labels, or lists of them. -1 stays as it is.
+    """
     feature = plan.features[column]
     stored = StoredRows(Features({column: List(target) if isinstance(feature, List) else target}), "class numbers")
     for table in access.windows(plan, [column], 1, BATCH_BYTES):
@@ -49,7 +52,7 @@ def renumbered(plan: Node, column: str, label: ClassLabel, numbers: Sequence[int
 
 
 def with_stored_columns(plan: Node, stored: StoredRows) -> Node:
-    """The plan with these columns in place of its own of the same names, and the others last."""
+    """Returns the plan with these columns in place of its own of the same names, and the others last."""
     others = Project.keeping(plan, [name for name in plan.columns if name not in stored.features])
     return Project.keeping(Zip((others, Scan.of(stored)), stored.length), list(plan.features | stored.features))
 

@@ -19,7 +19,10 @@ def declared_size(plan: Node) -> int:
 
 
 def _in_stored_order(plan: Node) -> Node:
-    """Order does not change the size, and rows that are read out of order stay in the cache."""
+    """Returns a plan of the same rows in their stored order.
+
+    Order does not change the size, and rows that are read out of order would stay in the cache.
+    """
     if isinstance(plan, Gather):
         return Gather(plan.child, np.sort(plan.indices))
     return plan.with_children([_in_stored_order(plan.children[0])]) if isinstance(plan, Project | Cast) else plan

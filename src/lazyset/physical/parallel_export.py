@@ -31,7 +31,7 @@ Written = list[tuple[str, int]]
 
 @dataclass(frozen=True)
 class ShardWriter:
-    """Each span of rows becomes one file, or with `most_bytes` as many as it needs."""
+    """Writes each span of rows as one file, or with `most_bytes` as many as it needs."""
 
     plan: Node
     folder: str
@@ -41,20 +41,20 @@ class ShardWriter:
     most_bytes: int | None
     tag: str
 
-    def __call__(self, places: range, rank: int) -> Written:
-        return self._write(self.spans[places.start], lambda rows: None)
+    def __call__(self, task: range, rank: int) -> Written:
+        return self._write(self.spans[task.start], lambda rows: None)
 
     def run(self, workers: Workers, description: str) -> Written:
-        """The files in the order of their rows. Without workers, this process writes them."""
+        """Writes the files, and returns them in the order of their rows. Without workers, this process writes them."""
         with progress(description, sum(map(len, self.spans))) as advance:
             if not workers:
                 return [file for span in self.spans for file in self._write(span, advance)]
             count, written = min(workers.num_proc or 1, len(self.spans)), {}
             runs = [[range(n, n + 1) for n in shard_range(len(self.spans), count, rank)] for rank in range(count)]
-            for places, files in workers.run(self, runs, fork=may_fork(()), warm=True, may_steal=lambda: True):
-                written[places.start] = files
-                advance(len(self.spans[places.start]))
-        return [file for place in sorted(written) for file in written[place]]
+            for task, files in workers.run(self, runs, fork=may_fork(()), warm=True, may_steal=lambda: True):
+                written[task.start] = files
+                advance(len(self.spans[task.start]))
+        return [file for index in sorted(written) for file in written[index]]
 
     def _write(self, span: range, advance: Callable[[int], None]) -> Written:
         features, written = self.plan.features, []
@@ -72,7 +72,10 @@ def spans_of(plan: Node, count: int) -> tuple[range, ...]:
 
 
 def tasks_for(plan: Node, workers: Workers, most_bytes: int, *, one_each: bool) -> int:
-    """How many spans to cut by size. With `one_each`, no worker is left out for want of a full shard."""
+    """Returns how many spans to cut the rows into by size.
+
+    With `one_each`, no worker is left out for want of a full shard.
+    """
     total = access.count(plan)
     shards = -(-total * row_bytes(plan) // most_bytes)
     # Each task's last shard is short, so a task has several.

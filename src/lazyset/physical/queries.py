@@ -23,7 +23,10 @@ from lazyset.runtime.forks import inherited_polars
 
 
 class QueryBuilder:
-    """What the engine cannot do exactly as lazyset does is done by lazyset, and reaches the engine as batches."""
+    """Builds an engine's query from a plan.
+
+    What the engine cannot do exactly as lazyset does is done by lazyset, and reaches the engine as batches.
+    """
 
     def __init__(self, rows: Rows, engine: EngineName, *, dry_run: bool = False) -> None:
         self._rows, self._engine, self._is_dry_run = rows, engine, dry_run

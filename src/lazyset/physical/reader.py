@@ -28,7 +28,7 @@ _ALL = range(ENDLESS)
 
 
 class Reader:
-    """It holds nothing: decoded rows are filed under their source, and results under their node.
+    """Reads a plan's rows. It holds nothing: decoded rows are filed under their source, and results under their node.
 
     Without `keep`, rows that are decoded in order are not held for a later pass.
     """
@@ -144,9 +144,9 @@ class Reader:
         if not len(rows):
             return self._columns(node.parts[0], columns, rows)
         starts, order = list(accumulate(node.lengths, initial=0)), None
-        own: list[Positions]
+        rows_by_part: list[Positions]
         if is_run(rows):
-            own = [
+            rows_by_part = [
                 range(max(rows[0] - at, 0), min(rows[-1] + 1 - at, size))
                 for at, size in zip(starts, node.lengths, strict=False)
             ]
@@ -157,9 +157,11 @@ class Reader:
                 order = np.argsort(np.searchsorted(starts, rows, side="right"), kind="stable")
                 rows = rows[order]
             counts = np.bincount(np.searchsorted(starts, rows, side="right") - 1, minlength=len(node.parts))
-            own = [part - at for part, at in zip(np.split(rows, np.cumsum(counts)[:-1]), starts, strict=False)]
+            rows_by_part = [part - at for part, at in zip(np.split(rows, np.cumsum(counts)[:-1]), starts, strict=False)]
         found = [
-            self._columns(part, columns, wanted) for part, wanted in zip(node.parts, own, strict=True) if len(wanted)
+            self._columns(part, columns, wanted)
+            for part, wanted in zip(node.parts, rows_by_part, strict=True)
+            if len(wanted)
         ]
         chunks = {name: [chunk for part in found for chunk in part[name].chunks] for name in columns}
         return {
@@ -168,7 +170,7 @@ class Reader:
 
 
 class _Rehearsal(Reader):
-    """It sets off the work that a read would, and reads nothing."""
+    """A reader that sets off the work that a read would, and reads nothing."""
 
     def _stored(self, held: StoredRows | DecodedRows, names: Sequence[str], rows: Positions) -> Columns:
         return dict.fromkeys(names, pa.chunked_array([pa.nulls(len(rows))]))

@@ -28,5 +28,7 @@ def with_common_features(plans: Sequence[Node]) -> tuple[Node, ...]:
 
 
 def _with_features(plan: Node, features: Features) -> Node:
-    changed = Features({name: own for name, own in features.items() if not identical(plan.features.get(name, {}), own)})
+    changed = Features(
+        {name: feature for name, feature in features.items() if not identical(plan.features.get(name, {}), feature)}
+    )
     return Project.keeping(Cast(plan, changed) if changed else plan, list(features))

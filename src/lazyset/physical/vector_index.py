@@ -62,7 +62,7 @@ class FaissIndex:
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
 
     def fill(self, batches: Iterable[np.ndarray], sample: np.ndarray | None, total: int, verbose: bool) -> None:
-        """Train on the `sample`, if there is one, and add the batches in order."""
+        """Trains on the `sample`, if there is one, and adds the batches in order."""
         if self.faiss_index is not None and self.faiss_index.ntotal:
             raise ValueError("The custom_index has vectors already, so its numbers would not be the rows'. Reset it.")
         if sample is not None:
@@ -109,7 +109,7 @@ class FaissIndex:
 class Attached:
     index: FaissIndex
     column: str | None
-    """The one that holds its vectors, if the dataset has it."""
+    """The column that holds the index's vectors, if the dataset has it."""
 
 
 class ColumnVectors:
@@ -139,7 +139,7 @@ class ColumnVectors:
 
 
 def matrices(vectors: Any, size: int, stop: int) -> Iterator[np.ndarray]:
-    """The first `stop` vectors, `size` at a time, in the only form that FAISS takes."""
+    """Yields the first `stop` vectors, `size` at a time, in the only form that FAISS takes."""
     for start in range(0, stop, size):
         matrix = np.ascontiguousarray(vectors[start : min(start + size, stop)], np.float32)
         if matrix.ndim != 2:
@@ -148,11 +148,14 @@ def matrices(vectors: Any, size: int, stop: int) -> Iterator[np.ndarray]:
 
 
 def inherited(indexes: Mapping[str, Attached], parent: Node, plan: Node) -> dict[str, Attached]:
-    """Those of `parent` that hold for a plan built on it: no row has moved, and their vectors were not rewritten."""
+    """Returns the indexes of `parent` that hold for a plan built on it.
+
+    An index holds if no row has moved, and its vectors were not rewritten.
+    """
     if plan is parent:
         return dict(indexes)
     if isinstance(plan, nodes.Zip):
-        return {name: own for part in plan.parts for name, own in inherited(indexes, parent, part).items()}
+        return {name: attached for part in plan.parts for name, attached in inherited(indexes, parent, part).items()}
     if not isinstance(plan, nodes.Project | nodes.Cast | nodes.WithColumns | nodes.PythonMap):
         return {}
     if isinstance(plan, nodes.PythonMap) and plan.call.batched:
@@ -162,9 +165,9 @@ def inherited(indexes: Mapping[str, Attached], parent: Node, plan: Node) -> dict
     names = {old: new for new, old in plan.names.items()} if isinstance(plan, nodes.Project) else None
     written = _written(plan)
     return {
-        name: own if names is None else replace(own, column=names.get(own.column or ""))
-        for name, own in kept.items()
-        if own.column not in written
+        name: attached if names is None else replace(attached, column=names.get(attached.column or ""))
+        for name, attached in kept.items()
+        if attached.column not in written
     }
 
 

@@ -14,7 +14,7 @@ _MOST_DRAWS = 1 << 22
 
 
 def stratified_split(labels: Integers, train: int, test: int, random: np.random.Generator) -> tuple[Integers, Integers]:
-    """Rows for each side, in which every class has about the share that it has in `labels`."""
+    """Returns rows for each side, in which every class has about the share that it has in `labels`."""
     _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     if counts.min() < 2:
         raise ValueError("A class has only one row, so it cannot be on both sides. Remove it, or do not stratify.")
@@ -30,7 +30,7 @@ def stratified_split(labels: Integers, train: int, test: int, random: np.random.
 
 
 def _apportion(counts: Integers, total: int, random: np.random.Generator) -> Integers:
-    """By largest remainder, with ties drawn at random."""
+    """Returns `total` divided in proportion to `counts`, by largest remainder, with ties drawn at random."""
     exact = total * counts / counts.sum()
     shares = np.floor(exact).astype(np.int64)
     remainders = exact - shares
@@ -45,7 +45,7 @@ def _apportion(counts: Integers, total: int, random: np.random.Generator) -> Int
 def interleaving(
     lengths: Sequence[int], weights: Sequence[float] | None, seed: int | None, stopping: Stopping
 ) -> Integers:
-    """Row numbers within the concatenation of sources of these lengths."""
+    """Returns the interleaved order, as row numbers within the concatenation of sources of these lengths."""
     sizes, starts = np.array(lengths, np.int64), offsets_of(lengths)[:-1]
     drawable = np.ones(len(sizes), bool) if weights is None else np.array(weights) > 0
     if not sizes[drawable].any() or (stopping == "first_exhausted" and not sizes[drawable].all()):
@@ -55,9 +55,9 @@ def interleaving(
         once_only = stopping == "all_exhausted_without_replacement"
         present = rounds < sizes if once_only else np.tile(sizes > 0, (len(rounds), 1))
         return (starts + rounds % np.maximum(sizes, 1))[present]
-    random, used, parts, block = np.random.default_rng(seed), np.zeros_like(sizes), [], _FIRST_DRAWS
+    random, used, parts, batch_size = np.random.default_rng(seed), np.zeros_like(sizes), [], _FIRST_DRAWS
     while True:
-        drawn = random.choice(len(sizes), block, p=weights)
+        drawn = random.choice(len(sizes), batch_size, p=weights)
         turn = used[drawn] + _earlier_occurrences(drawn, len(sizes))
         last_rows = np.flatnonzero(turn == sizes[drawn] - 1)
         needed = 1 if stopping == "first_exhausted" else np.count_nonzero(drawable & (used < sizes))
@@ -67,7 +67,7 @@ def interleaving(
         parts.append((starts[drawn] + turn % np.maximum(sizes[drawn], 1))[taken])
         if done:
             return np.concatenate(parts)
-        used, block = used + np.bincount(drawn, minlength=len(sizes)), min(block * 2, _MOST_DRAWS)
+        used, batch_size = used + np.bincount(drawn, minlength=len(sizes)), min(batch_size * 2, _MOST_DRAWS)
 
 
 def _earlier_occurrences(drawn: Integers, count: int) -> Integers:

@@ -56,7 +56,7 @@ class Generate(Node):
 
     call: Call
     shards: tuple[int, ...]
-    """Places in the lists among the call's arguments."""
+    """The indices of its shards in the lists among the call's arguments."""
     declared: Features | None
 
     runner = "Python"
@@ -352,7 +352,7 @@ class PythonFilter(PythonStep):
 
 @immutable
 class PythonMap(PythonStep):
-    """Its columns and types are whatever its function returns."""
+    """A map, whose columns and types are whatever its function returns."""
 
     outputs: Outputs
     found: Features | None = field(default=None, compare=False)
@@ -760,7 +760,7 @@ class Zip(Combination):
 
 @immutable
 class Join(Combination):
-    """Each key has one type on both sides, and the sides share no name but that of a key."""
+    """A join of two parts. Each key has one type on both sides, and the sides share no name but that of a key."""
 
     left_keys: tuple[str, ...]
     right_keys: tuple[str, ...]

@@ -19,7 +19,7 @@ def as_array(rows: Positions) -> Integers:
 
 
 def is_run(rows: Positions) -> bool:
-    """Whether the rows are known to be consecutive."""
+    """Tells whether the rows are known to be consecutive."""
     return len(rows) == 1 or (isinstance(rows, range) and rows.step == 1)
 
 
@@ -28,21 +28,21 @@ def is_ascending(rows: Positions) -> bool:
 
 
 def highest(rows: Positions) -> int:
-    """The largest row number, or -1 if there is none."""
+    """Returns the largest row number, or -1 if there is none."""
     if not len(rows):
         return -1
     return max(rows[0], rows[-1]) if isinstance(rows, range) else int(rows.max())
 
 
 def compose(outer: Positions, inner: Positions) -> Positions:
-    """`outer[inner]`, for an `inner` that stays within `outer`."""
+    """Returns `outer[inner]`, for an `inner` that stays within `outer`."""
     if isinstance(inner, range):
         return outer[inner.start : inner.stop if inner.stop >= 0 else None : inner.step] if inner else range(0)
     return outer.start + inner * outer.step if isinstance(outer, range) else outer[inner]
 
 
 def select(child: Node, rows: Positions) -> Node:
-    """The node that picks these rows of `child`."""
+    """Returns the node that picks these rows of `child`."""
     if len(rows) == 0:
         return Slice(child, 0, 0)
     if isinstance(rows, range) and rows.step > 0:

@@ -56,20 +56,20 @@ class Presenter(Protocol):
         """Whether rows and batches are tables rather than dicts."""
 
     def values(self, column: pa.ChunkedArray, feature: Feature) -> list[Any]:
-        """The column's value in each row."""
+        """Returns the column's value in each row."""
 
     def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
-        """The column as it appears in a batch."""
+        """Returns the column as it appears in a batch."""
 
     def rows(self, table: pa.Table, features: Features) -> list[Any]: ...
 
     def batch(self, table: pa.Table, features: Features) -> Any: ...
 
     def loose_value(self, value: Any) -> Any:
-        """A value that a stream's function returned, and that so never was Arrow."""
+        """Returns the formatted form of a value that a stream's function returned, and so never was Arrow."""
 
     def loose_column(self, values: Sequence[Any]) -> Any:
-        """Such values as they appear in a batch."""
+        """Returns values that never were Arrow as they appear in a batch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,10 @@ class Call:
     obstacle: str = ""
     """What kept the function from being proved, or nothing if it was."""
     identity: str = ""
-    """On a dataset, of the function and of how it is called. On a stream, of the data that a proved one captures."""
+    """On a dataset, the identity of the function and of how it is called.
+
+    On a stream, it is the identity of the data that a proved function captures.
+    """
     repeatable: bool = False
     """Whether it is sure to give the same result for the same rows."""
     reusable: bool = False

@@ -73,7 +73,10 @@ class Indexed(View):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Deferred work is finished first, so that no process repeats it. Files are named, not copied."""
+        """Returns what to pickle, which names files and does not copy them.
+
+        Deferred work is finished first, so that no process repeats it.
+        """
         state = {"_indexes": self._indexes} if self._indexes else None
         return type(self)._of, (access.materialize(self._plan), self._info, self._split, self._format), state
 
@@ -96,7 +99,7 @@ class Indexed(View):
 
     @cached_property
     def num_rows(self) -> int:
-        """It finishes a deferred filter, and a batched map that may change the number."""
+        """The number of rows. Counting finishes a deferred filter, and a batched map that may change the number."""
         return access.count(self._plan)
 
     @property
@@ -120,12 +123,12 @@ class Indexed(View):
 
     @property
     def format(self) -> dict[str, Any]:
-        own = self._format
+        format = self._format
         return {
-            "type": own.type,
-            "format_kwargs": dict(own.options),
-            "columns": self.column_names if own.columns is None else list(own.columns),
-            "output_all_columns": own.others_too,
+            "type": format.type,
+            "format_kwargs": dict(format.options),
+            "columns": self.column_names if format.columns is None else list(format.columns),
+            "output_all_columns": format.others_too,
         }
 
     def set_format(
@@ -135,7 +138,7 @@ class Indexed(View):
         output_all_columns: bool = False,
         **format_kwargs: Any,
     ) -> None:
-        """Choose, in place, what reading returns and which columns it shows. The stored rows do not change."""
+        """Chooses, in place, what reading returns and which columns it shows. The stored rows do not change."""
         require_columns(names_of(columns), self._plan.columns)
         options = format_kwargs.pop("format_kwargs", {}) | format_kwargs
         self._set_format(
@@ -152,7 +155,7 @@ class Indexed(View):
         output_all_columns: bool = False,
         **format_kwargs: Any,
     ) -> Self:
-        """Like `set_format`, on a new dataset."""
+        """Returns a new dataset with this format. The arguments are those of `set_format`."""
         formatted = copy.copy(self)
         formatted.set_format(type, columns, output_all_columns, **format_kwargs)
         return formatted
@@ -163,7 +166,7 @@ class Indexed(View):
         columns: str | Iterable[str] | None = None,
         output_all_columns: bool = False,
     ) -> None:
-        """Have every batch that is read, or a batch of the one row, pass through a function. It replaces the format."""
+        """Replaces the format with a function of each batch that is read. A single row is given as a batch of one."""
         if transform is None:
             self.set_format(None, columns, output_all_columns)
         else:
@@ -175,7 +178,7 @@ class Indexed(View):
         columns: str | Iterable[str] | None = None,
         output_all_columns: bool = False,
     ) -> Self:
-        """Like `set_transform`, on a new dataset."""
+        """Returns a new dataset with this transform. The arguments are those of `set_transform`."""
         transformed = copy.copy(self)
         transformed.set_transform(transform, columns, output_all_columns)
         return transformed
@@ -188,7 +191,7 @@ class Indexed(View):
         output_all_columns: bool = False,
         **format_kwargs: Any,
     ) -> Iterator[None]:
-        """Like `set_format`, until the block ends."""
+        """Sets the format, as `set_format` does, until the `with` block ends."""
         before = self._format
         self.set_format(type, columns, output_all_columns, **format_kwargs)
         try:

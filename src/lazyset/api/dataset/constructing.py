@@ -28,7 +28,7 @@ class Constructing(Indexed):
         indices_table: pa.Table | None = None,
         fingerprint: str | None = None,
     ) -> None:
-        """The rows of an Arrow table, which is not copied."""
+        """Makes a dataset of the rows of an Arrow table, which is not copied."""
         plan = arrow_plan(getattr(arrow_table, "table", arrow_table), declared_in(None, info))
         if indices_table is not None:
             plan = select(plan, checked_rows(plan, indices_table.column(0).cast(pa.int64()).to_numpy()))
@@ -45,7 +45,7 @@ class Constructing(Indexed):
         split: Any = None,
         on_mixed_types: str | None = None,
     ) -> Self:
-        """From a list or an array for each column. Python values are converted to Arrow now.
+        """Returns a dataset from a list or an array for each column. Python values are converted to Arrow now.
 
         Dicts with uneven keys are filled with None and mixed types are an error, unless `on_mixed_types="use_json"`.
 
@@ -63,7 +63,9 @@ class Constructing(Indexed):
         split: Any = None,
         on_mixed_types: str | None = None,
     ) -> Self:
-        """From a dict for each row, converted now. A key that only some rows have is None in the others.
+        """Returns a dataset from a dict for each row, converted now.
+
+        A key that only some rows have is None in the others.
 
         >>> Dataset.from_list([{"n": 1}, {"n": 2, "word": "b"}])[0]
         {'n': 1, 'word': None}
@@ -79,14 +81,17 @@ class Constructing(Indexed):
         split: Any = None,
         preserve_index: bool | None = None,
     ) -> Self:
-        """From a DataFrame, which is copied now. An index other than a plain range becomes a column."""
+        """Returns a dataset from a DataFrame, which is copied now.
+
+        An index other than a plain range becomes a column.
+        """
         return cls._of(pandas_plan(df, declared_in(features, info), preserve_index), info, split)
 
     @classmethod
     def from_polars(
         cls, df: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
-        """From a DataFrame, or from a LazyFrame, which runs once and only as far as rows are read."""
+        """Returns a dataset from a DataFrame, or from a LazyFrame, which runs once and only as far as rows are read."""
         from lazyset.engines import polars
 
         declared = declared_in(features, info)
@@ -98,7 +103,10 @@ class Constructing(Indexed):
     def from_duckdb(
         cls, relation: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
-        """From a relation, which runs to its end when a row is first read. Keep its connection open until then."""
+        """Returns a dataset from a DuckDB relation.
+
+        The relation runs to its end when a row is first read. Keep its connection open until then.
+        """
         from lazyset.engines import duckdb
 
         found = duckdb.relation_features(relation)

@@ -1,4 +1,4 @@
-"""Rows out: to files, to a database and to a stream."""
+"""Exporting a dataset's rows to files, to a database and to a stream."""
 
 import os
 from collections.abc import Iterator
@@ -39,11 +39,11 @@ class Exporting(Indexed, Exports):
         storage_options: dict[str, Any] | None = None,
         **to_json_kwargs: Any,
     ) -> int:
-        """Write the rows in order as JSON Lines, a batch at a time, and return the bytes before compression.
+        """Writes the rows in order as JSON Lines, a batch at a time, and returns the bytes before compression.
 
         The options are pandas' `orient`, `lines`, `index`, `indent`, `force_ascii`, `date_format`, `date_unit`,
         `double_precision` and `compression`, and `binary_format="base64"` for bytes that are not UTF-8. Whatever was at
-        the path stays whole until the export has succeeded. `num_proc` is needless.
+        the path stays whole until the export has succeeded. `num_proc` is ignored.
 
         >>> ds.select_columns("id").to_json("ids.jsonl.gz")
         27
@@ -58,10 +58,10 @@ class Exporting(Indexed, Exports):
         storage_options: dict[str, Any] | None = None,
         **to_csv_kwargs: Any,
     ) -> int:
-        """Write the rows in order as CSV, a batch at a time, and return the bytes before compression.
+        """Writes the rows in order as CSV, a batch at a time, and returns the bytes before compression.
 
         A nested value is written as JSON. The options are those of pandas' `to_csv`, and `binary_format` as for
-        `to_json`. Whatever was at the path stays whole until the export has succeeded. `num_proc` is needless.
+        `to_json`. Whatever was at the path stays whole until the export has succeeded. `num_proc` is ignored.
 
         >>> ds.to_csv("rows.csv", sep=";", columns=["id", "lang"])
         23
@@ -71,10 +71,10 @@ class Exporting(Indexed, Exports):
     def to_sql(
         self, name: str, con: Any, batch_size: int | None = None, num_proc: int | None = None, **sql_writer_kwargs: Any
     ) -> int:
-        """Write the rows in order to the table `name`, a batch at a time, and return their number.
+        """Writes the rows in order to the table `name`, a batch at a time, and returns their number.
 
         `con` is a sqlite3 connection, a SQLAlchemy engine or connection, or a URI. A nested value is written as JSON.
-        It needs pandas, whose `to_sql` gets the options. `num_proc` is needless.
+        It needs pandas, whose `to_sql` gets the options. `num_proc` is ignored.
 
         >>> ds.to_sql("rows", "sqlite:///rows.db", if_exists="replace")
         3
@@ -93,7 +93,7 @@ class Exporting(Indexed, Exports):
         executor: Any = None,
         **parquet_writer_kwargs: Any,
     ) -> int:
-        """Write the rows in order, a batch at a time, and return their size as Arrow data.
+        """Writes the rows in order, a batch at a time, and returns their size as Arrow data.
 
         With `max_shard_size` (of Arrow data, such as `"300MB"`) or `num_shards`, the path is a folder, and gets files
         such as `train-00000-of-00003.parquet`. Only then can `num_proc` or an `executor` share the work. `batch_size`
@@ -134,7 +134,7 @@ class Exporting(Indexed, Exports):
         return export(*self._all_tables())
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> IterableDataset:
-        """A stream of the same rows in the same order, in `num_shards` consecutive shards.
+        """Returns a stream of the same rows in the same order, in `num_shards` consecutive shards.
 
         Deferred functions finish now, and no row is copied.
 

@@ -23,7 +23,7 @@ from lazyset.plan.positions import shard_range
 from lazyset.runtime.pool import run_in_processes
 from lazyset.store.rows.stored import StoredRows
 
-_NEEDLESS_FOR_GENERATORS = ("writer_batch_size", "on_mixed_types", "config_name", "dataset_name")
+_IGNORED_FOR_GENERATORS = ("writer_batch_size", "on_mixed_types", "config_name", "dataset_name")
 
 
 class Generating(Indexed):
@@ -40,21 +40,21 @@ class Generating(Indexed):
         fingerprint: str | None = None,
         **kwargs: Any,
     ) -> Self:
-        """The dicts that `generator(**gen_kwargs)` yields, in order. It runs now, and its rows are never cached.
+        """Returns the dicts that `generator(**gen_kwargs)` yields, in order.
 
-        Lists in `gen_kwargs` are shards: it is called for each, with lists of one item, and `num_proc` processes share
-        them. The rows spill to disk beyond `settings.memory`. `cache_dir`, `keep_in_memory`, `writer_batch_size`,
-        `on_mixed_types`, `config_name` and `dataset_name` are needless.
+        It runs now, and its rows are never cached. Lists in `gen_kwargs` are shards: it is called for each, with lists
+        of one item, and `num_proc` processes share them. The rows spill to disk beyond `settings.memory`. `cache_dir`,
+        `keep_in_memory`, `writer_batch_size`, `on_mixed_types`, `config_name` and `dataset_name` are ignored.
 
         >>> Dataset.from_generator(lambda: ({"square": n * n} for n in range(3)))[:]
         {'square': [0, 1, 4]}
         """
-        if unknown := [name for name in kwargs if name not in _NEEDLESS_FOR_GENERATORS]:
+        if unknown := [name for name in kwargs if name not in _IGNORED_FOR_GENERATORS]:
             raise TypeError(f"from_generator has no argument {unknown[0]!r}. Pass the generator's own in gen_kwargs.")
         if not callable(generator):
             raise TypeError(f"from_generator takes the function, not a {type(generator).__name__}. Do not call it.")
         arguments = dict(gen_kwargs or {})
-        lengths = {name: len(own) for name, own in arguments.items() if isinstance(own, list)}
+        lengths = {name: len(value) for name, value in arguments.items() if isinstance(value, list)}
         if len(set(lengths.values())) > 1:
             raise RuntimeError(
                 f"The lists in gen_kwargs are shards, but have the lengths {lengths}. Pass data as tuples."
@@ -75,10 +75,10 @@ class Generating(Indexed):
         keep_in_memory: bool = False,
         **kwargs: Any,
     ) -> Self:
-        """The rows of a query or a table, read now. `con` is a DB-API or SQLAlchemy connection, an engine or a URI.
+        """Returns the rows of a query or a table, read now.
 
-        It takes `params` and `columns`. The rows spill to disk beyond `settings.memory`, so `cache_dir`,
-        `keep_in_memory` and `chunksize` are needless.
+        `con` is a DB-API or SQLAlchemy connection, an engine or a URI. It takes `params` and `columns`. The rows spill
+        to disk beyond `settings.memory`, so `cache_dir`, `keep_in_memory` and `chunksize` are ignored.
         """
         if unknown := [name for name in kwargs if name not in ("params", "columns", "chunksize")]:
             raise TypeError(f"from_sql has no argument {unknown[0]!r}. Say that in the query, or with features=.")
@@ -90,7 +90,10 @@ class Generating(Indexed):
 
 
 def _run(job: Callable[..., Node], shards: int, processes: int) -> Node:
-    """Each process takes a consecutive run of the shards, and their rows are joined in that order."""
+    """Returns the rows that `job` gives for all the shards, in order.
+
+    Each process takes a consecutive run of shards.
+    """
     try:
         if processes == 1:
             return job(range(shards))
@@ -110,11 +113,13 @@ def _generated(
     shards: range,
     rank: int = 0,
 ) -> Node:
-    """The stored rows of these shards. A worker process passes its `rank` to every job, and this one ignores it."""
+    """Returns the stored rows of these shards. `rank`, which a worker process passes to every job, is ignored."""
 
     def rows() -> Iterator[Any]:
         for at in shards:
-            shard = {name: own[at : at + 1] if isinstance(own, list) else own for name, own in arguments.items()}
+            shard = {
+                name: value[at : at + 1] if isinstance(value, list) else value for name, value in arguments.items()
+            }
             for row in generator(**shard):
                 # As when files are loaded, features= also chooses the columns.
                 yield {name: row.get(name) for name in features} if features and isinstance(row, Mapping) else row
@@ -124,10 +129,10 @@ def _generated(
 
 
 def _joined(plans: list[Node]) -> Node:
-    """One after another, in types that are wide enough for them all."""
+    """Returns the rows of each plan in turn, in types that are wide enough for them all."""
     features = Features()
     for plan in plans:
-        features.update({name: widen(features.get(name, NULL), own) for name, own in plan.features.items()})
+        features.update({name: widen(features.get(name, NULL), feature) for name, feature in plan.features.items()})
     return Scan.of(
         StoredRows.of((conform(table, features) for plan in plans for table in single_pass.tables(plan)), features)
     )

@@ -31,7 +31,7 @@ class Importing(Indexed):
         num_proc: int | None = None,
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("csv")`: the files are converted into the cache now, unless they were before.
+        """Returns what `load_dataset("csv")` does. The files are converted into the cache now, unless they were before.
 
         A dict of paths gives a `DatasetDict`. Further arguments are the format's options, such as `sep`.
         """
@@ -50,9 +50,10 @@ class Importing(Indexed):
         num_proc: int | None = None,
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("json")`: the files are converted into the cache now, unless they were before.
+        """Returns what `load_dataset("json")` does.
 
-        A dict of paths gives a `DatasetDict`. `field` names the key that holds the rows, in a file that is one object.
+        The files are converted into the cache now, unless they were before. A dict of paths gives a `DatasetDict`.
+        `field` names the key that holds the rows, in a file that is one object.
         """
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
         return from_files("json", path_or_paths, split, kwargs, **shared, field=field)
@@ -72,9 +73,9 @@ class Importing(Indexed):
         on_bad_files: str = "error",
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("parquet")`: footers are read now, and row groups when their rows are wanted.
+        """Returns what `load_dataset("parquet")` does. Footers are read now, and row groups when their rows are wanted.
 
-        A dict of paths gives a `DatasetDict`. `fragment_scan_options` is needless.
+        A dict of paths gives a `DatasetDict`. `fragment_scan_options` is ignored.
         """
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
         options = {"columns": columns, "filters": filters, "on_bad_files": on_bad_files, **kwargs}
@@ -93,9 +94,10 @@ class Importing(Indexed):
         sample_by: str = "line",
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("text")`: the files are converted into the cache now, unless they were before.
+        """Returns what `load_dataset("text")` does.
 
-        A row is a line, or by `sample_by` a `"paragraph"` or a `"document"`. A dict of paths gives a `DatasetDict`.
+        The files are converted into the cache now, unless they were before. A row is a line, or by `sample_by` a
+        `"paragraph"` or a `"document"`. A dict of paths gives a `DatasetDict`.
         """
         shared = {"features": features, "cache_dir": cache_dir, "keep_in_memory": keep_in_memory, "num_proc": num_proc}
         options = {"keep_linebreaks": keep_linebreaks, "sample_by": sample_by, **kwargs}
@@ -110,7 +112,7 @@ class Importing(Indexed):
         indices_filename: str | None = None,
         in_memory: bool = False,
     ) -> Self:
-        """From an Arrow file, which is memory-mapped, or with `in_memory` copied now.
+        """Returns a dataset from an Arrow file, which is memory-mapped, or with `in_memory` copied now.
 
         The file `indices_filename` chooses and orders the rows, by the numbers in its first column.
         """
@@ -128,7 +130,10 @@ class Importing(Indexed):
         split: Any = None,
         indices_buffer: pa.Buffer | None = None,
     ) -> Self:
-        """From an Arrow IPC stream in memory, which is not copied. `indices_buffer` chooses rows by number."""
+        """Returns a dataset from an Arrow IPC stream in memory, which is not copied.
+
+        `indices_buffer` chooses rows by number.
+        """
         plan = arrow_plan(pa.ipc.open_stream(buffer).read_all(), declared_in(None, info))
         if indices_buffer is not None:
             plan = _rows_at(plan, arrow_plan(pa.ipc.open_stream(indices_buffer).read_all(), None))
@@ -136,6 +141,6 @@ class Importing(Indexed):
 
 
 def _rows_at(rows: Node, indices: Node) -> Node:
-    """The rows whose numbers are in the first column of `indices`."""
+    """Returns the rows whose numbers are in the first column of `indices`."""
     numbers = access.fetch(indices, indices.columns[:1], range(access.count(indices))).column(0)
     return select(rows, checked_rows(rows, numbers.cast(pa.int64()).to_numpy()))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Querying(Indexed, Analytics):
     def explain(self) -> str:
-        """The optimised plan, last step first, with who runs each step and which are fused. Nothing is run."""
+        """Returns the optimised plan, last step first, with who runs each step and which are fused. Nothing is run."""
         return explain_dataset(self._plan)
 
     def profile(self) -> Self:
@@ -34,13 +34,13 @@ class Querying(Indexed, Analytics):
         return self._of(Scan.of(profile(self._plan)), None, None)
 
     def to_lazyframe(self) -> "polars.LazyFrame":
-        """A Polars `LazyFrame` with the same rows in the same order. Deferred functions finish now."""
+        """Returns a Polars `LazyFrame` with the same rows in the same order. Deferred functions finish now."""
         from lazyset.engines.polars import compile_query
 
         return compile_query(QueryBuilder(single_pass, "Polars").build(self._as_query_input()))
 
     def to_duckdb(self) -> "duckdb.DuckDBPyRelation":
-        """A DuckDB relation with the same rows in the same order. Deferred functions finish now."""
+        """Returns a DuckDB relation with the same rows in the same order. Deferred functions finish now."""
         from lazyset.engines.duckdb import to_relation
 
         return to_relation(QueryBuilder(single_pass, "DuckDB").build(self._as_query_input()))

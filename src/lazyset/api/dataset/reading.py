@@ -32,7 +32,7 @@ class Reading(Indexed):
     _read_dense: DenseReader | None = None
 
     def __getitem__(self, key: int | slice | str | Iterable[int]) -> Any:
-        """A row for a number, a batch for a slice or several numbers, and a lazy column for a name."""
+        """Returns a row for a number, a batch for a slice or several numbers, and a lazy column for a name."""
         if type(key) is int and self._read_row is not None and 0 <= key < self.num_rows:
             return self._read_row(key)
         if isinstance(key, str):
@@ -51,7 +51,7 @@ class Reading(Indexed):
             raise
 
     def __getitems__(self, keys: Iterable[int]) -> list[Any]:
-        """Several rows in one read, which is how a torch DataLoader asks."""
+        """Returns several rows from one read, which is how a torch DataLoader asks for them."""
         table = access.fetch(self._plan, self._shown(), self._positions(keys))
         return self._format.rows_together(table, self._present_features())
 
@@ -60,7 +60,7 @@ class Reading(Indexed):
         return chain.from_iterable(self._batches(size, self._format.rows, whole=False))
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
-        """Batches in order."""
+        """Yields the rows in order, in batches of `batch_size`."""
         size = at_least(1, "batch_size", batch_size)
         return self._batches(size, self._format.batch, whole=True, least=size if drop_last_batch else 1)
 

@@ -26,7 +26,9 @@ D = TypeVar("D", bound=Indexed)
 
 class Relating(Indexed):
     def group_by(self, *columns: Names) -> "GroupBy[Self]":
-        """The groups of rows with equal values in these columns, for `agg`. Nulls form a group. Nothing runs yet.
+        """Returns the groups of rows with equal values in these columns, for `agg`. Nulls form a group.
+
+        Nothing runs yet.
 
         >>> ds.group_by("lang").agg(rows=pl.len(), last="max(id)")[:]
         {'lang': ['en', 'de'], 'rows': [2, 1], 'last': [1, 2]}
@@ -34,7 +36,7 @@ class Relating(Indexed):
         return GroupBy(self, self._columns_in([name for each in columns for name in names_of(each)]))
 
     def value_counts(self, columns: Names, name: str = "count") -> Self:
-        """Each value with the number of its rows, the commonest first. Ties are in order of first appearance.
+        """Returns each value with the number of its rows, the commonest first. Ties are in order of first appearance.
 
         Deferred functions finish now, and the rows are counted when the result is read.
 
@@ -54,7 +56,7 @@ class Relating(Indexed):
         right_on: Names | None = None,
         suffix: str = "_right",
     ) -> Self:
-        """Rows side by side where their keys are equal. A null equals nothing.
+        """Returns rows side by side where their keys are equal. A null equals nothing.
 
         `how` is inner, left, right, full, semi or anti. Rows follow this dataset's order, and then the other's; in a
         right join, the reverse. A full join ends with the other's unmatched rows. Deferred functions finish now. The
@@ -85,9 +87,10 @@ class Relating(Indexed):
         return self._derive(Join((_typed(left, ours, types), right), ours, tuple(names[key] for key in theirs), kind))
 
     def drop_duplicates(self, columns: Names | None = None, keep: Keep = "first") -> Self:
-        """Of the rows that agree in these columns, or in all, only the first, the last or none. Order is kept.
+        """Returns the rows in order, without duplicates: rows that agree in these columns, or in all.
 
-        Deferred functions finish now, and the columns are compared when the result is read.
+        Of each set of duplicates, `keep` keeps the first, the last or none. Deferred functions finish now, and the
+        columns are compared when the result is read.
 
         >>> ds.drop_duplicates("text")["id"]
         Column([0, 1])
@@ -100,7 +103,7 @@ class Relating(Indexed):
     def drop_near_duplicates(
         self, column: str, threshold: float = 0.8, *, ngram: int = 5, num_perm: int = 128, seed: int = 0
     ) -> Self:
-        """The first of each group of similar texts, by MinHash and LSH. Order is kept.
+        """Returns the first of each group of similar texts, by MinHash and LSH. Order is kept.
 
         Texts are similar if their sets of word `ngram`s have a Jaccard index of about `threshold` or more. Deferred
         functions finish now. The column is hashed when the result is read, into `2 * num_perm` bytes a row.
@@ -115,7 +118,7 @@ class Relating(Indexed):
         return self._derive(NearDistinct(plan, column, float(threshold), *sizes))
 
     def explode(self, columns: Names) -> Self:
-        """A row for each item of a column's lists, in order. An empty or null list gives one row with None.
+        """Returns a row for each item of a column's lists, in order. An empty or null list gives one row with None.
 
         Deferred functions finish now, and the lists are opened when the result is read.
         """
@@ -133,7 +136,7 @@ class Relating(Indexed):
         seed: int | None = None,
         with_replacement: bool = False,
     ) -> Self:
-        """`n` random rows, or a fraction of all, in their present order. The rows are counted and drawn now."""
+        """Returns `n` random rows, or a fraction of all, in their present order. The rows are counted and drawn now."""
         if (n is None) == (fraction is None):
             raise ValueError("Give either n or fraction=.")
         if fraction is not None and fraction < 0:
@@ -148,7 +151,10 @@ class Relating(Indexed):
         return self._derive(select(self._plan, np.sort(rows)))
 
     def cache(self) -> Self:
-        """The same rows, computed now and kept apart from their files. They spill to disk beyond `settings.memory`."""
+        """Returns the same rows, computed now and kept apart from their files.
+
+        They spill to disk beyond `settings.memory`.
+        """
         return self._derive(copied(self._plan))
 
     def _columns_in(self, columns: Names | None) -> tuple[str, ...]:
@@ -168,7 +174,7 @@ class GroupBy(Generic[D]):
         self._dataset, self._keys = dataset, keys
 
     def agg(self, *expressions: Any, **named: Any) -> D:
-        """A row for each group, as the groups first appear: its keys, and Polars or SQL aggregates of its rows.
+        """Returns a row for each group, as the groups first appear: its keys, and Polars or SQL aggregates of its rows.
 
         Deferred functions finish now. The aggregates are checked now, and computed when the result is read.
         """
@@ -194,6 +200,10 @@ def _common_key(ours: str, left: Feature, theirs: str, right: Feature) -> Featur
 
 def _typed(plan: Node, keys: tuple[str, ...], types: list[Feature]) -> Node:
     changed = Features(
-        {name: own for name, own in zip(keys, types, strict=True) if not identical(own, plan.features[name])}
+        {
+            name: feature
+            for name, feature in zip(keys, types, strict=True)
+            if not identical(feature, plan.features[name])
+        }
     )
     return Cast(plan, changed) if changed else plan

@@ -32,7 +32,7 @@ class Reshaping(Indexed):
     def add_column(
         self, name: str, column: Any, new_fingerprint: str | None = None, feature: Feature | None = None
     ) -> Self:
-        """With one more column, from a list or an array that has a value for each row.
+        """Returns a dataset with one more column, from a list or an array that has a value for each row.
 
         The rows are counted and the values converted now. The other columns are not copied.
 
@@ -46,9 +46,10 @@ class Reshaping(Indexed):
         return self._derive(Zip((self._plan, added), len(self)) if self._plan.columns else added, new_fingerprint)
 
     def add_item(self, item: Mapping[str, Any], new_fingerprint: str | None = None) -> Self:
-        """With one more row at the end. A column that only it has, or only it lacks, is None elsewhere.
+        """Returns a dataset with one more row at the end.
 
-        Deferred functions finish now. For many rows, `concatenate_datasets` is one step where this is many.
+        A column that only the item has, or lacks, is None elsewhere. Deferred functions finish now. For many rows,
+        `concatenate_datasets` is one step where this is many.
         """
         known = self._final_features()
         values = {name: [value] for name, value in (item or dict.fromkeys(known)).items()}
@@ -58,13 +59,13 @@ class Reshaping(Indexed):
         typed = {name: known[name] for name in values if name in known and NULL not in leaves(known[name])}
         parts = (
             columns_plan({name: values[name] for name in typed}, typed, use_json=False),
-            columns_plan({name: own for name, own in values.items() if name not in typed}, None, use_json=False),
+            columns_plan({name: column for name, column in values.items() if name not in typed}, None, use_json=False),
         )
         row = Zip(tuple(part for part in parts if part.columns), 1)
         return self._derive(stacked([self._plan, row]) if known else row, new_fingerprint)
 
     def repeat(self, num_times: int) -> Self:
-        """All the rows in order, `num_times` over. They are counted now, and no value is copied."""
+        """Returns all the rows in order, `num_times` over. They are counted now, and no value is copied."""
         if num_times is None:
             raise ValueError("A Dataset has an end. To repeat for ever, call to_iterable_dataset().repeat(None).")
         times = repetitions(num_times)
@@ -80,9 +81,9 @@ class Reshaping(Indexed):
         num_proc: int | None = None,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """A row of lists for every `batch_size` rows, or for each run of equal values in `by_column`, in order.
+        """Returns a row of lists for every `batch_size` rows, or for each run of equal values in `by_column`, in order.
 
-        It copies the rows now, a column at a time, so `num_proc` is needless. With `by_column`, so is `batch_size`.
+        It copies the rows now, a column at a time, so `num_proc` is ignored. With `by_column`, so is `batch_size`.
 
         >>> ds.batch(2)["id"]
         Column([[0, 1], [2]])
@@ -91,17 +92,18 @@ class Reshaping(Indexed):
         return self._derive(batches.cache()._plan, new_fingerprint)
 
     def flatten(self, new_fingerprint: str | None = None, max_depth: int = 16) -> Self:
-        """A column `a.b` for each field `b` of a struct `a`, in its place. A `max_depth` of 2 opens one level.
+        """Returns a dataset in which each struct `a` is replaced by a column `a.b` for each field `b`.
 
-        Deferred functions finish now, and the fields are taken out as rows are read.
+        A `max_depth` of 2 opens one level. Deferred functions finish now, and the fields are taken out as rows are
+        read.
         """
         features = self._final_features()
         fields, origins = [], []
         for name, feature in features.items():
-            for path, own in _members(feature, at_least(1, "max_depth", max_depth) - 1):
+            for path, member in _members(feature, at_least(1, "max_depth", max_depth) - 1):
                 origins.append((".".join((name, *path)), name))
                 if path:
-                    fields.append(struct_field(name, path, features, own))
+                    fields.append(struct_field(name, path, features, member))
         names = [name for name, _ in origins]
         require_distinct([*names, *(name for name in features if name not in names)])
         plan = WithColumns(self._plan, tuple(fields)) if fields else self._plan
@@ -111,7 +113,7 @@ class Reshaping(Indexed):
         return flat
 
     def unique(self, column: str) -> list[Any]:
-        """The column's distinct values as they first appear, None included.
+        """Returns the column's distinct values as they first appear, None included.
 
         Deferred functions finish now, and the column is read, a batch at a time.
         """
@@ -124,9 +126,10 @@ class Reshaping(Indexed):
         return [value for table in tables for value in to_python(table.column(0), features[column])]
 
     def align_labels_with_mapping(self, label2id: Mapping[str, int], label_column: str) -> Self:
-        """With the classes numbered as in `label2id`, such as a model's. Names are matched whatever their case.
+        """Returns a dataset with the classes numbered as in `label2id`, such as a model's.
 
-        Deferred functions finish now, and the column is rewritten. The others are not copied.
+        Names are matched whatever their case. Deferred functions finish now, and the column is rewritten. The others
+        are not copied.
         """
         require_columns([label_column], self._plan.columns)
         feature = self._final_features()[label_column]
@@ -152,4 +155,4 @@ def _members(feature: Feature, depth: int) -> Iterator[tuple[tuple[str, ...], Fe
         yield (), feature
         return
     for name, member in opened.items():
-        yield from (((name, *path), own) for path, own in _members(member, depth - 1))
+        yield from (((name, *path), inner) for path, inner in _members(member, depth - 1))

@@ -38,7 +38,7 @@ class Saving(Indexed):
         num_proc: int | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        """Write the rows in order, with their media, info, split and format, to a folder at any path or URL.
+        """Writes the rows in order, with their media, info, split and format, to a folder at any path or URL.
 
         They go a batch at a time, into shards of 500 MB unless `max_shard_size` or `num_shards` is given. An earlier
         save there stays whole until this one has succeeded. `datasets` can open the result.
@@ -58,7 +58,7 @@ class Saving(Indexed):
     def load_from_disk(
         cls, dataset_path: SavedPath, keep_in_memory: bool | None = None, storage_options: dict[str, Any] | None = None
     ) -> Self:
-        """As `lazyset.load_from_disk`, for a folder that holds one dataset."""
+        """Returns the dataset in a folder that holds one, as `lazyset.load_from_disk` does."""
         folder = FolderReader(dataset_path, storage_options)
         if not folder.holds_dataset:
             raise folder.not_found()
@@ -75,22 +75,22 @@ class Saving(Indexed):
                     "set the format again after loading."
                 ) from None
 
-    def _save_into(self, folder: FolderWriter, place: str, sharding: Sharding, workers: Workers) -> None:
-        plan, draft, own = materialize_functions(self._plan), folder.draft, self._format
+    def _save_into(self, folder: FolderWriter, subfolder: str, sharding: Sharding, workers: Workers) -> None:
+        plan, draft, format = materialize_functions(self._plan), folder.draft, self._format
         plan = access.materialize(plan) if workers else plan
         count = sharding.num_shards or 1
         if workers and sharding.most_bytes:
             count = tasks_for(plan, workers, sharding.most_bytes, one_each=True)
         encode = partial(write_arrow, metadata={})
         writer = ShardWriter(plan, draft.path, draft.fs, encode, spans_of(plan, count), sharding.most_bytes, "shard")
-        shards = [name for name, _ in writer.run(workers, f"Saving {place}".strip())]
+        shards = [name for name, _ in writer.run(workers, f"Saving {subfolder}".strip())]
         split = None if self._split is None else str(self._split)
-        state = State(self._fingerprint, split, own.type, dict(own.options), own.columns, own.others_too)
-        folder.add(place, shards, self.info.to_dict(), state)
+        state = State(self._fingerprint, split, format.type, dict(format.options), format.columns, format.others_too)
+        folder.add(subfolder, shards, self.info.to_dict(), state)
 
     @classmethod
-    def _saved_in(cls, folder: FolderReader, place: str, in_memory: bool) -> Self:
-        files, described, state = folder.dataset(place)
+    def _saved_in(cls, folder: FolderReader, subfolder: str, in_memory: bool) -> Self:
+        files, described, state = folder.dataset(subfolder)
         features = _readable(described.pop("features", None))
         if files:
             opened = Opening(ArrowReader, declared=features).indexed(files)
@@ -109,7 +109,10 @@ def _files_of(plan: Node) -> Iterator[DataFile]:
 
 
 def _readable(described: Mapping[str, Any] | None) -> Features | None:
-    """With a feature that lazyset lacks, the shards' own are used, which give such a column as it is stored."""
+    """Returns the saved features, or None if there are none or lazyset lacks one of them.
+
+    The shards' own features are then used, which give such a column as it is stored.
+    """
     try:
         return Features.from_dict(described) if described else None
     except (AttributeError, KeyError, TypeError, ValueError):

@@ -50,10 +50,11 @@ class Searching(Indexed):
         faiss_verbose: bool = False,
         dtype: Any = np.float32,
     ) -> Self:
-        """Index a column of vectors, in place, and return this dataset. By default the search is exact, by L2 distance.
+        """Indexes a column of vectors, in place, and returns this dataset.
 
-        The column is read now, `batch_size` rows at a time, and the index is held in memory. One that needs training
-        gets the first `train_size` rows, or all for -1. `dtype` is needless, since FAISS takes float32.
+        By default the search is exact, by L2 distance. The column is read now, `batch_size` rows at a time, and the
+        index is held in memory. One that needs training gets the first `train_size` rows, or all for -1. `dtype` is
+        ignored, since FAISS takes float32.
 
         >>> points = Dataset.from_dict({"at": [[0.0, 0.0], [1.0, 1.0]]}).add_faiss_index("at")
         >>> points.get_nearest_examples("at", [0.9, 0.8], k=1).examples
@@ -78,7 +79,7 @@ class Searching(Indexed):
         faiss_verbose: bool = False,
         dtype: Any = np.float32,
     ) -> None:
-        """As `add_faiss_index`, from a matrix that has a vector for each row."""
+        """Indexes a matrix that has a vector for each row, as `add_faiss_index` does a column."""
         self._require_length(len(external_arrays), "external_arrays")
         index = FaissIndex(custom_index, device, string_factory, metric_type)
         _fill(index, external_arrays, batch_size, train_size, faiss_verbose)
@@ -87,7 +88,7 @@ class Searching(Indexed):
     def save_faiss_index(
         self, index_name: str, file: str | os.PathLike[str], storage_options: dict[str, Any] | None = None
     ) -> None:
-        """Write an index to a path or a URL, in FAISS's own format."""
+        """Writes an index to a path or a URL, in FAISS's own format."""
         index = self.get_index(index_name)
         with opened(file, storage_options) as sink:
             index.write(sink)
@@ -99,7 +100,10 @@ class Searching(Indexed):
         device: Device = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        """Read a saved index now, and attach it. Only its length is checked, so the rows must be in their old order."""
+        """Reads a saved index now, and attaches it.
+
+        Only its length is checked, so the rows must be in their old order.
+        """
         fs, path = file_system(os.fspath(file), storage_options)
         with fs.open(path, "rb") if fs else open(path, "rb") as source:
             index = FaissIndex.read(source, device)
@@ -107,15 +111,15 @@ class Searching(Indexed):
         self._attach(index_name, index, index_name if index_name in self._plan.columns else None)
 
     def list_indexes(self) -> list[str]:
-        """The names of the attached indexes. A step that may move rows leaves none."""
+        """Returns the names of the attached indexes. A step that may move rows leaves none."""
         return list(self._indexes)
 
     def is_index_initialized(self, index_name: str) -> bool:
-        """Whether an index of this name is attached."""
+        """Tells whether an index of this name is attached."""
         return index_name in self._indexes
 
     def get_index(self, index_name: str) -> FaissIndex:
-        """The index itself, which datasets derived from one another share."""
+        """Returns the index itself, which datasets derived from one another share."""
         if index_name not in self._indexes:
             raise MissingIndex(
                 f"There is no index named {index_name!r}. The indexes are {self.list_indexes()}. "
@@ -124,29 +128,34 @@ class Searching(Indexed):
         return self._indexes[index_name].index
 
     def drop_index(self, index_name: str) -> None:
-        """Detach an index, in place. Other datasets that share it keep it."""
+        """Detaches an index, in place. Other datasets that share it keep it."""
         if index_name not in self._indexes:
             raise KeyError(f"There is no index named {index_name!r}. The indexes are {self.list_indexes()}.")
-        self._indexes = {name: own for name, own in self._indexes.items() if name != index_name}
+        self._indexes = {name: attached for name, attached in self._indexes.items() if name != index_name}
 
     def search(self, index_name: str, query: Any, k: int = 10, **kwargs: Any) -> SearchResults:
-        """The scores and numbers of the `k` nearest rows, best first. The number is -1 where FAISS found no more."""
+        """Returns the scores and numbers of the `k` nearest rows, best first.
+
+        The number is -1 where FAISS found no more.
+        """
         return self.get_index(index_name).search(query, k, **kwargs)
 
     def search_batch(self, index_name: str, queries: Any, k: int = 10, **kwargs: Any) -> BatchedSearchResults:
-        """Like `search`, for each row of a matrix."""
+        """Returns what `search` does, for each row of a matrix."""
         return self.get_index(index_name).search_batch(queries, k, **kwargs)
 
     def get_nearest_examples(self, index_name: str, query: Any, k: int = 10, **kwargs: Any) -> NearestExamplesResults:
-        """The scores of up to `k` nearest rows, best first, and those rows as a batch in the dataset's format."""
+        """Returns the scores of up to `k` nearest rows, best first, and the rows as a batch in the current format."""
         return self._found(*self.search(index_name, query, k, **kwargs))
 
     def get_nearest_examples_batch(
         self, index_name: str, queries: Any, k: int = 10, **kwargs: Any
     ) -> BatchedNearestExamplesResults:
-        """Like `get_nearest_examples`, for each row of a matrix."""
+        """Returns what `get_nearest_examples` does, for each row of a matrix."""
         found = list(map(self._found, *self.search_batch(index_name, queries, k, **kwargs)))
-        return BatchedNearestExamplesResults([own.scores for own in found], [own.examples for own in found])
+        return BatchedNearestExamplesResults(
+            [nearest.scores for nearest in found], [nearest.examples for nearest in found]
+        )
 
     def _found(self, scores: np.ndarray, rows: np.ndarray) -> NearestExamplesResults:
         shown = self._format.shown(self._plan.columns)

@@ -31,9 +31,9 @@ class Selecting(Indexed):
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """The rows with these numbers, in this order. A `range` costs nothing, whatever its length.
+        """Returns the rows with these numbers, in this order. A `range` costs nothing, whatever its length.
 
-        The numbers are checked now, and no row is copied. The arguments about caches and writing are needless.
+        The numbers are checked now, and no row is copied. The arguments about caches and writing are ignored.
 
         >>> ds.select([2, 0, 2])["id"]
         Column([2, 0, 2])
@@ -50,9 +50,9 @@ class Selecting(Indexed):
         indices_cache_file_name: str | None = None,
         writer_batch_size: int | None = 1000,
     ) -> Self:
-        """One of `num_shards` consecutive parts, or without `contiguous` every `num_shards`-th row. Order is kept.
+        """Returns one of `num_shards` consecutive parts, or without `contiguous` every `num_shards`-th row.
 
-        Nothing is read or copied. The arguments about caches and writing are needless.
+        Order is kept. Nothing is read or copied. The arguments about caches and writing are ignored.
 
         >>> ds.shard(2, 0)["id"]
         Column([0, 1])
@@ -71,10 +71,10 @@ class Selecting(Indexed):
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """The rows in random order: for a given seed, the order that `datasets` gives.
+        """Returns the rows in random order: for a given seed, the order that `datasets` gives.
 
         The order is drawn when rows are first read, or from a `generator` now. It takes 8 bytes a row, and no row is
-        copied. The arguments about caches and writing are needless.
+        copied. The arguments about caches and writing are ignored.
 
         >>> ds.shuffle(seed=0)["id"]
         Column([2, 0, 1])
@@ -95,10 +95,10 @@ class Selecting(Indexed):
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """The rows in the order of these columns, with ties in their present order.
+        """Returns the rows in the order of these columns, with ties in their present order.
 
         It reads only its keys, when a row is first wanted. Nulls, with NaN beside them, go where `null_placement` says,
-        in either direction. The arguments about caches and writing are needless.
+        in either direction. The arguments about caches and writing are ignored.
 
         >>> ds.sort(["text", "id"], reverse=[False, True])["id"]
         Column([2, 0, 1])
@@ -128,10 +128,10 @@ class Selecting(Indexed):
         train_new_fingerprint: str | None = None,
         test_new_fingerprint: str | None = None,
     ) -> DatasetDict:
-        """Disjoint `train` and `test` rows, in random order unless `shuffle=False`.
+        """Returns disjoint `train` and `test` rows, in random order unless `shuffle=False`.
 
         A size is a count or a fraction, and the test size defaults to 0.25. The rows are counted and drawn now, as
-        `datasets` draws them for that seed, and none is copied. The arguments about caches and writing are needless.
+        `datasets` draws them for that seed, and none is copied. The arguments about caches and writing are ignored.
 
         >>> ds.train_test_split(test_size=1, seed=0).num_rows
         {'train': 2, 'test': 1}
@@ -184,7 +184,7 @@ def _split_sizes(total: int, train_size: float | None, test_size: float | None) 
 
 
 def _rows_in(size: float | None, total: int, rounded: Callable[[float], int]) -> int | None:
-    """An integer is a count, and any other number a fraction of the total."""
+    """Returns the rows that a size stands for. An integer is a count, and any other number a fraction of the total."""
     if size is None:
         return None
     return int(size) if isinstance(size, Integral) else rounded(size * total)

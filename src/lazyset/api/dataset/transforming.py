@@ -55,7 +55,9 @@ class Transforming(Indexed):
         executor: Any = None,
         cache: bool | str | None = None,
     ) -> Self:
-        """Add or replace columns with what `function` returns for each row, or each batch. Order is kept.
+        """Returns a dataset with columns added or replaced by what `function` returns for each row or batch.
+
+        The order of the rows is kept.
 
         A function that is proved to have no effects runs on its first rows now, and on the others when they are read.
         Any other runs on all rows now. `lazy=False`, `num_proc` and `executor` run either kind now, and `lazy="always"`
@@ -64,7 +66,7 @@ class Transforming(Indexed):
         Only new and changed columns are stored. A proved function's results are reused for any file or batch that is
         the same, and another's only whole and over files. `cache=True` says that a row's result depends only on what
         the function is given, and reuses it row by row. `cache="name"` does too, and stands in for the function's code
-        and captures. `cache=False` reuses nothing. `disable_nullable` and `suffix_template` are needless.
+        and captures. `cache=False` reuses nothing. `disable_nullable` and `suffix_template` are ignored.
 
         >>> ds.map(lambda row: {"size": len(row["text"])})["size"]
         Column([5, 7, 5])
@@ -100,11 +102,11 @@ class Transforming(Indexed):
         executor: Any = None,
         cache: bool | str | None = None,
     ) -> Self:
-        """The rows for which a function, a Polars expression or SQL text is true, in order. No row is copied.
+        """Returns the rows for which a function, a Polars expression or SQL text is true, in order. No row is copied.
 
-        A function runs, and is cached, as in `map`; `suffix_template` is needless. An expression finishes deferred
+        A function runs, and is cached, as in `map`; `suffix_template` is ignored. An expression finishes deferred
         functions now, and runs on all cores when rows are read, or now with `lazy=False`. Null counts as false. With an
-        expression, the arguments that shape a function's call raise, and those that tune it are needless.
+        expression, the arguments that shape a function's call raise, and those that tune it are ignored.
 
         >>> ds.filter(lambda row: "fox" in row["text"]).filter("lang = 'de'")["id"]
         Column([2])
@@ -137,15 +139,18 @@ class Transforming(Indexed):
         writer_batch_size: int | None = 1000,
         num_proc: int | None = None,
     ) -> Self:
-        """Every column as its feature in `features`, in that order. The other arguments are needless.
+        """Returns a dataset with every column cast to its feature in `features`, in that order.
 
-        The first rows are checked now, and the others as they are read. A value that does not fit is a `CastError`.
+        The other arguments are ignored. The first rows are checked now, and the others as they are read. A value that
+        does not fit is a `CastError`.
         """
         self._require_every_column(features)
         return self._derive(Project.keeping(self._checked_cast(features), list(features)))
 
     def cast_column(self, column: str, feature: Feature, new_fingerprint: str | None = None) -> Self:
-        """With one column as `feature`. The first rows are checked now, and the others as they are read.
+        """Returns a dataset with one column cast to `feature`.
+
+        The first rows are checked now, and the others as they are read.
 
         >>> ds.cast_column("id", Value("string"))["id"]
         Column(['0', '1', '2'])
@@ -154,7 +159,7 @@ class Transforming(Indexed):
         return self._derive(self._checked_cast({column: feature}), new_fingerprint)
 
     def class_encode_column(self, column: str, include_nulls: bool = False) -> Self:
-        """With the column as a `ClassLabel`, whose names are its distinct values sorted as text.
+        """Returns a dataset with the column as a `ClassLabel`, whose names are its distinct values sorted as text.
 
         Deferred functions finish now, and the column is rewritten. With `include_nulls`, None is a class too.
 
@@ -176,10 +181,10 @@ class Transforming(Indexed):
         num_proc: int | None = None,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """A copy of the rows, made now and stored in their present order. Reading does not need it to be fast.
+        """Returns a copy of the rows, made now and stored in their present order. Reading is fast without it.
 
         It goes to `cache_file_name`, or else spills to disk beyond `settings.memory`. With `keep_in_memory`, later
-        steps take it for rows in memory. `writer_batch_size`, `disable_nullable` and `num_proc` are needless.
+        steps take it for rows in memory. `writer_batch_size`, `disable_nullable` and `num_proc` are ignored.
         """
         if cache_file_name is not None:
             written = self.with_format().map(batched=True, features=features, cache_file_name=cache_file_name)
@@ -193,7 +198,7 @@ class Transforming(Indexed):
         return [{"filename": name} for name in cache_files(self._plan)]
 
     def cleanup_cache_files(self) -> int:
-        """Remove the cached results that no live dataset uses, of whatever input, and return how many there were."""
+        """Removes the cached results that no live dataset uses, of whatever input, and returns how many there were."""
         return len(entries.remove(entry for entry in entries.entries() if entry.path.parent.name == "results"))
 
     def _checked_cast(self, features: Mapping[str, Feature]) -> Node:
@@ -214,10 +219,10 @@ class Transforming(Indexed):
         return self._derive(plan, caching.fingerprint)
 
 
-def _schedule(lazy: Lazy | None, workers: Workers, chunk_rows: int | None, label: str) -> Schedule:
+def _schedule(lazy: Lazy | None, workers: Workers, batch_rows: int | None, label: str) -> Schedule:
     if lazy not in (None, True, False, "always"):
         raise ValueError(f'lazy must be True, False or "always", not {lazy!r}.')
-    rows = at_least(1, "writer_batch_size", chunk_rows or 1000)
+    rows = at_least(1, "writer_batch_size", batch_rows or 1000)
     return Schedule(settings.lazy if lazy is None else lazy, workers, rows, label)
 
 

@@ -49,7 +49,10 @@ class DatasetDict(SplitsDisplay, AsSplits, Importing, Transforming, Formats, Sav
         return {name: dataset.cache_files for name, dataset in self._checked()}
 
     def cleanup_cache_files(self) -> dict[str, int]:
-        """`Dataset.cleanup_cache_files`, which cleans the whole cache, so the first split's count has them all."""
+        """Returns each split's count from `Dataset.cleanup_cache_files`.
+
+        That cleans the whole cache, so the first split's count has all the results that were removed.
+        """
         return {name: dataset.cleanup_cache_files() for name, dataset in self.items()}
 
 

@@ -36,7 +36,7 @@ class Splits(dict[str, Any]):
         return type(self)({name: derive(name, dataset) for name, dataset in self._checked()})
 
     def _by_split(self, argument: str, values: Mapping[str, Any] | None) -> Mapping[str, Any]:
-        """An argument that has a value for each split. Without it, each has None."""
+        """Returns an argument's value for each split. If the argument was not given, each split has None."""
         if values is None:
             return dict.fromkeys(self)
         if absent := [name for name in self if name not in values]:
@@ -54,7 +54,7 @@ class Splits(dict[str, Any]):
         return {name: dataset.num_columns for name, dataset in self._checked()}
 
     def sql(self, query: str, params: Any = None, **other_tables: Any) -> Any:
-        """The result of a DuckDB `SELECT`, in which each split is a table. It runs as `Dataset.sql` does.
+        """Returns the result of a DuckDB `SELECT`, in which each split is a table. It runs as `Dataset.sql` does.
 
         >>> splits.sql("select test.id from train join test using (text)")[:]
         {'id': [2]}
@@ -64,7 +64,7 @@ class Splits(dict[str, Any]):
         return run_sql(query, params, {**self, **other_tables})
 
     def leakage(self, column: str) -> Any:
-        """A row for each value that is in more than one split, with those `splits` and its `counts` in them.
+        """Returns a row for each value that is in more than one split, with those `splits` and its `counts` in them.
 
         Values come as they first appear. It runs as `sql` does, and reads only this column.
 
@@ -74,36 +74,36 @@ class Splits(dict[str, Any]):
         return recipes.leakage(self, column)
 
     def cast(self, features: Mapping[str, Feature]) -> Self:
-        """Each split with every column as its feature in `features`. Values are cast as they are read."""
+        """Returns each split with every column cast to its feature in `features`. Values are cast as they are read."""
         return self._each("cast", features)
 
     def cast_column(self, column: str, feature: Feature) -> Self:
-        """Each split with one column as `feature`. Values are cast as they are read."""
+        """Returns each split with one column cast to `feature`. Values are cast as they are read."""
         return self._each("cast_column", column, feature)
 
     def remove_columns(self, column_names: Names) -> Self:
-        """Each split without these columns. Nothing is read."""
+        """Returns each split without these columns. Nothing is read."""
         return self._each("remove_columns", column_names)
 
     def select_columns(self, column_names: Names) -> Self:
-        """Each split with only these columns, in this order. Nothing is read."""
+        """Returns each split with only these columns, in this order. Nothing is read."""
         return self._each("select_columns", column_names)
 
     def rename_column(self, original_column_name: str, new_column_name: str) -> Self:
-        """Each split with one column under a new name. Nothing is read."""
+        """Returns each split with one column under a new name. Nothing is read."""
         return self._each("rename_column", original_column_name, new_column_name)
 
     def rename_columns(self, column_mapping: Mapping[str, str]) -> Self:
-        """Each split with columns under new names, all at once. Nothing is read."""
+        """Returns each split with columns under new names, all at once. Nothing is read."""
         return self._each("rename_columns", column_mapping)
 
     def with_columns(self, *expressions: Any, **named: Any) -> Self:
-        """Each split with columns added or replaced by expressions. An aggregate sees only its own split."""
+        """Returns each split with columns added or replaced by expressions. An aggregate sees only its own split."""
         return self._each("with_columns", *expressions, **named)
 
 
 def given_split(function: Callable[..., Any] | None, split: str) -> Callable[..., Any] | None:
-    """The function with the split's name as its last positional argument."""
+    """Returns the function with the split's name as its last positional argument."""
     return None if function is None else partial(_with_split, function, split)
 
 

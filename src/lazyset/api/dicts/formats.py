@@ -15,7 +15,7 @@ class Formats(Splits):
         output_all_columns: bool = False,
         **format_kwargs: Any,
     ) -> None:
-        """`Dataset.set_format` on each split, in place."""
+        """Calls `Dataset.set_format` on each split, in place."""
         for dataset in self.values():
             dataset.set_format(type, columns, output_all_columns, **format_kwargs)
 
@@ -26,11 +26,11 @@ class Formats(Splits):
         output_all_columns: bool = False,
         **format_kwargs: Any,
     ) -> Self:
-        """`Dataset.with_format` on each split."""
+        """Returns the result of `Dataset.with_format` on each split."""
         return self._each("with_format", type, columns, output_all_columns, **format_kwargs)
 
     def reset_format(self) -> None:
-        """`Dataset.reset_format` on each split, in place."""
+        """Calls `Dataset.reset_format` on each split, in place."""
         self.set_format()
 
     @contextmanager
@@ -41,7 +41,7 @@ class Formats(Splits):
         output_all_columns: bool = False,
         **format_kwargs: Any,
     ) -> Iterator[None]:
-        """`Dataset.formatted_as` on each split, until the block ends."""
+        """Applies `Dataset.formatted_as` to each split, until the `with` block ends."""
         with ExitStack() as stack:
             for dataset in self.values():
                 stack.enter_context(dataset.formatted_as(type, columns, output_all_columns, **format_kwargs))
@@ -50,12 +50,12 @@ class Formats(Splits):
     def set_transform(
         self, transform: Callable[..., Any] | None, columns: Names | None = None, output_all_columns: bool = False
     ) -> None:
-        """`Dataset.set_transform` on each split, in place."""
+        """Calls `Dataset.set_transform` on each split, in place."""
         for dataset in self.values():
             dataset.set_transform(transform, columns, output_all_columns)
 
     def with_transform(
         self, transform: Callable[..., Any] | None, columns: Names | None = None, output_all_columns: bool = False
     ) -> Self:
-        """`Dataset.with_transform` on each split."""
+        """Returns the result of `Dataset.with_transform` on each split."""
         return self._each("with_transform", transform, columns, output_all_columns)

@@ -17,7 +17,7 @@ class Importing(Splits):
         keep_in_memory: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """From the paths of each split, which are opened together as `Dataset.from_csv` opens them."""
+        """Returns a `DatasetDict` from each split's paths, which are opened together as by `Dataset.from_csv`."""
         return _from_files("csv", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
 
     @staticmethod
@@ -28,7 +28,7 @@ class Importing(Splits):
         keep_in_memory: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """From the paths of each split, which are opened together as `Dataset.from_json` opens them."""
+        """Returns a `DatasetDict` from each split's paths, which are opened together as by `Dataset.from_json`."""
         return _from_files("json", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
 
     @staticmethod
@@ -40,7 +40,7 @@ class Importing(Splits):
         columns: list[str] | None = None,
         **kwargs: Any,
     ) -> Any:
-        """From the paths of each split, which are opened together as `Dataset.from_parquet` opens them."""
+        """Returns a `DatasetDict` from each split's paths, which are opened together as by `Dataset.from_parquet`."""
         return _from_files("parquet", path_or_paths, features, cache_dir, keep_in_memory, columns=columns, **kwargs)
 
     @staticmethod
@@ -51,7 +51,7 @@ class Importing(Splits):
         keep_in_memory: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """From the paths of each split, which are opened together as `Dataset.from_text` opens them."""
+        """Returns a `DatasetDict` from each split's paths, which are opened together as by `Dataset.from_text`."""
         return _from_files("text", path_or_paths, features, cache_dir, keep_in_memory, **kwargs)
 
 

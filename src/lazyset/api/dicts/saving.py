@@ -18,7 +18,10 @@ class Saving(Splits):
         num_proc: int | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        """As `Dataset.save_to_disk`, with a folder for each split. The splits replace an earlier save together."""
+        """Saves each split to a subfolder, as `Dataset.save_to_disk` does.
+
+        The splits replace an earlier save together.
+        """
         sharding, workers = sharding_by_split(self, max_shard_size, num_shards), workers_for(num_proc, None)
         folder = FolderWriter(dataset_dict_path, storage_options, list(map(str, self)))
         for name, dataset in self.items():
@@ -37,7 +40,7 @@ class Saving(Splits):
         keep_in_memory: bool | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> Self:
-        """As `lazyset.load_from_disk`, for a folder that holds a dict of splits."""
+        """Returns the splits in a folder that holds a dict of them, as `lazyset.load_from_disk` does."""
         folder = FolderReader(dataset_dict_path, storage_options)
         if not folder.holds_dict:
             raise folder.not_found()

@@ -21,7 +21,7 @@ class Streaming(Splits):
         remove_columns: Names | None = None,
         fn_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
-        """`IterableDataset.map` on each split.
+        """Returns the result of `IterableDataset.map` on each split.
 
         With `with_split`, the function's last positional argument is the split's name.
         """
@@ -47,7 +47,7 @@ class Streaming(Splits):
         batch_size: int | None = 1000,
         fn_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
-        """`IterableDataset.filter` on each split."""
+        """Returns the result of `IterableDataset.filter` on each split."""
         return self._each("filter", function, with_indices, input_columns, batched, batch_size, fn_kwargs)
 
     def shuffle(
@@ -57,9 +57,9 @@ class Streaming(Splits):
         buffer_size: int = 1000,
         max_buffer_input_shards: int = 10,
     ) -> Self:
-        """`IterableDataset.shuffle` on each split, with the same `seed` or `generator`."""
+        """Returns the result of `IterableDataset.shuffle` on each split, with the same `seed` or `generator`."""
         return self._each("shuffle", seed, generator, buffer_size, max_buffer_input_shards)
 
     def with_format(self, type: str | None = None) -> Self:
-        """`IterableDataset.with_format` on each split."""
+        """Returns the result of `IterableDataset.with_format` on each split."""
         return self._each("with_format", type)

@@ -39,7 +39,9 @@ class Transforming(Splits):
         executor: Any = None,
         cache: bool | str | None = None,
     ) -> Self:
-        """`Dataset.map` on each split. With `with_split`, the function's last positional argument is the split's name.
+        """Returns the result of `Dataset.map` on each split.
+
+        With `with_split`, the function's last positional argument is the split's name.
 
         >>> splits.map(lambda row, split: {"origin": split}, with_split=True)["test"]["origin"]
         Column(['test'])
@@ -92,7 +94,7 @@ class Transforming(Splits):
         executor: Any = None,
         cache: bool | str | None = None,
     ) -> Self:
-        """`Dataset.filter` on each split."""
+        """Returns the result of `Dataset.filter` on each split."""
         files = self._by_split("cache_file_name", cache_file_names)
         return self._map_splits(
             lambda name, dataset: dataset.filter(
@@ -125,7 +127,7 @@ class Transforming(Splits):
         indices_cache_file_names: Mapping[str, str | None] | None = None,
         writer_batch_size: int | None = 1000,
     ) -> Self:
-        """`Dataset.sort` on each split. The arguments about caches and writing are needless."""
+        """Returns the result of `Dataset.sort` on each split. The arguments about caches and writing are ignored."""
         return self._each("sort", column_names, reverse, null_placement)
 
     def shuffle(
@@ -138,9 +140,9 @@ class Transforming(Splits):
         indices_cache_file_names: Mapping[str, str | None] | None = None,
         writer_batch_size: int | None = 1000,
     ) -> Self:
-        """`Dataset.shuffle` on each split, with one seed for all or one for each.
+        """Returns the result of `Dataset.shuffle` on each split, with one seed for all or one for each.
 
-        The arguments about caches and writing are needless.
+        The arguments about caches and writing are ignored.
         """
         if seed is not None and seeds is not None:
             raise ValueError("Give either seed or seeds, not both.")
@@ -150,19 +152,22 @@ class Transforming(Splits):
         return self._map_splits(lambda name, dataset: dataset.shuffle(seed_of[name], generator_of[name]))
 
     def class_encode_column(self, column: str, include_nulls: bool = False) -> Self:
-        """`Dataset.class_encode_column` on each split. Each numbers only the classes that it holds itself."""
+        """Returns the result of `Dataset.class_encode_column` on each split.
+
+        Each numbers only the classes that it holds itself.
+        """
         return self._each("class_encode_column", column, include_nulls)
 
     def align_labels_with_mapping(self, label2id: Mapping[str, int], label_column: str) -> Self:
-        """`Dataset.align_labels_with_mapping` on each split."""
+        """Returns the result of `Dataset.align_labels_with_mapping` on each split."""
         return self._each("align_labels_with_mapping", label2id, label_column)
 
     def flatten(self, max_depth: int = 16) -> Self:
-        """`Dataset.flatten` on each split."""
+        """Returns the result of `Dataset.flatten` on each split."""
         return self._each("flatten", max_depth=max_depth)
 
     def unique(self, column: str) -> dict[str, list[Any]]:
-        """The column's distinct values in each split, as they first appear. The column is read now."""
+        """Returns the column's distinct values in each split, as they first appear. The column is read now."""
         return {name: dataset.unique(column) for name, dataset in self._checked()}
 
     def flatten_indices(
@@ -175,9 +180,9 @@ class Transforming(Splits):
         num_proc: int | None = None,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """`Dataset.flatten_indices` on each split, which copies its rows now. The same arguments are needless.
+        """Returns the result of `Dataset.flatten_indices` on each split, which copies its rows now.
 
-        Each split's fingerprint is made of `new_fingerprint` and its name.
+        The same arguments are ignored. Each split's fingerprint is made of `new_fingerprint` and its name.
         """
         files = self._by_split("cache_file_name", cache_file_names)
 

@@ -79,7 +79,7 @@ class Streamed(View):
     def __iter__(self) -> Iterator[Any]:
         """In a DataLoader worker, that worker's share."""
         delivery, chunks = self._passes.begin()
-        return delivery.rows(chunks, self._format.chunk_rows)
+        return delivery.rows(chunks, self._format.stream_rows)
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
         """A pass in batches of `batch_size` rows, in order. Each is read when it is wanted.
@@ -90,7 +90,7 @@ class Streamed(View):
         size = at_least(1, "batch_size", batch_size)
         delivery, chunks = self._passes.begin()
         groups = (group for group in grouped(chunks, size) if group.length == size or not drop_last_batch)
-        return delivery.whole(groups, self._format.chunk_batch)
+        return delivery.whole(groups, self._format.stream_batch)
 
     def __getitem__(self, column_name: str) -> "IterableColumn":
         """A column, which is read when it is iterated."""

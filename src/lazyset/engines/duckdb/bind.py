@@ -84,7 +84,10 @@ def bind_aggregate(native: str, name: str | None, features: Features) -> Express
 
 
 def _parse_expression(native: str, session: Session, unit: str, *refused: str) -> tuple[Parsed, str, str]:
-    """Returns the tree of an expression that gives one value for each `unit`, its text without an alias, and that."""
+    """Returns an expression's tree, its text without an alias, and the alias.
+
+    It must give one value for each `unit`.
+    """
     expression = duckdb.SQLExpression(native)  # Refuses anything but one expression.
     parsed = Parsed.of(f"select {native}\nfrom self", session)
     if parsed.root is None or parsed.has("STAR", "POSITIONAL_REFERENCE", *refused) or "unnest" in parsed.functions():
@@ -149,19 +152,24 @@ def create_view(session: Session, name: str, query: str) -> None:
 
 def result_features(relation: duckdb.DuckDBPyRelation) -> list[Feature]:
     arrow_types = relation.limit(0).to_arrow_table().schema.types
-    return [_feature(own, feature_of(arrow)) for own, arrow in zip(relation.types, arrow_types, strict=True)]
+    return [_feature(sql_type, feature_of(arrow)) for sql_type, arrow in zip(relation.types, arrow_types, strict=True)]
 
 
-def _feature(own: Any, exported: Feature) -> Feature:
-    """A sum of integers is a HUGEINT, which Arrow would be given as a decimal."""
-    if own.id == "hugeint":
+def _feature(sql_type: Any, exported: Feature) -> Feature:
+    """Returns the feature for a DuckDB type, given the one that DuckDB exports it as.
+
+    For example, a sum of integers is a HUGEINT, which Arrow would be given as a decimal.
+    """
+    if sql_type.id == "hugeint":
         return Value("int64")
-    if own.id == "interval":
+    if sql_type.id == "interval":
         return Value("duration[us]")
-    if own.id == "list" and isinstance(exported, List):
-        return List(_feature(own.children[0][1], exported.feature))
-    if own.id == "struct" and isinstance(exported, dict):
-        return {name: _feature(kind, exported[name]) for name, (_, kind) in zip(exported, own.children, strict=True)}
+    if sql_type.id == "list" and isinstance(exported, List):
+        return List(_feature(sql_type.children[0][1], exported.feature))
+    if sql_type.id == "struct" and isinstance(exported, dict):
+        return {
+            name: _feature(kind, exported[name]) for name, (_, kind) in zip(exported, sql_type.children, strict=True)
+        }
     return exported
 
 

@@ -103,9 +103,9 @@ def _apply(node: Unary, child: Fragment, session: Session) -> Fragment:
             return Fragment(f"select * exclude (e0) from ({rows}) where e0", False, False)
         case nodes.WithColumns():
             rows = evaluated(child, node.child.columns, node.expressions, carry=True)
-            places = {name: f"c{n}" for n, name in enumerate(node.child.columns)}
-            places |= {name: f"e{n}" for n, name in enumerate(node.outputs)}
-            return _select(Fragment(rows, False, child.dense), [places[name] for name in node.columns])
+            references = {name: f"c{n}" for n, name in enumerate(node.child.columns)}
+            references |= {name: f"e{n}" for n, name in enumerate(node.outputs)}
+            return _select(Fragment(rows, False, child.dense), [references[name] for name in node.columns])
         case nodes.Sort():
             return _sort(child, node)
         case nodes.Distinct():
@@ -157,7 +157,10 @@ def _aggregate(child: Fragment, node: nodes.Aggregate, session: Session) -> Frag
 
 
 def _in_row_order(text: str, session: Session) -> str:
-    """Threads hand an aggregate its rows in any order, so those that depend on it are told the order."""
+    """Returns the SQL with the row order added to each aggregate that depends on it.
+
+    Threads would otherwise hand an aggregate its rows in any order.
+    """
     parsed = Parsed.of(f"select {text}\nfrom self", session)
     calls = [node for node in parsed.nodes() if node.get("function_name", "").lower() in _ORDERED_AGGREGATES]
     if not (calls := [call for call in calls if not call["distinct"]]):
@@ -191,17 +194,17 @@ def _join(left: Fragment, right: Fragment, node: nodes.Join) -> Fragment:
         return Fragment(f"select l.* from ({left.sql}) l semi join ({right.sql}) r on {equal}", False, False)
     if any(isinstance(step, nodes.Join) for step in walk(ours)):  # Each join multiplies the key, which could overflow.
         left = left.numbered()
-    places = {
+    references = {
         name: f"{side}.c{n}" for side, part in (("r", theirs), ("l", ours)) for n, name in enumerate(part.columns)
     }
-    items = [f"{places[name]} as c{n}" for n, name in enumerate(node.columns)]
+    items = [f"{references[name]} as c{n}" for n, name in enumerate(node.columns)]
     tables = f"({left.sql}) l join ({right.numbered().sql}) r on {equal}"
     return Fragment(f"select {', '.join(items)}, l.rn * {theirs.num_rows} + r.rn as rn from {tables}", False, False)
 
 
 def _references(node: Node, names: Iterable[str]) -> list[str]:
-    places = {name: n for n, name in enumerate(node.columns)}
-    return [f"c{places[name]}" for name in names]
+    indices = {name: n for n, name in enumerate(node.columns)}
+    return [f"c{indices[name]}" for name in names]
 
 
 def _aliased(items: Sequence[str]) -> str:

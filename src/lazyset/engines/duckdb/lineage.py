@@ -14,15 +14,15 @@ _CHOOSING = {"any_value", "arbitrary", "first", "last", "min", "max", "mode", "a
 
 class Relation(NamedTuple):
     columns: list[tuple[str, Feature | None]]
-    """By lower-case name."""
+    """Each column's lower-case name, and its feature if that is known."""
     complete: bool = True
     """Whether these are all its columns, in order."""
 
     def feature(self, name: str) -> Feature | None:
-        return next((feature for own, feature in self.columns if own == name.lower()), None)
+        return next((feature for column, feature in self.columns if column == name.lower()), None)
 
     def has(self, name: str) -> bool:
-        return any(own == name.lower() for own, _ in self.columns)
+        return any(column == name.lower() for column, _ in self.columns)
 
 
 class _From(NamedTuple):
@@ -37,7 +37,9 @@ _UNKNOWN = Relation([], complete=False)
 
 
 def results_of(root: Tree | None, tables: Mapping[str, Features]) -> Relation:
-    scope = {table.lower(): Relation([(n.lower(), f) for n, f in own.items()]) for table, own in tables.items()}
+    scope = {
+        table.lower(): Relation([(n.lower(), f) for n, f in features.items()]) for table, features in tables.items()
+    }
     return _UNKNOWN if root is None else _query(root, scope)
 
 
@@ -91,8 +93,8 @@ def _star(item: Tree, source: _From) -> Relation:
     excluded = {name.lower() for name in item["exclude_list"]}
     replaced = {entry["key"].lower() for entry in item["replace_list"]}
     renamed = {entry["key"]["column"].lower(): entry["value"].lower() for entry in item["rename_list"]}
-    kept = [(name, None if name in replaced else own) for name, own in relation.columns if name not in excluded]
-    return Relation([(renamed.get(name, name), own) for name, own in kept], relation.complete)
+    kept = [(name, None if name in replaced else feature) for name, feature in relation.columns if name not in excluded]
+    return Relation([(renamed.get(name, name), feature) for name, feature in kept], relation.complete)
 
 
 def _item(item: Tree, source: _From) -> Relation:
@@ -123,13 +125,18 @@ def _reference(path: list[str], source: _From) -> Feature | None:
     else:
         feature, fields = source.whole.feature(path[0]), path[1:]
     for field in fields:
-        members = [own for name, own in feature.items() if name.lower() == field] if isinstance(feature, dict) else []
+        members = (
+            [member for name, member in feature.items() if name.lower() == field] if isinstance(feature, dict) else []
+        )
         feature = members[0] if len(members) == 1 else None
     return feature
 
 
 def _beside(left: Relation, right: Relation) -> Relation:
-    """A column after unknown ones may have lost its name to one of them."""
+    """Returns the columns of both relations in turn.
+
+    A column after unknown ones gets no feature, since it may have lost its name to one of them.
+    """
     later = right.columns if left.complete else [(name, None) for name, _ in right.columns]
     return Relation(left.columns + later, left.complete and right.complete)
 
@@ -137,7 +144,7 @@ def _beside(left: Relation, right: Relation) -> Relation:
 def _aliased(relation: Relation, names: list[str]) -> Relation:
     if names and not relation.complete:
         return _UNKNOWN
-    renamed = [(name.lower(), own) for name, (_, own) in zip(names, relation.columns, strict=False)]
+    renamed = [(name.lower(), feature) for name, (_, feature) in zip(names, relation.columns, strict=False)]
     return Relation(renamed + relation.columns[len(names) :], relation.complete)
 
 
@@ -150,5 +157,5 @@ def _united(parts: list[Relation], by_name: bool) -> Relation:
     else:
         names = [name for name, _ in parts[0].columns]
         found = [[feature for _, feature in row] for row in zip(*(part.columns for part in parts), strict=False)]
-    agreed = [own[0] if own.count(own[0]) == len(own) else None for own in found]
+    agreed = [features[0] if features.count(features[0]) == len(features) else None for features in found]
     return Relation(list(zip(names, agreed, strict=False)))

@@ -55,7 +55,7 @@ class Session:
         self._sources: list[_BatchSource] = []
 
     def register(self, features: Features, tables: Callable[[], Iterable[pa.Table]]) -> str:
-        """A view of the tables, with the columns `c0`, `c1`... and the row number `rn`."""
+        """Returns the name of a new view of the tables, with the columns `c0`, `c1`... and the row number `rn`."""
         self._sources.append(source := _BatchSource(features, tables))
         name = f"lazyset_batches_{len(self._sources)}"
         self.cursor.register(name, source)
@@ -154,7 +154,7 @@ def _numbered(table: pa.Table, first_row: int) -> pa.Table:
     return make_table(columns, table.num_rows)
 
 
-def _carried_type(own: pa.DataType) -> pa.DataType | None:
-    if own == pa.duration("ns"):
+def _carried_type(arrow_type: pa.DataType) -> pa.DataType | None:
+    if arrow_type == pa.duration("ns"):
         return pa.duration("us")  # DuckDB would drop the nanoseconds without a word, and this cast refuses to.
-    return pa.float32() if own == pa.float16() else None
+    return pa.float32() if arrow_type == pa.float16() else None

@@ -57,7 +57,7 @@ class Parsed:
         return {node["function_name"].lower() for node in self.nodes() if "function_name" in node}
 
     def reads(self, columns: Sequence[str]) -> list[str]:
-        """The columns that the query may read. It errs towards all of them."""
+        """Returns the columns that the query may read. It errs towards all of them."""
         named: set[str] = set()
         tables: set[str] = set()
         bare: set[str] = set()
@@ -75,7 +75,7 @@ class Parsed:
         return [name for name in columns if name.lower() in named]
 
     def tables(self) -> set[str] | None:
-        """The names that it may read rows from, in lower case. None stands for any."""
+        """Returns the lower-case names that the query may read rows from. None stands for any."""
         if self.root is None or self.functions() & {"query", "query_table"}:
             return None
         return {node["table_name"].lower() for node in self.nodes() if node.get("table_name")}
@@ -105,9 +105,9 @@ def require_unambiguous(columns: Mapping[str, Feature], within: str = "") -> Non
                 if within
                 else ("columns", "Rename one with rename_column")
             )
-            place = f" of column {within!r}" if within else ""
+            where = f" of column {within!r}" if within else ""
             raise ColumnError(
-                f"SQL ignores case, so it cannot tell the {what} {other!r} and {name!r}{place} apart. {way_out}."
+                f"SQL ignores case, so it cannot tell the {what} {other!r} and {name!r}{where} apart. {way_out}."
             )
         while isinstance(feature, List):
             feature = feature.feature
@@ -116,7 +116,7 @@ def require_unambiguous(columns: Mapping[str, Feature], within: str = "") -> Non
 
 
 def without_terminator(query: str) -> str:
-    """DuckDB cannot wrap a query that has a comment after its semicolon."""
+    """Returns the query without its final semicolons. DuckDB cannot wrap a query that has a comment after one."""
     if ";" not in query:
         return query
     text = query.encode()

@@ -76,7 +76,7 @@ def _bind_aggregate(native: pl.Expr, features: Features) -> Expression:
 
 
 def _is_row_wise(frame: pl.LazyFrame, native: pl.Expr) -> bool:
-    """Polars moves a slice beneath an expression exactly when no row of the result depends on another."""
+    """Tells whether no row of the result depends on another. Exactly then does Polars move a slice beneath it."""
     return not frame.with_columns(native).slice(0, 1).explain().startswith("SLICE")
 
 

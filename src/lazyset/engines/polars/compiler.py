@@ -100,7 +100,7 @@ def _sort(frame: pl.LazyFrame, node: nodes.Sort) -> pl.LazyFrame:
 
 
 def _aggregate(frame: pl.LazyFrame, node: nodes.Aggregate) -> pl.LazyFrame:
-    keys = {f"lazyset key {place}": name for place, name in enumerate(node.keys)}
+    keys = {f"lazyset key {index}": name for index, name in enumerate(node.keys)}
     by = [column(name).alias(alias) for alias, name in keys.items()]
 
     def grouped(rows: pl.LazyFrame) -> pl.LazyFrame:

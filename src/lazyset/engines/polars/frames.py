@@ -103,7 +103,7 @@ def translated_errors() -> Iterator[None]:
         raise QueryError(f"Polars refused: {reason}") from error
 
 
-def _carried_type(own: pa.DataType) -> pa.DataType | None:
-    if pa.types.is_timestamp(own) and own.tz and own.tz[0] in "+-":
-        return pa.timestamp(own.unit, "UTC")
-    return pa.binary() if own == pa.uuid() else None
+def _carried_type(arrow_type: pa.DataType) -> pa.DataType | None:
+    if pa.types.is_timestamp(arrow_type) and arrow_type.tz and arrow_type.tz[0] in "+-":
+        return pa.timestamp(arrow_type.unit, "UTC")
+    return pa.binary() if arrow_type == pa.uuid() else None

@@ -18,9 +18,9 @@ from lazyset.udf.mapping import joined_column
 class Part(NamedTuple):
     result: Derived
     calls: Integers
-    """Those of its calls that are wanted."""
+    """The indices of the result's calls that are wanted."""
     targets: Integers
-    """The place of each among the calls that are put together."""
+    """The index of each wanted call among all the calls that are put together."""
 
     def starts_and_stops(self) -> tuple[Integers, Integers]:
         """Returns the rows of its result at which each wanted call begins and ends."""
@@ -44,7 +44,7 @@ def spans(starts: Integers, stops: Integers) -> Integers:
 def assemble(task: Task, rows: range, parts: Sequence[Part]) -> Derived:
     """Returns the result for these rows, each of whose calls is in one of the parts."""
     sources = [part.starts_and_stops() for part in parts]
-    taken = [spans(*own) for own in sources]
+    taken = [spans(*bounds) for bounds in sources]
     if len(parts) == 1 and np.array_equal(taken[0], np.arange(parts[0].result.num_rows)):
         return parts[0].result
     lengths = np.empty(sum(len(part.calls) for part in parts), np.int64)
@@ -53,22 +53,22 @@ def assemble(task: Task, rows: range, parts: Sequence[Part]) -> Derived:
     ends, inputs = offsets_of(lengths), rows.start + task.call_bounds(len(rows))
     order = np.argsort(np.concatenate([spans(ends[part.targets], ends[part.targets + 1]) for part in parts]))
 
-    def piece(name: str, part: Part, own: Integers) -> Typed:
+    def piece(name: str, part: Part, wanted: Integers) -> Typed:
         if typed := part.result.changed.get(name):
-            return Typed(single_array(typed.array).take(from_numbers(own)), typed.feature)
+            return Typed(single_array(typed.array).take(from_numbers(wanted)), typed.feature)
         if name not in part.result.names:
-            return Typed(pa.nulls(len(own)), NULL)
+            return Typed(pa.nulls(len(wanted)), NULL)
         passed = task.read([name], spans(inputs[part.targets], inputs[part.targets + 1]))
         return Typed(passed[name], task.features[name])
 
     results = [part.result for part in parts]
     names, changed = _names(task, parts), {}
     for name in names:
-        if any(name in own.changed or name not in own.names for own in results):
-            pieces = [piece(name, part, own) for part, own in zip(parts, taken, strict=True)]
-            column = joined_column(name, pieces, rows, use_json=task.outputs is None or task.outputs.use_json)
+        if any(name in result.changed or name not in result.names for result in results):
+            batches = [piece(name, part, wanted) for part, wanted in zip(parts, taken, strict=True)]
+            column = joined_column(name, batches, rows, use_json=task.outputs is None or task.outputs.use_json)
             changed[name] = Typed(single_array(column.array).take(from_numbers(order)), column.feature)
-    may_resize, idle = any(own.may_resize for own in results), all(own.idle for own in results)
+    may_resize, idle = any(result.may_resize for result in results), all(result.idle for result in results)
     return Derived(int(ends[-1]), names, changed, may_resize, idle)
 
 

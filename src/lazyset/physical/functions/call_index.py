@@ -11,7 +11,7 @@ ABSENT = -1
 
 class _Sorted(NamedTuple):
     identities: np.ndarray
-    places: Integers
+    call_ids: Integers
 
 
 class CallIndex:
@@ -20,18 +20,18 @@ class CallIndex:
     def __init__(self) -> None:
         self._levels: list[_Sorted] = []
 
-    def add(self, identities: np.ndarray, places: Integers) -> None:
-        """Of equal identities the first counts, and these count before any that were added earlier."""
-        while self._levels and len(self._levels[-1].places) < 2 * len(places):
+    def add(self, identities: np.ndarray, call_ids: Integers) -> None:
+        """Adds calls. Of equal identities the first counts, and these count before any that were added earlier."""
+        while self._levels and len(self._levels[-1].call_ids) < 2 * len(call_ids):
             older = self._levels.pop()
-            identities, places = np.append(identities, older.identities), np.append(places, older.places)
+            identities, call_ids = np.append(identities, older.identities), np.append(call_ids, older.call_ids)
         order = np.argsort(identities, kind="stable")
-        self._levels.append(_Sorted(identities[order], places[order]))
+        self._levels.append(_Sorted(identities[order], call_ids[order]))
 
     def find(self, identities: np.ndarray) -> Integers:
-        """Returns the place of each, or `ABSENT`."""
+        """Returns the id of the call with each identity, or `ABSENT`."""
         found = np.full(len(identities), ABSENT)
         for level in self._levels:
-            at = np.searchsorted(level.identities, identities).clip(max=len(level.places) - 1)
-            found = np.where(level.identities[at] == identities, level.places[at], found)
+            at = np.searchsorted(level.identities, identities).clip(max=len(level.call_ids) - 1)
+            found = np.where(level.identities[at] == identities, level.call_ids[at], found)
         return found

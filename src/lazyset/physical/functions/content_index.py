@@ -8,7 +8,7 @@ from lazyset.store.batches import StoredBatch
 
 
 class ContentIndex:
-    """Batches are filed by their first row, so they are found however this run cuts its input."""
+    """Stored batches, filed by their first row so that they are found however this run cuts its input."""
 
     def __init__(self, batches: Iterable[StoredBatch]) -> None:
         self._by_columns: dict[tuple[str, ...], dict[str, list[StoredBatch]]] = {}
@@ -26,7 +26,7 @@ class ContentIndex:
                 continue
             first = task.first_row_identity(free.start, task.read(columns, free[:1]))
             by_length: dict[int, list[StoredBatch]] = {}
-            # Of equal batches, the one that was computed in this place comes first.
+            # Of equal batches, the one that was computed at these rows comes first.
             for batch in sorted(by_first_row.get(first, ()), key=lambda batch: batch.rows.start != free.start):
                 by_length.setdefault(len(batch.rows), []).append(batch)
             for length, batches in by_length.items():

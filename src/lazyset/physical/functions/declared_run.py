@@ -24,7 +24,7 @@ Identities = Callable[[tuple[str, ...]], np.ndarray]
 """Gives the identities of some calls, going by these columns."""
 
 _CALLS_IN_A_BATCH = 1 << 32
-"""A call's place is its batch's number times this, and its own number in that batch."""
+"""A call's id is its batch's number times this, plus its index in that batch."""
 
 
 class DeclaredRun(Run):
@@ -40,14 +40,14 @@ class DeclaredRun(Run):
         self._batches: list[StoredBatch | Derived] = []
         self._unwritten: deque[int] = deque()
         self._indexes: dict[tuple[str, ...], CallIndex] = {}
-        """One for each choice of columns that calls are known by."""
+        """An index for each choice of columns that calls are known by."""
         self._listed: set[str] = set()
         self._unfiled: ContentIndex | None = None
-        """What runs without `cache=` left, such as one that failed."""
+        """The batches that runs without `cache=` left, such as a run that failed."""
 
     def missing(self, rows: range, batch_rows: int) -> list[range]:
-        chunks = (rows[start : start + batch_rows] for start in range(0, len(rows), batch_rows))
-        return [chunk for chunk in chunks if ABSENT in self._look_up(chunk, self._identities(chunk))]
+        batches = (rows[start : start + batch_rows] for start in range(0, len(rows), batch_rows))
+        return [batch for batch in batches if ABSENT in self._look_up(batch, self._identities(batch))]
 
     def workers_finished(self) -> None:
         self._look_for_others()
@@ -65,24 +65,24 @@ class DeclaredRun(Run):
 
     def _compute(self, rows: range, rank: int | None) -> Done:
         bounds, identities = self.task.call_bounds(len(rows)), self._identities(rows)
-        places = self._look_up(rows, identities)
-        if (absent := np.flatnonzero(places == ABSENT)).size:
+        call_ids = self._look_up(rows, identities)
+        if (absent := np.flatnonzero(call_ids == ABSENT)).size:
             # Of calls with equal arguments only the first is made, as would happen in a later run.
             calls = absent[np.sort(np.unique(identities(self._given())[absent], return_index=True)[1])]
-            wanted = rows if len(calls) == len(places) else rows.start + spans(bounds[calls], bounds[calls + 1])
+            wanted = rows if len(calls) == len(call_ids) else rows.start + spans(bounds[calls], bounds[calls + 1])
             computed = self._call_function(wanted, rank)
             columns = self._given(computed.read)
             done = len(self.task.call_bounds(len(computed.rows))) - 1
             # Any of these calls may later be taken without the others, and must not have their types then.
-            for own, result in computed.by_shape() or [(list(range(done)), computed.result)]:
-                self._file(rows, columns, identities(columns)[calls[own]], result)
+            for group, result in computed.by_shape() or [(list(range(done)), computed.result)]:
+                self._file(rows, columns, identities(columns)[calls[group]], result)
             if computed.failure:
                 raise computed.failure
-            if len(calls) == len(places):
+            if len(calls) == len(call_ids):
                 return rows[: len(computed.rows)], computed.result
-            places = self._find(identities)
-        count = int(np.argmax(np.append(places, ABSENT) == ABSENT))
-        return rows[: bounds[count]], self._assembled(rows[: bounds[count]], places[:count])
+            call_ids = self._find(identities)
+        count = int(np.argmax(np.append(call_ids, ABSENT) == ABSENT))
+        return rows[: bounds[count]], self._assembled(rows[: bounds[count]], call_ids[:count])
 
     def _identities(self, rows: range) -> Identities:
         return cache(partial(self.task.call_identities, rows))
@@ -93,25 +93,25 @@ class DeclaredRun(Run):
         return tuple(name for name in self.task.child.columns if name in given)
 
     def _look_up(self, rows: range, identities: Identities) -> Integers:
-        """Returns the place of each call on these rows."""
+        """Returns the id of the stored call for each call on these rows, or `ABSENT`."""
         access.fetch(self.task.child, (), rows)
         if self._unfiled is None:
             self._unfiled = ContentIndex(self._index_files(self.results.files("" if self._reuse else self.name)))
-        places, bounds, tried = self._find(identities), self.task.call_bounds(len(rows)), -1
-        while ABSENT in places and (first := int(np.argmax(places == ABSENT))) > tried:
+        call_ids, bounds, tried = self._find(identities), self.task.call_bounds(len(rows)), -1
+        while ABSENT in call_ids and (first := int(np.argmax(call_ids == ABSENT))) > tried:
             if self._take_unfiled(rows.start + int(bounds[tried := first])):
-                places = self._find(identities)
-        return places
+                call_ids = self._find(identities)
+        return call_ids
 
     def _find(self, identities: Identities) -> Integers:
-        places = np.full(len(identities(self._given())), ABSENT)
+        call_ids = np.full(len(identities(self._given())), ABSENT)
         for columns, index in self._indexes.items():
             if columns == self._given(columns):
-                places = np.maximum(places, index.find(identities(columns)))  # The latest has the highest place.
-        for number in np.unique(places[places != ABSENT] // _CALLS_IN_A_BATCH).tolist():
+                call_ids = np.maximum(call_ids, index.find(identities(columns)))  # The latest has the highest id.
+        for number in np.unique(call_ids[call_ids != ABSENT] // _CALLS_IN_A_BATCH).tolist():
             if self._result(number) is None:
-                places[places // _CALLS_IN_A_BATCH == number] = ABSENT
-        return places
+                call_ids[call_ids // _CALLS_IN_A_BATCH == number] = ABSENT
+        return call_ids
 
     def _take_unfiled(self, row: int) -> bool:
         """Files the calls of a batch that begins at this row, and returns whether there was one."""
@@ -129,17 +129,17 @@ class DeclaredRun(Run):
         self._listed.update(new)
         batches = list(self.results.batches_in(new))
         filed = [(batch._replace(calls=None), batch.calls) for batch in batches if batch.calls is not None]
-        for columns, own in groupby(reversed(filed), lambda pair: pair[0].origin.columns):
-            self._index(columns, list(own))
+        for columns, group in groupby(reversed(filed), lambda pair: pair[0].origin.columns):
+            self._index(columns, list(group))
         return [batch for batch in batches if batch.calls is None]
 
     def _index(self, columns: tuple[str, ...], batches: Sequence[tuple[StoredBatch | Derived, np.ndarray]]) -> None:
         """Adds batches, the latest last, each with the identities of its calls."""
         starts = (len(self._batches) + np.arange(len(batches))) * _CALLS_IN_A_BATCH
-        places = spans(starts, starts + np.array([len(calls) for _, calls in batches], np.int64))
+        call_ids = spans(starts, starts + np.array([len(calls) for _, calls in batches], np.int64))
         self._batches += [batch for batch, _ in batches]
         identities = np.concatenate([calls for _, calls in batches])
-        self._indexes.setdefault(columns, CallIndex()).add(identities[::-1], places[::-1])
+        self._indexes.setdefault(columns, CallIndex()).add(identities[::-1], call_ids[::-1])
 
     def _file(self, rows: range, columns: tuple[str, ...], calls: np.ndarray, result: Derived) -> None:
         self._index(columns, [(result, calls)])
@@ -157,10 +157,10 @@ class DeclaredRun(Run):
         batch = self._batches[number]
         return self._load(batch) if isinstance(batch, StoredBatch) else batch
 
-    def _assembled(self, rows: range, places: Integers) -> Derived:
+    def _assembled(self, rows: range, call_ids: Integers) -> Derived:
         """Returns the results of these calls, one after another."""
-        numbers, calls = np.divmod(places, _CALLS_IN_A_BATCH)
+        numbers, calls = np.divmod(call_ids, _CALLS_IN_A_BATCH)
         order = np.argsort(numbers, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-        parts = [(self._result(int(numbers[own[0]])), own) for own in groups]
-        return assemble(self.task, rows, [Part(result, calls[own], own) for result, own in parts if result])
+        parts = [(self._result(int(numbers[group[0]])), group) for group in groups]
+        return assemble(self.task, rows, [Part(result, calls[group], group) for result, group in parts if result])

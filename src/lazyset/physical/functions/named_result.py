@@ -27,7 +27,10 @@ _KEY = b"lazyset.fingerprint"
 
 
 def run_into_file(start: Start, path: str | os.PathLike[str], *, reuse: bool) -> Node:
-    """A map's file holds its rows, and a filter's their numbers. One that another plan wrote is replaced."""
+    """Returns the step's rows by way of the file at `path`, which is replaced if another plan wrote it.
+
+    A map's file holds its rows, and a filter's their numbers.
+    """
     node: PythonStep = start.node
     path = os.fspath(path)
     name = identity_of(node.call.identity, rows_identity(node.child)).encode()

@@ -28,7 +28,7 @@ _WORK_FOR_EACH_CHECK = 20
 
 
 class OpaqueRun(Run):
-    """Its batches are always written. They stay if it is killed or fails, or if all of them may be reused."""
+    """A run whose batches are always written. They stay if it is killed or fails, or if all of them may be reused."""
 
     caches = True
 
@@ -66,7 +66,10 @@ class OpaqueRun(Run):
 
     @property
     def may_move_rows(self) -> bool:
-        """A function that draws by chance, or remembers, gives repeatable results only on a fixed run of rows."""
+        """Whether no effect has been seen.
+
+        A function that draws by chance, or remembers, gives repeatable results only on a fixed run of rows.
+        """
         return not self._evidence
 
     def prepare(self, fill: Callable[[list[range]], None]) -> None:
@@ -162,7 +165,11 @@ class OpaqueRun(Run):
         return self.task.compute(rows, rank, self._observer)
 
     def _write_pending(self) -> None:
-        """A run can be resumed only while it has a record, so that goes before a batch with effects is written."""
+        """Writes the pending batches, after a check for effects.
+
+        A run can be resumed only while it has a record, so the record is removed before a batch with effects is
+        written.
+        """
         if self._writer.pending:
             self._check_for_effects(thorough=time.monotonic() > self._next_thorough_check)
             if not (self._evidence or self._is_recorded or self._has_failed):

@@ -92,14 +92,14 @@ def _within(spans: list[range], rows: range) -> list[range]:
 def _divided(spans: list[range], count: int, batch: int) -> list[list[range]]:
     """Returns the spans as at most `count` consecutive shares, cut only between calls."""
     starts = list(accumulate((-(-len(span) // batch) for span in spans), initial=0))
-    owned = (shard_range(starts[-1], count, rank) for rank in range(min(count, starts[-1])))
+    calls_by_rank = (shard_range(starts[-1], count, rank) for rank in range(min(count, starts[-1])))
     return [
         [
             part
             for span, at in zip(spans, starts, strict=False)
-            if (part := span[max(0, own.start - at) * batch : max(0, own.stop - at) * batch])
+            if (part := span[max(0, calls.start - at) * batch : max(0, calls.stop - at) * batch])
         ]
-        for own in owned
+        for calls in calls_by_rank
     ]
 
 

@@ -1,4 +1,4 @@
-"""The stored batches whose place among a run's rows is known."""
+"""The stored batches whose position among a run's rows is known."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -7,13 +7,13 @@ from lazyset.store.batches import StoredBatch
 
 
 class Placed:
-    """In order of their rows, none of which is in two of them."""
+    """Stored batches in the order of their rows. No row is in two of them."""
 
     def __init__(self) -> None:
         self.batches: list[StoredBatch] = []
 
     def add(self, batches: Iterable[StoredBatch]) -> None:
-        """One that overlaps those already here is left out."""
+        """Adds the batches, except any that overlaps one that is already here."""
         for batch in batches:
             if next(self.gaps(batch.rows), None) == batch.rows:
                 self.batches.insert(self._after(batch.rows.start), batch)
@@ -22,14 +22,14 @@ class Placed:
         del self.batches[self._after(batch.rows.start) - 1]
 
     def covering(self, row: int) -> StoredBatch | None:
-        place = self._after(row) - 1
-        return self.batches[place] if place >= 0 and row in self.batches[place].rows else None
+        index = self._after(row) - 1
+        return self.batches[index] if index >= 0 and row in self.batches[index].rows else None
 
     def gaps(self, rows: range) -> Iterator[range]:
         """Yields the parts of these rows that no batch covers."""
         start = rows.start
-        for place in range(max(0, self._after(start) - 1), len(self.batches)):
-            if (covered := self.batches[place].rows).start >= rows.stop:
+        for index in range(max(0, self._after(start) - 1), len(self.batches)):
+            if (covered := self.batches[index].rows).start >= rows.stop:
                 break
             if start < covered.start:
                 yield range(start, covered.start)

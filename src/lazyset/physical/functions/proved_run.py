@@ -61,7 +61,7 @@ class ProvedRun(Run):
         return missing
 
     def cache_files(self) -> list[str]:
-        """It also looks for those of the rows that are still deferred, where that runs nothing."""
+        """Returns the run's files. It also looks for those of rows that are still deferred, where that runs nothing."""
         if not is_pending(child := self.task.child) and (count := known_length(child)):
             self.flush()
             self.missing(range(count), count)
@@ -88,9 +88,12 @@ class ProvedRun(Run):
 
     def _before_next_start(self, rows: range) -> range:
         starts = self._earlier_batches().starts
-        place = bisect_right(starts, rows.start)
-        return rows[: starts[place] - rows.start] if place < len(starts) else rows
+        index = bisect_right(starts, rows.start)
+        return rows[: starts[index] - rows.start] if index < len(starts) else rows
 
     def _within_a_file(self, rows: range) -> range:
-        """Batches run across files, as they do in `datasets`. Single rows are cut where a file ends."""
+        """Returns the rows up to the end of their file.
+
+        A batched function's rows run across files, as in `datasets`.
+        """
         return rows if self.task.call.batched else rows[: end_of_file(self.task.child, rows.start) - rows.start]

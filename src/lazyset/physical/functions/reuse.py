@@ -53,11 +53,13 @@ class Function:
         self.call = call
         self._examined: Examined | None = None
         self._lacking = ""
-        own = self._own_identity() if caching.write or caching.file or workers or self.proof else None
+        function_identity = self._own_identity() if caching.write or caching.file or workers or self.proof else None
         self.identity: str | None = None
-        """Of the function and the way that it is called."""
-        if own or caching.fingerprint:
-            self.identity = identity_of(results.VERSION, own, caching.fingerprint, manner_identity(call, outputs))
+        """The identity of the function and of the way that it is called."""
+        if function_identity or caching.fingerprint:
+            self.identity = identity_of(
+                results.VERSION, function_identity, caching.fingerprint, manner_identity(call, outputs)
+            )
 
     def step_identity(self) -> str:
         """Returns its identity as a step of a plan. The rank that a row is given depends on the number of workers."""

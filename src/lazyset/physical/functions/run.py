@@ -25,7 +25,7 @@ Done = tuple[range, Derived]
 
 
 class Run:
-    """It reuses nothing, and writes only what other processes of the same run need."""
+    """The base run, which reuses nothing, and writes only what other processes of the same run need."""
 
     caches = False
     """Whether its files outlast it."""
@@ -43,7 +43,7 @@ class Run:
     def _start_afresh(self) -> None:
         self.placed, self._writer = Placed(), Writer(self.results)
         self.files: dict[str, None] = {}
-        """Those that it has read or written."""
+        """The files that it has read or written."""
         self._seconds, self._process = 0.0, os.getpid()
         self.rows_computed = 0
 
@@ -130,7 +130,7 @@ class Run:
         self._place(written)
 
     def workers_finished(self) -> None:
-        """Called once every worker has made its last report."""
+        """Is called once every worker has made its last report."""
 
     def spend(self, seconds: float) -> None:
         self._seconds += seconds

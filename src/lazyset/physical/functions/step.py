@@ -21,7 +21,10 @@ class FunctionStep:
         self._batches_at_once = 1
 
     def task_rows(self, lacking: int) -> int:
-        """After a very quick batch, several that are all wanted run together, and share one batch's overhead."""
+        """Returns how many rows to run at once.
+
+        After a very quick batch, several that are all wanted run together, and share one batch's overhead.
+        """
         return self.batch_rows * max(1, min(self._batches_at_once, lacking // self.batch_rows))
 
     def run(self, span: range, free: range) -> tuple[range, Any]:

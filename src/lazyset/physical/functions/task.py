@@ -28,14 +28,14 @@ from lazyset.udf.mapping import MapResult
 from lazyset.udf.proof import LibrarySettings
 
 SECONDS = 1.5
-"""For a batch, and between two writes. A kill loses at most one of each."""
+"""The time allowed for a batch, and between two writes. A kill loses at most one of each."""
 
 Columns = Mapping[str, pa.ChunkedArray]
 
 
 class Computed(NamedTuple):
     rows: Positions
-    """Those that were done."""
+    """The rows that were done."""
     result: Derived
     read: Columns
     """The values in those rows of the columns that the result depends on."""
@@ -50,9 +50,9 @@ class Task:
     child: Node
     call: Call
     outputs: Outputs | None
-    """None for a filter."""
+    """How a map's results become columns, or None for a filter."""
     settings: LibrarySettings | None = None
-    """Those at the call, if the function runs later."""
+    """The libraries' settings as they were at the call, if the function runs later."""
     _types: tuple[Features, str] | None = field(default=None, init=False)
 
     def compute(self, rows: Positions, rank: int | None, observer: Observer | None = None) -> Computed:
@@ -68,7 +68,7 @@ class Task:
     def origin(self, rows: range, read: Columns, rank: int | None) -> Origin:
         """Returns the identity of these rows, whose values are at hand."""
         files = self._file_digests(read)
-        first = self.first_row_identity(rows.start, {name: own.slice(0, 1) for name, own in read.items()})
+        first = self.first_row_identity(rows.start, {name: column.slice(0, 1) for name, column in read.items()})
         whole = batch_identity([*read.values(), *files], f"{first} {len(rows)}")
         return Origin(tuple(read), first, whole, rank if self.call.with_rank else None, bool(files))
 
@@ -94,7 +94,7 @@ class Task:
 
     @property
     def features(self) -> Features:
-        """Those of the input, as far as the functions beneath have run."""
+        """The features of the input, as far as the functions beneath have run."""
         self.child = with_present_types(self.child)
         return self.child.features
 
@@ -137,11 +137,13 @@ class Task:
 
     def _file_digests(self, read: Columns) -> list[pa.Array]:
         features = self.features
-        return [file_digests(own, features[name]) for name, own in read.items() if has_paths(own, features[name])]
+        return [
+            file_digests(column, features[name]) for name, column in read.items() if has_paths(column, features[name])
+        ]
 
     def _context(self, read: Columns) -> str:
         """Returns what else the result depends on: the name and type of every column, and which of them were read."""
         features = self.features
         if self._types is None or list(self._types[0].items()) != list(features.items()):
             self._types = features, identity_of(features)
-        return f"{self._types[1]} {[place for place, name in enumerate(features) if name in read]}"
+        return f"{self._types[1]} {[index for index, name in enumerate(features) if name in read]}"

@@ -19,7 +19,7 @@ class Writer:
         self._writing: Future[list[StoredBatch]] | None = None
 
     def add(self, batch: Batch) -> bool:
-        """Returns whether it is time to write."""
+        """Adds a batch to those that are pending, and returns whether it is time to write."""
         self.pending.append(batch)
         self._pending_bytes += sum(typed.array.get_total_buffer_size() for typed in batch.result.changed.values())
         return self._pending_bytes > BATCH_BYTES or time.monotonic() > self._started_at + task.SECONDS

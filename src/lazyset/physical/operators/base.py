@@ -56,11 +56,14 @@ class Step(Protocol[Result]):
         """Returns a result that covers the span's first row. It may stop short, or take in other rows of `free`."""
 
     def finish(self) -> None:
-        """Is told that every row is done."""
+        """Is called once every row is done."""
 
 
 class Operator(ABC):
-    """It never refers to its own node, which is the key that it is filed under and is freed with."""
+    """What does a step's work and holds its result.
+
+    It never refers to its own node, which is the key that it is filed under and is freed with.
+    """
 
     def __init__(self) -> None:
         self.finished = False

@@ -28,7 +28,7 @@ def explode(rows: Rows, node: Explode) -> Node:
                 raise SchemaError(f"Columns exploded together need lists of one length, but row {row} has {sizes}.")
         counts.append(np.maximum(lengths, 1))
         present = np.repeat(lengths > 0, counts[-1])
-        places = None if present.all() else pa.array(np.cumsum(present) - 1, mask=~present)
-        columns = {name: items if places is None else items.take(places) for name, (_, items) in parts.items()}
+        indices = None if present.all() else pa.array(np.cumsum(present) - 1, mask=~present)
+        columns = {name: items if indices is None else items.take(indices) for name, (_, items) in parts.items()}
         stored.append(make_table(columns, len(present)))
     return beside(node.child, np.repeat(np.arange(length), np.concatenate(counts)), stored, node.columns)

@@ -45,7 +45,7 @@ class FilterOperator(Operator):
 
     @property
     def rows_so_far(self) -> tuple[int, int]:
-        """How many have gone in, and how many have come out."""
+        """How many rows have gone in, and how many have come out."""
         return self._tested, self._count
 
     @property

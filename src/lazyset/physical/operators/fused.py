@@ -74,7 +74,10 @@ def run_fused(rows: Rows, fused: FusedSteps, limit: int | None = None) -> Node:
 
 
 class SortOperator(Blocking[Sort]):
-    """The top rows cost a fraction of the whole order, which is found only if a reader goes past them."""
+    """The operator of a sort.
+
+    The top rows cost a fraction of the whole order, which is found only if a reader goes past them.
+    """
 
     def __init__(self, rows: Rows, node: Sort) -> None:
         super().__init__(rows, node, run_whole)
@@ -130,7 +133,7 @@ class _FilterStep(_QueryStep):
     _tested = 0
 
     def task_rows(self, lacking: int) -> int:
-        """Small at first, so that the first rows come quickly, and then large, so that the rest come cheaply."""
+        """Returns few rows at first, so that those come quickly, and then many, so that the rest come cheaply."""
         return super().task_rows(max(lacking, self._tested * _GROWTH))
 
     def run(self, span: range, free: range) -> tuple[range, Kept]:
@@ -148,7 +151,7 @@ class _ColumnsStep(_QueryStep):
 
 
 class _ColumnsOperator(MapOperator):
-    """Its columns are known beforehand, so whoever reads only the others sets nothing off."""
+    """The operator of `with_columns`. Its columns are known beforehand, so reading only the others starts no work."""
 
     def __init__(self, rows: Rows, fused: FusedSteps) -> None:
         super().__init__(rows, fused.passing, _ColumnsStep(rows, fused), "Computing columns")

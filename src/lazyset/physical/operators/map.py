@@ -26,7 +26,10 @@ from lazyset.store.rows.stored import StoredRows
 
 
 class MapOperator(Operator):
-    """Batches run in order, until its shape is fixed with rows that keep their numbers. Then any can run alone."""
+    """The operator of a map.
+
+    Batches run in order, until its shape is fixed with rows that keep their numbers. Then any batch can run alone.
+    """
 
     def __init__(
         self, rows: Rows, child: Node, step: Step[Derived], label: str, *, multiple_of: int = 1, use_json: bool = True
@@ -60,7 +63,7 @@ class MapOperator(Operator):
 
     @property
     def rows_so_far(self) -> tuple[int, int]:
-        """How many have gone in, and how many have come out."""
+        """How many rows have gone in, and how many have come out."""
         early = sum(stop - start for start, stop in self._done_early.items())
         return self._consumed + early, self.store.length + early
 
@@ -116,12 +119,12 @@ class MapOperator(Operator):
         with self._lock:
             starts = [start for n in numbers if self._first_undone(start := int(n) * size) < start + size]
             with progress(self._label, len(starts) * size) as advance:
-                place = 0
-                while place < len(starts):
-                    together = starts[place : place + self.step.task_rows((len(starts) - place) * size) // size]
+                index = 0
+                while index < len(starts):
+                    together = starts[index : index + self.step.task_rows((len(starts) - index) * size) // size]
                     count = len(together) if together[-1] - together[0] == (len(together) - 1) * size else 1
-                    advance(self._run(starts[place], count * size))
-                    place += count
+                    advance(self._run(starts[index], count * size))
+                    index += count
 
     def _advance(self, limit: int) -> None:
         if self.store.length < limit and not self.finished:
@@ -130,7 +133,7 @@ class MapOperator(Operator):
                     advance(self.run_next(ENDLESS if limit == ENDLESS else 1))
 
     def _input_length(self, limit: int) -> int:
-        """Rows that would form an incomplete last batch do not count, if such a batch is dropped."""
+        """Returns the input's length, counted up to `limit`, without an incomplete last batch if that is dropped."""
         length = self._rows.count(self._child, min(limit + -limit % self._multiple_of, ENDLESS))
         return length - length % self._multiple_of
 
@@ -151,8 +154,8 @@ class MapOperator(Operator):
 
     def _first_undone(self, row: int) -> int:
         row = max(row, self._consumed)
-        while (place := bisect_right(self._early_starts, row)) and row < (
-            stop := self._done_early[self._early_starts[place - 1]]
+        while (index := bisect_right(self._early_starts, row)) and row < (
+            stop := self._done_early[self._early_starts[index - 1]]
         ):
             row = stop
         return row

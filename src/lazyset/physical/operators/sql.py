@@ -88,7 +88,10 @@ class SqlOperator(Operator):
         return table.num_rows
 
     def _restart(self) -> Iterator[pa.Table]:
-        """A run that broke off cannot be continued, since another may give other rows. So its rows are dropped."""
+        """Starts the query afresh, checks the pinned rows, and returns the batches after them.
+
+        A run that broke off cannot be continued, since another may give other rows. So its rows are dropped.
+        """
         store, batches, count = StoredRows(self._query.outputs, self.store.describe()), self._start(), self._pinned
         while store.length < count and (table := next(batches, None)) is not None:
             self._append(table, store)
@@ -125,7 +128,7 @@ class SqlOperator(Operator):
 
 
 def _afford(query: Node) -> None:
-    """Refuses a preview the work that would go on for good on DuckDB's threads, where nothing limits it."""
+    """Raises `Unaffordable` for work that a preview would leave on DuckDB's threads, where nothing limits it."""
     for node in walk(query):
         is_waiting = node.takes_work and not finished(node)
         if (isinstance(node, Scan) and node.num_rows is None) or (is_waiting and isinstance(node, Foreign)):

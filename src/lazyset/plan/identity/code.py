@@ -61,10 +61,10 @@ def instructions_in(code: CodeType) -> Iterator[dis.Instruction]:
 def mentions_in(code: CodeType) -> Mentions:
     steps = [step for step in instructions_in(code) if step.opname != "EXTENDED_ARG"]
     global_names, paths = dict[str, None](), dict[str, list[Path]]()
-    for place, step in enumerate(steps):
+    for index, step in enumerate(steps):
         if step.opname.startswith("LOAD") and step.opname.endswith(_LOADS_FROM_OUTSIDE):
-            attributes = takewhile(_loads_an_attribute, (steps[after] for after in range(place + 1, len(steps))))
-            paths.setdefault(step.argval, []).append(tuple(own.argval for own in attributes))
+            attributes = takewhile(_loads_an_attribute, (steps[after] for after in range(index + 1, len(steps))))
+            paths.setdefault(step.argval, []).append(tuple(load.argval for load in attributes))
             if not step.opname.endswith("DEREF"):
                 global_names[step.argval] = None
     return Mentions(
@@ -103,7 +103,7 @@ def marshalled(value: Any) -> bytes:
 
 
 def _constant(value: object) -> object:
-    """Code, sets and slices become lists, which no other constant is."""
+    """Returns a constant in a form for marshal. Code, sets and slices become lists, which no other constant is."""
     match value:
         case CodeType():
             return ["code", code_identity(value)]
@@ -133,7 +133,9 @@ def class_members(cls: type) -> dict[str, object]:
         del members["__doc__"]  # It was made up from the defaults, with their addresses.
     if validators := members.get("__pydantic_decorators__"):  # Each also holds the address of its class.
         kinds = (getattr(validators, kind) for kind in validators.__dataclass_fields__)
-        members["__pydantic_decorators__"] = [{name: own.info for name, own in kind.items()} for kind in kinds]
+        members["__pydantic_decorators__"] = [
+            {name: decorator.info for name, decorator in kind.items()} for kind in kinds
+        ]
     return members
 
 

@@ -79,10 +79,10 @@ class Hasher:
     """Finds one identity, and remembers the code that it met on the way."""
 
     def __init__(self, *, with_tokenizers: bool = True) -> None:
-        """Without tokenizers, one of a library's counts by its class alone."""
+        """Without `with_tokenizers`, a library's tokenizer counts by its class alone."""
         self._with_tokenizers, self.met_a_tokenizer = with_tokenizers, False
         self.functions: list[FunctionType] = []
-        """Those that counted by value."""
+        """The functions that counted by value."""
         self.packages: set[str] = set()
         """The libraries that were referred to."""
         self.addresses: list[int] = []
@@ -169,17 +169,17 @@ class Hasher:
 
     def _function_content(self, function: FunctionType) -> object:
         self.functions.append(function)
-        own = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
+        definition = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
         scope, mentions = function.__globals__, code.mentions_in(function.__code__)
         if not code.is_users_file(function.__code__.co_filename):  # Such as a decorator around the user's function.
-            return "function", own, code.closure_of(function), sys.modules.get(scope.get("__name__", ""))
+            return "function", definition, code.closure_of(function), sys.modules.get(scope.get("__name__", ""))
         if hidden := [name for name in _LOOK_UP_NAMES if name in mentions.globals and name not in scope]:
             raise NoIdentity(f"a call of {hidden[0]}")
         queried = sorted(name for text in mentions.texts for name in _NAME_IN_A_QUERY.findall(text))
         variables = [(name, scope[name]) for name in (*mentions.globals, *queried) if name in scope]
         variables += code.closure_of(function).items()
         used = [(name, _used_of(value, mentions.paths.get(name, [()]))) for name, value in variables]
-        return "function", own, used, list(map(self._imported, mentions.imports))
+        return "function", definition, used, list(map(self._imported, mentions.imports))
 
     def _imported(self, name: str) -> object:
         package = name.partition(".")[0]
@@ -195,7 +195,7 @@ class Hasher:
             self.packages.add(module.__name__.partition(".")[0])
             return "module", module.__name__, code.version_of(module.__name__)
         members = vars(module).items()
-        return "module", module.__name__, {name: own for name, own in members if name not in _SET_BY_AN_IMPORT}
+        return "module", module.__name__, {name: member for name, member in members if name not in _SET_BY_AN_IMPORT}
 
     def _reduced(self, value: Any) -> list[object]:
         """Returns what pickle would rebuild the value from."""
@@ -203,11 +203,14 @@ class Hasher:
         recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(recipe, str):  # A global of its module, such as a function written in C.
             return [recipe, sys.modules.get(getattr(value, "__module__", None) or type(value).__module__)]
-        return [list(part) if place > 2 and isinstance(part, Iterator) else part for place, part in enumerate(recipe)]
+        return [list(part) if index > 2 and isinstance(part, Iterator) else part for index, part in enumerate(recipe)]
 
 
 def _used_of(value: object, paths: list[code.Path]) -> object:
-    """Of the user's own module, only the members that the code names count. One that is passed on counts whole."""
+    """Returns what counts of a variable: of the user's own module, only the members that the code names.
+
+    A module that is passed on counts whole.
+    """
     return tuple(code.through_modules(value, path) for path in paths) if code.is_users_module(value) else value
 
 
