@@ -18,13 +18,13 @@ from lazyset.plan.draws import Stopping, interleaving
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Concat, EditColumns, Interleave, Zip
 from lazyset.plan.positions import select
-from lazyset.streaming.preview import Peeked
+from lazyset.streaming.preview import PreviewedColumns
 
 
 def concatenate_datasets(
     dsets: Iterable[Any], info: DatasetInfo | None = None, split: Any = None, axis: int = 0
 ) -> Any:
-    """The rows of each dataset or stream in turn, or with `axis=1` their columns side by side.
+    """Returns the rows of each dataset or stream in turn, or with `axis=1` their columns side by side.
 
     A column that only some have is None in the others. No row is copied. Datasets are counted now, and with `axis=0`
     their deferred functions finish.
@@ -52,11 +52,11 @@ def interleave_datasets(
     split: Any = None,
     stopping_strategy: Stopping = "first_exhausted",
 ) -> Any:
-    """A row from each dataset or stream in turn, or from one drawn by `probabilities`. No row is copied.
+    """Returns a row from each dataset or stream in turn, or from one drawn by `probabilities`. No row is copied.
 
     It ends when the first runs out, or when the last does, with the others starting again (`"all_exhausted"`) or not
     (`"all_exhausted_without_replacement"`). For datasets, deferred functions finish and the order is drawn now. Streams
-    draw as they are read. Without `probabilities`, `seed` is needless.
+    draw as they are read. Without `probabilities`, `seed` is ignored.
 
     >>> interleave_datasets([ds.take(2), ds.skip(1)])["id"]
     Column([0, 1, 1, 2])
@@ -72,8 +72,10 @@ def interleave_datasets(
     if isinstance(parts[0], IterableDataset):
         chances = tuple(weights) if weights else None
         seed = seed if weights else 0  # Taking turns draws nothing.
-        mixed = Interleave(_alike(parts), chances, stopping_strategy, seed=seed_or_chance(seed), drawn=seed is None)
-        return _stream_of(mixed, parts, info, split)
+        interleaved = Interleave(
+            _alike(parts), chances, stopping_strategy, seed=seed_or_chance(seed), drawn=seed is None
+        )
+        return _stream_of(interleaved, parts, info, split)
     plan = select(
         stacked([part._plan for part in parts]),
         interleaving([len(part) for part in parts], weights, seed, stopping_strategy),
@@ -85,15 +87,15 @@ def _checked(given: Iterable[Any], verb: str) -> list[Any]:
     parts = list(given)
     if not parts:
         raise ValueError(f"There is nothing to {verb}: give at least one dataset.")
-    for place, part in enumerate(parts):
+    for index, part in enumerate(parts):
         if isinstance(part, dict):
-            raise ValueError(f"Item {place} has the splits {list(part)}. Choose one of them to {verb}.")
+            raise ValueError(f"Item {index} has the splits {list(part)}. Choose one of them to {verb}.")
         if not isinstance(part, Dataset | IterableDataset):
             kind = f"{type(part).__module__.partition('.')[0]}.{type(part).__name__}"
             hint = " Convert it with lazyset.from_hf." if kind.startswith("datasets.") else ""
-            raise ValueError(f"Item {place} is a {kind}, and only lazyset's datasets can be given to {verb}.{hint}")
+            raise ValueError(f"Item {index} is a {kind}, and only lazyset's datasets can be given to {verb}.{hint}")
         if isinstance(part, Dataset) != isinstance(parts[0], Dataset):
-            raise ValueError(f"Of items 0 and {place}, only one is a stream. Call to_iterable_dataset on the other.")
+            raise ValueError(f"Of items 0 and {index}, only one is a stream. Call to_iterable_dataset on the other.")
     return parts
 
 
@@ -104,18 +106,19 @@ def _stream_of(plan: Node, parts: list[IterableDataset], info: DatasetInfo | Non
     if plan.provisional and None not in found:  # Its own first rows may all come from one part.
         with suppress(SchemaError):
             features = aligned(filter(None, found))
-            stream._peeked = Peeked(list(features), features)
+            stream._previewed = PreviewedColumns(list(features), features)
     return stream
 
 
 def _alike(parts: list[IterableDataset]) -> tuple[Node, ...]:
-    """With the same columns. What a function returns stays as it is, so only absent columns are added to it."""
+    """Returns the plans with the same columns. What a function returns stays as it is, but for absent columns added."""
     if not any(part._plan.provisional for part in parts):
         return with_common_features([part._plan for part in parts])
     names = dict.fromkeys(name for part in parts for name in part._sampled.names or ())
     absent = [tuple(name for name in names if name not in (part._sampled.names or ())) for part in parts]
     return tuple(
-        EditColumns(part._plan, fill=own) if own else part._plan for part, own in zip(parts, absent, strict=True)
+        EditColumns(part._plan, fill=missing) if missing else part._plan
+        for part, missing in zip(parts, absent, strict=True)
     )
 
 

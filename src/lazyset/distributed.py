@@ -15,9 +15,9 @@ AnyDataset = TypeVar("AnyDataset", Dataset, IterableDataset)
 def split_dataset_by_node(
     dataset: AnyDataset, rank: int, world_size: int, strategy: Strategy = "auto", *, even: Even = None
 ) -> AnyDataset:
-    """One rank's rows, in order. The ranks' rows are disjoint, and together they are the dataset. None is copied.
+    """Returns one rank's rows, in order and not copied. The ranks' rows are disjoint, and together are the dataset.
 
-    A `Dataset` is cut into consecutive parts. A stream deals out whole shards if they divide evenly, and else single
+    A `Dataset` is cut into consecutive parts. A stream shares out whole shards if they divide evenly, and else single
     rows; `strategy` can ask for `"shards"` or `"examples"`. Collective training hangs when a rank runs out early, so
     with `even="drop"` or `"repeat"` fewer than `world_size` rows are left out or given twice, and every rank gets the
     same number. Split after the last filter for that.

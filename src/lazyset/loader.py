@@ -22,7 +22,7 @@ VERSION = 1
 
 
 class DataLoader(data.DataLoader[Any]):
-    """Takes torch's arguments. Its state counts the batches delivered, not those that workers have prepared."""
+    """A loader that takes torch's arguments. Its state counts the batches delivered, not those that are prepared."""
 
     def __init__(self, dataset: IterableDataset, *args: Any, **kwargs: Any) -> None:
         if not isinstance(dataset, IterableDataset):
@@ -43,16 +43,16 @@ class DataLoader(data.DataLoader[Any]):
         return _Batches(reports, progress)
 
     def state_dict(self) -> State:
-        """JSON, with a state for each worker. The one whose turn is next comes first."""
+        """Returns JSON with a state for each worker. The one whose turn is next comes first."""
         progress = self._progress
         if progress is None or progress.epoch != self._passes.epoch:
             progress = self._upcoming()
         courses = progress.in_turn()
-        states = [self._passes.saved(own, Seat(n, len(courses)), progress.epoch) for n, own in enumerate(courses)]
+        states = [self._passes.saved(course, Seat(n, len(courses)), progress.epoch) for n, course in enumerate(courses)]
         return {"version": VERSION, "workers": states}
 
     def load_state_dict(self, state_dict: State | list[State], *, strict: bool = True) -> None:
-        """This rank's own state, or a list with that of every old rank. The next pass begins there."""
+        """Loads this rank's own state, or a list with that of every old rank. The next pass begins there."""
         if isinstance(state_dict, list | tuple):
             self._passes.load([worker for state in state_dict for worker in _workers_in(state)], strict)
         else:
@@ -62,7 +62,7 @@ class DataLoader(data.DataLoader[Any]):
 
     def _upcoming(self) -> "_Progress":
         count = max(1, self.num_workers)
-        courses = [self._passes.next_course(Seat(place, count)) for place in range(count)]
+        courses = [self._passes.next_course(Seat(index, count)) for index in range(count)]
         return _Progress(self._passes.epoch, courses, [None] * count)
 
 
@@ -110,7 +110,7 @@ class _Progress:
 
 @dataclass
 class _Batches(Iterator[Any]):
-    """Not a generator, which one failed batch would end."""
+    """An iterator over the batches that records progress. It is not a generator, which one failed batch would end."""
 
     reports: Iterator[_Report]
     progress: _Progress

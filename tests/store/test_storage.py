@@ -18,7 +18,7 @@ from lazyset.errors import SourceChangedError
 from lazyset.io.formats.parquet.reader import ParquetReader
 from lazyset.physical.results import started
 from lazyset.plan.row_size import RowSize
-from lazyset.store.rows import units
+from lazyset.store.rows import row_groups
 
 ROWS = 100_000
 
@@ -84,7 +84,7 @@ def test_computed_columns_spill_and_widen_afterwards(ds):
 
 
 def test_one_huge_row_group_is_decoded_in_parts_but_once(parquet, decodes, monkeypatch):
-    monkeypatch.setattr(units, "_MOST_ROWS", 7000)
+    monkeypatch.setattr(row_groups, "_MOST_ROWS", 7000)
     ds = load("parquet", parquet({"id": range(ROWS)}, row_group_size=ROWS))
     assert column(ds) == list(range(ROWS))
     assert decodes == {(0, "id"): 1}

@@ -16,7 +16,7 @@ from lazyset.formatting.tables import ArrowPresenter, PandasPresenter, PolarsPre
 from lazyset.formatting.torch import TorchPresenter
 from lazyset.formatting.transform import TransformPresenter, rows_of_batch
 from lazyset.plan.steps import Presenter
-from lazyset.streaming.batch import ArrowRows, Chunk
+from lazyset.streaming.batch import ArrowRows, StreamBatch
 
 _PRESENTERS: dict[str | None, Callable[..., Presenter]] = {
     None: PythonPresenter,
@@ -102,22 +102,22 @@ class Format:
     def _gives_tables(self) -> bool:
         return self.presenter.tabular and self.type != "custom"
 
-    def chunk_rows(self, chunk: Chunk) -> list[Any]:
-        """A stream's rows. Python objects do not pass through Arrow, unless the format is a table."""
+    def stream_rows(self, batch: StreamBatch) -> list[Any]:
+        """Returns a stream's rows. Python objects do not pass through Arrow, unless the format is a table."""
         if self.type is None:
-            return chunk.records()
-        if isinstance(chunk.data, ArrowRows):
-            return chunk.data.converted(chunk.start, chunk.length, self.rows)
+            return batch.records()
+        if isinstance(batch.data, ArrowRows):
+            return batch.data.converted(batch.start, batch.length, self.rows)
         return (
-            self.rows(*chunk.table())
+            self.rows(*batch.table())
             if self.presenter.tabular
-            else list(map(self.presenter.loose_value, chunk.records()))
+            else list(map(self.presenter.loose_value, batch.records()))
         )
 
-    def chunk_batch(self, chunk: Chunk) -> Any:
-        if isinstance(chunk.data, ArrowRows) or self.presenter.tabular:
-            return self.batch(*chunk.table())
-        return {name: self.presenter.loose_column(values) for name, values in transpose(chunk.records()).items()}
+    def stream_batch(self, batch: StreamBatch) -> Any:
+        if isinstance(batch.data, ArrowRows) or self.presenter.tabular:
+            return self.batch(*batch.table())
+        return {name: self.presenter.loose_column(values) for name, values in transpose(batch.records()).items()}
 
     def presenter_of(self, name: str) -> Presenter:
         return self.presenter if self.columns is None or name in self.columns else _PLAIN

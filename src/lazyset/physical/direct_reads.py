@@ -47,7 +47,7 @@ def _column_reader(node: Node, name: str) -> ColumnReader:
     match node:
         case nodes.Scan():
             column, first = rows_of(node.source).columns[node.names[name]], node.rows.start if node.rows else 0
-            return lambda rows: column.blocks.read_numbers(rows + first if first else rows)
+            return lambda rows: column.batches.read_numbers(rows + first if first else rows)
         case nodes.Project():
             return _column_reader(node.child, node.names[name])
         case nodes.Slice():
@@ -95,7 +95,7 @@ def _scan_reader(scan: nodes.Scan, names: Mapping[str, str]) -> RowReader:
         place, values = first + row, {}
         try:
             for key, column in columns:
-                values[key] = column.blocks.value(place)
+                values[key] = column.batches.value(place)
         except IndexError:
             return decode(row)
         return values

@@ -14,7 +14,7 @@ Medium: TypeAlias = Literal["memory", "python", "disk", "network"]
 
 
 class Cursor(NamedTuple):
-    """A place in a shard: the number of rows before it, and what lets the format seek there."""
+    """A position in a shard: the number of rows before it, and what lets the format seek there."""
 
     row: int = 0
     bookmark: tuple[int, ...] = ()
@@ -29,7 +29,7 @@ class SourceBatch(NamedTuple):
     table: pa.Table
     features: Features
     cursor: Cursor
-    """Where the first row is. Its bookmark also serves any later row of the piece."""
+    """Where the first row is. Its bookmark also serves any later row of the batch."""
     cost: int = 0
     """The bytes of input behind it, where a survey should count those and not the table's."""
 
@@ -64,38 +64,38 @@ class Source(ABC):
 
     @abstractmethod
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
-        """A shard's rows from exactly `start` to its end, in pieces bounded by bytes and never empty."""
+        """Yields a shard's rows from exactly `start` to its end, in batches bounded by bytes and never empty."""
 
     def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[SourceBatch]:
-        """Like `scan`, for a reader who wants only a few rows."""
+        """Yields what `scan` does, for a reader who wants only a few rows."""
         return self.scan(shard, columns, start)
 
     @abstractmethod
     def describe(self) -> str:
-        """A few words for `explain()` and for errors."""
+        """Returns a few words for `explain()` and for errors."""
 
     @property
     @abstractmethod
     def identity(self) -> str:
-        """A name that only these rows have."""
+        """Returns a name that only these rows have."""
 
     @property
     def signature(self) -> str:
-        """A looser name, for a stream's state. A copy of the data elsewhere has it too, so that a state can travel."""
+        """Returns a looser name, for a stream's state. A copy of the data has it too, so that a state can travel."""
         return self.identity
 
     @property
     def file_ends(self) -> list[int]:
-        """The number of rows up to the end of each file that they came from."""
+        """Returns the number of rows up to the end of each file that they came from."""
         return []
 
     @property
     def row_groups(self) -> list[list[RowGroup]] | None:
-        """The row_groups of each shard, or None for a source that can only be streamed."""
+        """Returns the row groups of each shard, or None for a source that can only be streamed."""
         return None
 
     def shard_row_groups(self, shard: int) -> list[RowGroup] | None:
-        """Those of one shard, without opening the others."""
+        """Returns the row groups of one shard, without opening the others."""
         return None if self.row_groups is None else self.row_groups[shard]
 
     def shard_rows(self, shard: int) -> int | None:
@@ -103,26 +103,26 @@ class Source(ABC):
         return None if row_groups is None else sum(group.num_rows for group in row_groups)
 
     def shard_bytes(self, shard: int) -> int | None:
-        """The size of a shard that has no row_groups, but that `scan_bytes` can enter anywhere."""
+        """Returns the size of a shard that has no row groups, but that `scan_bytes` can enter anywhere."""
         return None
 
     def scan_bytes(self, shard: int, span: range, columns: Sequence[str], start: Cursor) -> Iterator[SourceBatch]:
-        """Like `scan`, for the rows that begin within these bytes. It numbers them from zero."""
+        """Yields the rows that begin within these bytes, as `scan` would. It numbers them from zero."""
         raise NotImplementedError
 
     @property
     def seeks_rows(self) -> bool:
-        """Whether a scan may start within a group, and not pay for the rows before."""
+        """Tells whether a scan may start within a row group, and not pay for the rows before."""
         return False
 
     @property
     def medium(self) -> Medium:
-        """What a scan waits for."""
+        """Returns what a scan waits for."""
         return "memory"
 
     @property
     def holds_text(self) -> bool:
-        """Whether it is text files, whose rows are seldom large."""
+        """Tells whether the source is text files, whose rows are seldom large."""
         return False
 
     @property
@@ -131,12 +131,12 @@ class Source(ABC):
 
     @property
     def row_bytes(self) -> int:
-        """The bytes to allow for a row, as `RowSize` finds them."""
+        """Returns the bytes to allow for a row, as `RowSize` finds them."""
         return 1
 
     @property
     def mapped(self) -> bool:
-        """Whether reading a group again costs nothing, because it is memory-mapped."""
+        """Tells whether reading a row group again costs nothing, because it is memory-mapped."""
         return False
 
     def parquet_rows(self, shard: int, columns: Sequence[str]) -> ParquetRows | None:
@@ -149,12 +149,12 @@ class Source(ABC):
 
     @cached_property
     def shard_ends(self) -> list[int]:
-        """The number of rows up to the end of each shard, for a source that can count them."""
+        """Returns the number of rows up to the end of each shard, for a source that can count them."""
         return list(accumulate(self.shard_rows(shard) or 0 for shard in range(self.num_shards)))
 
     def verify(self) -> None:  # noqa: B027
-        """Raise `SourceChangedError` if the data is no longer what was opened."""
+        """Raises `SourceChangedError` if the data is no longer what was opened."""
 
     def verify_rows(self, rows: range) -> None:
-        """Like `verify`, for a reader of only these rows."""
+        """Does what `verify` does, for a reader of only these rows."""
         self.verify()

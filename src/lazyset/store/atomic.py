@@ -43,20 +43,20 @@ class Staging:
                 self._remove(path)
 
     def create(self) -> Any:
-        """The next file, open for writing."""
+        """Returns the next file, open for writing."""
         path = posixpath.join(self._folder, f".{uuid.uuid4().hex}.partial")
         self._staged.append(path)
         return self._fs.open(path, "wb") if self._fs else pa.OSFile(path, "wb")
 
     def adopt(self, names: list[str]) -> None:
-        """Hidden files that others wrote in the folder, as the next ones."""
+        """Stages hidden files that others wrote in the folder, as the next ones."""
         self._staged += [posixpath.join(self._folder, name) for name in names]
 
     def existing_names(self) -> list[str]:
         return names_in(self._folder, self._fs)
 
     def publish(self, names: list[str], superseded: list[str]) -> None:
-        """Give the files their names, in the order of creation, and remove the `superseded` ones."""
+        """Gives the files their names, in the order of creation, and removes the `superseded` ones."""
         targets, obsolete = ([posixpath.join(self._folder, name) for name in group] for group in (names, superseded))
         keep_readable(targets + obsolete, self._fs)
         for staged, target in zip(self._staged, targets, strict=True):
@@ -71,7 +71,7 @@ class Staging:
 
 @contextmanager
 def atomic_file(path: str, fs: Any = None) -> Iterator[Any]:
-    """A binary file that appears at `path` when the block ends without an error."""
+    """Yields a binary file that appears at `path` when the block ends without an error."""
     folder, name = posixpath.split(path) if fs else os.path.split(os.path.realpath(path))
     with Staging(folder, fs) as staging:
         with staging.create() as sink:
@@ -80,7 +80,7 @@ def atomic_file(path: str, fs: Any = None) -> Iterator[Any]:
 
 
 def keep_readable(paths: list[str], fs: Any = None) -> None:
-    """Let the datasets that read these files go on doing so after the files are replaced or removed."""
+    """Lets the datasets that read these files go on doing so after the files are replaced or removed."""
     doomed = set(paths if fs else map(os.path.realpath, filter(os.path.exists, paths)))
     for file in list(files_in_use) if doomed else ():
         if file.fs == fs and (file.path if fs else os.path.realpath(file.path)) in doomed:

@@ -21,11 +21,11 @@ class Origin(NamedTuple):
     """The identity of the rows that a batch was computed from."""
 
     columns: tuple[str, ...]
-    """Those that the function looked at. The identities cover no others."""
+    """The columns that the function looked at. The identities cover no others."""
     first_row: str
     all_rows: str
     rank: int | None
-    """The one that the function was told, if it asked."""
+    """The rank that the function was told, if it asked."""
     by_path: bool
     """Whether the identities cover media files, which may change while the rows that name them do not."""
 
@@ -67,11 +67,13 @@ def encode(batches: Sequence[Batch]) -> pa.Buffer:
     header = {
         "features": features.to_dict(),
         "inputs": [(batch.rows.start, batch.rows.stop, batch.origin) for batch in batches],
-        "results": [(own.num_rows, own.names, own.may_resize, own.idle, own.lengths) for own in results],
+        "results": [
+            (result.num_rows, result.names, result.may_resize, result.idle, result.lengths) for result in results
+        ],
     }
     calls = {b"calls %d" % n: batch.calls.tobytes() for n, batch in enumerate(batches) if batch.calls is not None}
     columns = [[single_array(typed.array) for typed in result.changed.values()] for result in results]
-    records = [pa.record_batch(own, list(features)) for own in columns]
+    records = [pa.record_batch(arrays, list(features)) for arrays in columns]
     schema = records[0].schema.with_metadata({_HEADER: json.dumps(header)} | calls)
     size = pa.MockOutputStream()
     _write(size, schema, records)

@@ -43,12 +43,15 @@ class DecodedFiles:
             if all(array is not None for array in found):
                 return [(array, True) for array in found]
             decoded = decode()
-            for place, column in enumerate(columns):
+            for index, column in enumerate(columns):
                 with suppress(OSError):
-                    if found[place] is None:
-                        self._write(_name(column, rows), decoded[place])
-                        found[place] = self._load(column, rows)
-        return [(own, False) if array is None else (array, True) for array, own in zip(found, decoded, strict=True)]
+                    if found[index] is None:
+                        self._write(_name(column, rows), decoded[index])
+                        found[index] = self._load(column, rows)
+        return [
+            (in_memory, False) if array is None else (array, True)
+            for array, in_memory in zip(found, decoded, strict=True)
+        ]
 
     def _write(self, name: str, array: pa.Array) -> None:
         if not os.path.exists(self._folder.path_of(entries.LABEL)):

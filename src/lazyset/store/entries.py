@@ -37,14 +37,14 @@ def limit() -> int:
 
 
 def use(entry: Path, owner: object, part: str = "") -> None:
-    """Keep an entry while `owner` lives, and afterwards for longer than those used before it."""
+    """Keeps an entry while `owner` lives, and afterwards for longer than those used before it."""
     hold(entry, owner, part)
     with suppress(OSError):
         os.utime(entry)
 
 
 def entries() -> list[Entry]:
-    """The least recently used first."""
+    """Returns the cache's entries, the least recently used first."""
     root, found = cache_root(), []
     for path in (path for kind in _KINDS for path in (root / kind).glob("*")):
         with suppress(OSError):  # Another process may be removing it.
@@ -53,11 +53,13 @@ def entries() -> list[Entry]:
                 (path, sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path])), used)
             )
     live = held(root)
-    return sorted((Entry(path, nbytes, used, path in live) for path, nbytes, used in found), key=lambda own: own.used)
+    return sorted(
+        (Entry(path, nbytes, used, path in live) for path, nbytes, used in found), key=lambda entry: entry.used
+    )
 
 
 def remove(chosen: Iterable[Entry]) -> list[Entry]:
-    """Those that are in use stay. Returns the others."""
+    """Removes the chosen entries that are not in use, and returns them."""
     unused = [entry for entry in chosen if not entry.in_use]
     for entry in unused:
         if entry.path.is_dir():
@@ -68,7 +70,7 @@ def remove(chosen: Iterable[Entry]) -> list[Entry]:
 
 
 def note_growth(nbytes: int) -> None:
-    """Evict, if a running total that all processes keep says so. It saves listing the cache after every write."""
+    """Adds to a total that all processes keep, and evicts beyond the limit. The total saves listing the cache."""
     with suppress(OSError):
         tally, most = cache_root() / "size", limit()
         try:

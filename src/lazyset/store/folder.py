@@ -15,7 +15,7 @@ from lazyset.store.file_systems import in_this_process, names_in
 
 @dataclass(frozen=True)
 class Folder:
-    """It is made by the first write."""
+    """A folder, which is made by the first write."""
 
     path: str
     fs: Any = None

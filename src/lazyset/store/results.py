@@ -29,14 +29,14 @@ _DAMAGE = (OSError, ValueError, KeyError, TypeError)
 _SMALL_FILE_BYTES, _MOST_LISTINGS = 8 << 10, 50_000
 
 _small_listings: dict[str, list[StoredBatch]] = {}
-"""A loop of small maps leaves a file for each, and each looks at them all. A file's name holds its checksum."""
+"""The batches of small files, by name, which holds the checksum. In a loop of small maps, each lists all the files."""
 
 
 class RunRecord(NamedTuple):
     run: str
     state: Literal["running", "failed", "done"]
     batches: Sequence[StoredBatch] = ()
-    """Those of a run that is done, in order. Some may be another run's."""
+    """The batches of a run that is done, in order. Some may be another run's."""
 
 
 def new_run() -> str:
@@ -45,7 +45,7 @@ def new_run() -> str:
 
 
 class Results:
-    """A file that is damaged or gone reads as absent, so its rows are computed again."""
+    """One function's results. A file that is damaged or gone reads as absent, so its rows are computed again."""
 
     def __init__(self, folder: Folder, label: str | None = None) -> None:
         self.folder, self._label = folder, label
@@ -106,20 +106,20 @@ class Results:
     def write(self, run: str, batches: Sequence[Batch]) -> list[StoredBatch]:
         """Writes the batches in as few files as their columns allow, and returns where each of them is."""
         groups: list[list[int]] = []
-        for place, batch in enumerate(batches):
+        for index, batch in enumerate(batches):
             fitting = (group for group in groups if fit_one_file(batches[group[0]].result, batch.result))
             if (group := next(fitting, None)) is None:
                 groups.append(group := [])
-            group.append(place)
+            group.append(index)
         if label := self._label:
             self._label = None
             self._write(entries.LABEL, label.encode(errors="replace"))
         where: dict[int, tuple[str, int]] = {}
         for group in groups:
-            content = encode([batches[place] for place in group])
+            content = encode([batches[index] for index in group])
             self._write(file := run + _file_ending(content), content)
-            where |= {place: (file, number) for number, place in enumerate(group)}
-        return [StoredBatch(batch.rows, batch.origin, *where[place]) for place, batch in enumerate(batches)]
+            where |= {index: (file, number) for number, index in enumerate(group)}
+        return [StoredBatch(batch.rows, batch.origin, *where[index]) for index, batch in enumerate(batches)]
 
     def remove(self, files: Iterable[str]) -> None:
         for file in files:
@@ -137,7 +137,7 @@ class Results:
         return None
 
     def write_record(self, input_identity: str, record: RunRecord) -> None:
-        """Without its record a run is only not reused, so a failure to write it is let pass."""
+        """Writes a run's record. Without it the run is merely not reused, so a failure to write is ignored."""
         text = json.dumps([record.run, record.state, [batch.to_json() for batch in record.batches]]).encode()
         with suppress(OSError):
             self._write(f"{input_identity}.run", xxhash.xxh3_64_hexdigest(text).encode() + b"\n" + text)

@@ -17,10 +17,10 @@ from lazyset.plan.node import Node
 from lazyset.plan.positions import Positions, as_array, is_run
 
 State: TypeAlias = dict[str, Any]
-Marks: TypeAlias = Callable[[int], State]
-"""From a number of rows consumed to the state then."""
-Place: TypeAlias = tuple[Marks, int]
-"""A state that is not worked out until someone asks."""
+Checkpoints: TypeAlias = Callable[[int], State]
+"""A function from the number of rows consumed to the state at that point."""
+Checkpoint: TypeAlias = tuple[Checkpoints, int]
+"""A state that is not worked out until someone asks: the function, and the number to call it with."""
 Record: TypeAlias = dict[str, Any]
 Convert: TypeAlias = Callable[[pa.Table, Features], list[Any]]
 
@@ -29,7 +29,7 @@ _WINDOW_BYTES = 4 << 20
 
 
 class ArrowRows:
-    """A table that converts a window of rows at a time, so that chunks of one row stay cheap."""
+    """A table that converts a window of rows at a time, so that batches of one row stay cheap."""
 
     __slots__ = ("_convert", "_converted", "_first", "features", "nbytes", "table", "window")
 
@@ -51,43 +51,47 @@ class ArrowRows:
         return self._converted[start - self._first : start - self._first + length]
 
 
-class Chunk:
-    """At least one row. They are Arrow until a Python function returns something, and from then on its own objects."""
+class StreamBatch:
+    """One or more rows, held as Arrow until a Python function returns something, and from then on as its objects."""
 
-    __slots__ = ("data", "length", "marks", "offset", "start")
+    __slots__ = ("checkpoints", "data", "length", "offset", "start")
 
-    def __init__(self, data: ArrowRows | list[Record], start: int, length: int, marks: Marks, offset: int = 0) -> None:
-        self.data, self.start, self.length, self.marks, self.offset = data, start, length, marks, offset
+    def __init__(
+        self, data: ArrowRows | list[Record], start: int, length: int, checkpoints: Checkpoints, offset: int = 0
+    ) -> None:
+        self.data, self.start, self.length, self.checkpoints, self.offset = data, start, length, checkpoints, offset
 
     @classmethod
-    def of_table(cls, table: pa.Table, features: Features, marks: Marks, offset: int = 0) -> "Chunk":
-        return cls(ArrowRows(table, features), 0, table.num_rows, marks, offset)
+    def of_table(cls, table: pa.Table, features: Features, checkpoints: Checkpoints, offset: int = 0) -> "StreamBatch":
+        return cls(ArrowRows(table, features), 0, table.num_rows, checkpoints, offset)
 
     def state_after(self, count: int) -> State:
-        """For a count of at least one."""
-        return self.marks(self.offset + count)
+        """Returns the state after the first `count` rows. `count` must be at least one."""
+        return self.checkpoints(self.offset + count)
 
-    def slice(self, start: int, stop: int) -> "Chunk":
-        return Chunk(self.data, self.start + start, min(stop, self.length) - start, self.marks, self.offset + start)
+    def slice(self, start: int, stop: int) -> "StreamBatch":
+        return StreamBatch(
+            self.data, self.start + start, min(stop, self.length) - start, self.checkpoints, self.offset + start
+        )
 
-    def marked(self, marks: Marks, offset: int = 0) -> "Chunk":
-        return Chunk(self.data, self.start, self.length, marks, offset)
+    def with_checkpoints(self, checkpoints: Checkpoints, offset: int = 0) -> "StreamBatch":
+        return StreamBatch(self.data, self.start, self.length, checkpoints, offset)
 
-    def take(self, rows: Positions) -> "Chunk":
-        """Rows in any order. Only if they ascend do the states make sense."""
+    def take(self, rows: Positions) -> "StreamBatch":
+        """Returns the given rows, in any order. Their states make sense only if the rows ascend."""
         if is_run(rows):
             return self.slice(int(rows[0]), int(rows[-1]) + 1)
-        places, marks, offset = as_array(rows), self.marks, self.offset
+        indices, checkpoints, offset = as_array(rows), self.checkpoints, self.offset
 
         def after(count: int) -> State:
-            return marks(offset + int(places[count - 1]) + 1)
+            return checkpoints(offset + int(indices[count - 1]) + 1)
 
         if isinstance(self.data, list):
-            return Chunk([self.data[place] for place in (places + self.start).tolist()], 0, len(places), after)
-        return Chunk.of_table(take_rows(self.table()[0], np.asarray(places)), self.data.features, after)
+            return StreamBatch([self.data[index] for index in (indices + self.start).tolist()], 0, len(indices), after)
+        return StreamBatch.of_table(take_rows(self.table()[0], np.asarray(indices)), self.data.features, after)
 
-    def windows(self) -> "Sequence[Chunk] | Iterator[Chunk]":
-        """In parts small enough to turn into Python objects."""
+    def windows(self) -> "Sequence[StreamBatch] | Iterator[StreamBatch]":
+        """Returns the rows in batches that are small enough to turn into Python objects."""
         if isinstance(self.data, list) or self.length <= self.data.window:
             return (self,)
         size = self.data.window
@@ -99,11 +103,11 @@ class Chunk:
         return self.data.converted(self.start, self.length, to_rows)
 
     def stored_columns(self, names: Iterable[str] = ()) -> dict[str, list[Any]]:
-        """On their way to Arrow, so media that nobody read stay as they were stored."""
+        """Returns the columns as lists that are bound for Arrow, so media that nobody read stay as they were stored."""
         return transpose([dict(stored_items(row)) if type(row) is not dict else row for row in self.records()], names)
 
     def table(self, hints: Mapping[str, Feature] | None = None) -> tuple[pa.Table, Features]:
-        """As Arrow. Python values keep the type in `hints` if they fit it."""
+        """Returns the rows as an Arrow table, and its features. Python values keep the type in `hints` if they fit."""
         if isinstance(self.data, ArrowRows):
             return slice_table(self.data.table, self.start, self.start + self.length), self.data.features
         return infer_table(self.stored_columns(), self.length, hints or {})
@@ -114,29 +118,29 @@ class Runner(Protocol):
 
     epoch: int
 
-    def chunks(self, node: Node, state: State) -> Iterator[Chunk]: ...
+    def batches(self, node: Node, state: State) -> Iterator[StreamBatch]: ...
 
 
 class Feed:
     """One of a step's several inputs, from which it takes as many rows as it likes."""
 
-    def __init__(self, chunks: Iterable[Chunk], state: State) -> None:
-        self._chunks = iter(chunks)
-        self._rest: Chunk | None = None
-        self.place: Place = (lambda count: state), 0
-        """Just after the last row taken."""
+    def __init__(self, batches: Iterable[StreamBatch], state: State) -> None:
+        self._batches = iter(batches)
+        self._rest: StreamBatch | None = None
+        self.checkpoint: Checkpoint = (lambda count: state), 0
+        """The checkpoint just after the last row taken."""
 
     def available(self) -> int:
-        """How many rows are at hand. It reads only if there is none, and gives zero at the end."""
-        self._rest = self._rest or next(self._chunks, None)
+        """Returns how many rows are ready to take, or zero at the end. It reads only if none is ready."""
+        self._rest = self._rest or next(self._batches, None)
         return self._rest.length if self._rest else 0
 
-    def take(self, count: int) -> Chunk:
-        """Of those at hand."""
+    def take(self, count: int) -> StreamBatch:
+        """Returns the next `count` rows, which must be no more than `available` reported."""
         rest = self._rest
         assert rest is not None
         self._rest = rest.slice(count, rest.length) if count < rest.length else None
-        self.place = rest.marks, rest.offset + count
+        self.checkpoint = rest.checkpoints, rest.offset + count
         return rest.slice(0, count)
 
 
@@ -148,7 +152,7 @@ def infer_table(columns: Mapping[str, Any], length: int, hints: Mapping[str, Fea
     return table, Features({name: column.feature for name, column in typed.items()})
 
 
-def counted(chunk: Chunk, key: str, before: int) -> Marks:
-    """The chunk's states inside that of a step which counts its input, and had counted `before` rows."""
-    marks, offset = chunk.marks, chunk.offset
-    return lambda count: {"input": marks(offset + count), key: before + count}
+def counted(batch: StreamBatch, key: str, before: int) -> Checkpoints:
+    """Returns the batch's checkpoints for a step that counts its input, and had counted `before` rows."""
+    checkpoints, offset = batch.checkpoints, batch.offset
+    return lambda count: {"input": checkpoints(offset + count), key: before + count}

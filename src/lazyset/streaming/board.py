@@ -10,7 +10,7 @@ _MOST_WORKERS = 1024
 
 
 class Board(ctypes.Structure):
-    """The parent writes the first three fields, and the workers the others."""
+    """The shared numbers. The parent writes the first three fields, and the workers the others."""
 
     _fields_ = (
         ("epoch", ctypes.c_int64),
@@ -26,10 +26,10 @@ class Board(ctypes.Structure):
         ctypes.memset(self.claimed, 0, _MOST_WORKERS)
 
     def claim(self, worker: Seat) -> bool:
-        """Whether this worker's part of the loaded state is still unused. Afterwards it is not."""
-        if self.claimed[worker.place] or self.claimed_among not in (0, worker.among):
+        """Claims this worker's share of the loaded state, and tells whether it was still unused."""
+        if self.claimed[worker.number] or self.claimed_among not in (0, worker.among):
             return False
-        self.claimed[worker.place], self.claimed_among = True, worker.among
+        self.claimed[worker.number], self.claimed_among = True, worker.among
         return True
 
 

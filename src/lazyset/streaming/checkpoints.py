@@ -11,7 +11,7 @@ from lazyset.streaming.partitioning import count_shards
 
 
 def initial_state(node: Node) -> State:
-    """The state before any row."""
+    """Returns the state before any row."""
     counters = node.counters
     match node:
         case nodes.Scan() | nodes.Generate():
@@ -25,7 +25,7 @@ def initial_state(node: Node) -> State:
 
 
 def check_state(node: Node, state: Any, path: str) -> None:
-    """Raise `StateError` unless a pass over `node` could have been here."""
+    """Raises `StateError` unless a pass over `node` could have had this state."""
     counters = node.counters
     require_shape(state, counters, path)
     if isinstance(node, Combination):
@@ -33,9 +33,9 @@ def check_state(node: Node, state: Any, path: str) -> None:
         inputs, opens_lazily = state["inputs"], isinstance(node, nodes.Concat | nodes.RoundRobin)
         if len(inputs) > len(node.parts) or (len(inputs) < len(node.parts) and not opens_lazily):
             raise malformed(f"{path}.inputs has {len(inputs)} entries for {len(node.parts)} inputs")
-        for place, (part, own) in enumerate(zip(node.parts, inputs, strict=False)):
-            if own is not None or not opens_lazily:
-                check_state(part, own, f"{path}.inputs[{place}]")
+        for index, (part, input_state) in enumerate(zip(node.parts, inputs, strict=False)):
+            if input_state is not None or not opens_lazily:
+                check_state(part, input_state, f"{path}.inputs[{index}]")
     elif node.children:
         check_state(node.children[0], *((state.get("input"), f"{path}.input") if counters else (state, path)))
     for key, most in _limits(node, state).items():
@@ -44,7 +44,7 @@ def check_state(node: Node, state: Any, path: str) -> None:
 
 
 def require_shape(found: Any, model: Any, path: str) -> None:
-    """`model` has a value of the right type in each place, and in a list at most one for all its items."""
+    """Raises `StateError` unless `found` has the keys and types of `model`, where one item stands for a whole list."""
     if not isinstance(found, Mapping if isinstance(model, dict) else type(model)):
         raise malformed(f"{path} should be of type {type(model).__name__}, not {found!r:.60}")
     if isinstance(model, dict):

@@ -14,18 +14,18 @@ from lazyset.features.schema import pick
 from lazyset.features.to_python import to_python
 from lazyset.features.types import NULL
 from lazyset.plan.nodes import Cast, EditColumns, Project
-from lazyset.streaming.batch import ArrowRows, Chunk, Record
+from lazyset.streaming.batch import ArrowRows, Record, StreamBatch
 from lazyset.streaming.groups import coalesced
 
 _MOST_ENCODED_ROWS = 256
 
 
-def project(node: Project | EditColumns, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def project(node: Project | EditColumns, batches: Iterable[StreamBatch]) -> Iterator[StreamBatch]:
     data, edited, checked = None, None, False
     fill = node.fill if isinstance(node, EditColumns) else ()
-    for chunk in chunks:
-        if isinstance(chunk.data, list):
-            records = chunk.records()
+    for batch in batches:
+        if isinstance(batch.data, list):
+            records = batch.records()
             if not checked and isinstance(node, EditColumns):
                 require_columns(node.mentioned, records[0])
             checked = True
@@ -33,10 +33,10 @@ def project(node: Project | EditColumns, chunks: Iterable[Chunk]) -> Iterator[Ch
                 records = [row | {name: None for name in fill if name not in row} for row in records]
             else:
                 records = [_projected(row, _names(node, row)) for row in records]
-            yield Chunk(records, 0, chunk.length, chunk.marks, chunk.offset)
+            yield StreamBatch(records, 0, batch.length, batch.checkpoints, batch.offset)
             continue
-        if edited is None or chunk.data is not data:
-            data = chunk.data
+        if edited is None or batch.data is not data:
+            data = batch.data
             if isinstance(node, EditColumns):
                 require_columns(node.mentioned, data.features)
             names = _names(node, data.features)
@@ -45,40 +45,40 @@ def project(node: Project | EditColumns, chunks: Iterable[Chunk]) -> Iterator[Ch
             if absent := {name: NULL for name in fill if name not in features}:
                 table = conform(table, features := Features(features | absent))
             edited = ArrowRows(table, features)
-        yield Chunk(edited, chunk.start, chunk.length, chunk.marks, chunk.offset)
+        yield StreamBatch(edited, batch.start, batch.length, batch.checkpoints, batch.offset)
 
 
-def cast(node: Cast, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def cast(node: Cast, batches: Iterable[StreamBatch]) -> Iterator[StreamBatch]:
     seen = 0
-    for chunk in coalesced(chunks, _MOST_ENCODED_ROWS):
-        rows = range(seen, seen := seen + chunk.length)
-        if isinstance(chunk.data, list):
-            values = chunk.stored_columns(node.targets)
+    for batch in coalesced(batches, _MOST_ENCODED_ROWS):
+        rows = range(seen, seen := seen + batch.length)
+        if isinstance(batch.data, list):
+            values = batch.stored_columns(node.targets)
             columns = {
                 name: declare_column(name, values[name], f, rows.start).array for name, f in node.targets.items()
             }
         else:
-            own = columns_of(chunk.table()[0])
+            arrays = columns_of(batch.table()[0])
             columns = {
-                name: cast_column(own.get(name, pa.nulls(len(rows))), feature, name, rows, parse_json=True)
+                name: cast_column(arrays.get(name, pa.nulls(len(rows))), feature, name, rows, parse_json=True)
                 for name, feature in node.targets.items()
             }
-        yield with_columns(chunk, columns, node.targets)
+        yield with_columns(batch, columns, node.targets)
 
 
-def declare(features: Features, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """As Arrow, with exactly these columns."""
+def declare(features: Features, batches: Iterable[StreamBatch]) -> Iterator[StreamBatch]:
+    """Yields the rows as Arrow, with exactly these columns."""
     seen = 0
-    for chunk in coalesced(chunks, _MOST_ENCODED_ROWS):
-        own = chunk.stored_columns(features) if isinstance(chunk.data, list) else columns_of(chunk.table()[0])
-        if extra := [name for name in own if name not in features]:
+    for batch in coalesced(batches, _MOST_ENCODED_ROWS):
+        given = batch.stored_columns(features) if isinstance(batch.data, list) else columns_of(batch.table()[0])
+        if extra := [name for name in given if name not in features]:
             raise SchemaError(
                 f"The stream has the columns {extra}, which features= lacks. Declare them, or remove them."
             )
-        absent = pa.nulls(chunk.length)
-        columns = {name: declare_column(name, own.get(name, absent), f, seen).array for name, f in features.items()}
-        yield Chunk.of_table(make_table(columns, chunk.length), features, chunk.marks, chunk.offset)
-        seen += chunk.length
+        absent = pa.nulls(batch.length)
+        columns = {name: declare_column(name, given.get(name, absent), f, seen).array for name, f in features.items()}
+        yield StreamBatch.of_table(make_table(columns, batch.length), features, batch.checkpoints, batch.offset)
+        seen += batch.length
 
 
 def _names(node: Project | EditColumns, available: Iterable[str]) -> Mapping[str, str]:
@@ -89,14 +89,16 @@ def _projected(row: Record, names: Mapping[str, str]) -> Record:
     return type(row)((new, dict.get(row, old)) for new, old in names.items())
 
 
-def with_columns(chunk: Chunk, columns: Mapping[str, Any], features: Features) -> Chunk:
+def with_columns(batch: StreamBatch, columns: Mapping[str, Any], features: Features) -> StreamBatch:
     """Returns the rows with these columns added, or in place of their own."""
     if not columns:
-        return chunk
-    if isinstance(chunk.data, list):
+        return batch
+    if isinstance(batch.data, list):
         values = zip(*(to_python(column, features[name]) for name, column in columns.items()), strict=True)
-        records = [row | dict(zip(columns, new, strict=True)) for row, new in zip(chunk.records(), values, strict=True)]
-        return Chunk(records, 0, chunk.length, chunk.marks, chunk.offset)
-    table, own = chunk.table()
-    table = make_table(columns_of(table) | dict(columns), chunk.length)
-    return Chunk.of_table(table, pick(own | features, table.column_names), chunk.marks, chunk.offset)
+        records = [row | dict(zip(columns, new, strict=True)) for row, new in zip(batch.records(), values, strict=True)]
+        return StreamBatch(records, 0, batch.length, batch.checkpoints, batch.offset)
+    table, input_features = batch.table()
+    table = make_table(columns_of(table) | dict(columns), batch.length)
+    return StreamBatch.of_table(
+        table, pick(input_features | features, table.column_names), batch.checkpoints, batch.offset
+    )

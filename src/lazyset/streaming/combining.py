@@ -11,7 +11,7 @@ from lazyset.features.arrays import Integers, columns_of, make_table
 from lazyset.features.cast import conform
 from lazyset.features.types import NULL
 from lazyset.plan.nodes import Concat, Interleave, RoundRobin, Zip
-from lazyset.streaming.batch import ArrowRows, Chunk, Feed, Marks, Place, Runner, State
+from lazyset.streaming.batch import ArrowRows, Checkpoint, Checkpoints, Feed, Runner, State, StreamBatch
 from lazyset.streaming.checkpoints import initial_state
 from lazyset.streaming.groups import coalesced, joined
 
@@ -19,17 +19,17 @@ _DRAWS_AT_ONCE = 2048
 _MOST_ROWS_AHEAD = 256
 
 
-def round_robin(node: Concat | RoundRobin, state: State, runner: Runner) -> Iterator[Chunk]:
+def round_robin(node: Concat | RoundRobin, state: State, runner: Runner) -> Iterator[StreamBatch]:
     feeds = {
-        number: Feed(runner.chunks(node.parts[number], own), own)
-        for number, own in enumerate(state["inputs"])
-        if own is not None
+        number: Feed(runner.batches(node.parts[number], position), position)
+        for number, position in enumerate(state["inputs"])
+        if position is not None
     }
     begun, current, taken = len(state["inputs"]), state["current"], state["taken"]
     while True:
         while len(feeds) < node.width and begun < len(node.parts):
             start = initial_state(node.parts[begun])
-            feeds[begun] = Feed(runner.chunks(node.parts[begun], start), start)
+            feeds[begun] = Feed(runner.batches(node.parts[begun], start), start)
             begun += 1
         if not feeds:
             return
@@ -39,28 +39,30 @@ def round_robin(node: Concat | RoundRobin, state: State, runner: Runner) -> Iter
         if not (available := feeds[current].available()):
             del feeds[current]
             continue
-        places = {number: feed.place for number, feed in feeds.items()}
-        chunk = feeds[current].take(min(available, node.turn - taken) if node.width > 1 else available)
-        places[current] = chunk.marks, chunk.offset
-        yield chunk.marked(_round_robin_marks(places, begun, current, taken if node.width > 1 else None))
-        taken += chunk.length
+        starts = {number: feed.checkpoint for number, feed in feeds.items()}
+        batch = feeds[current].take(min(available, node.turn - taken) if node.width > 1 else available)
+        starts[current] = batch.checkpoints, batch.offset
+        yield batch.with_checkpoints(
+            _round_robin_checkpoints(starts, begun, current, taken if node.width > 1 else None)
+        )
+        taken += batch.length
 
 
-def _round_robin_marks(places: dict[int, Place], begun: int, current: int, taken: int | None) -> Marks:
+def _round_robin_checkpoints(starts: dict[int, Checkpoint], begun: int, current: int, taken: int | None) -> Checkpoints:
     def after(count: int) -> State:
         inputs: list[State | None] = [None] * begun
-        for number, (marks, offset) in places.items():
-            inputs[number] = marks(offset + count * (number == current))
+        for number, (checkpoints, offset) in starts.items():
+            inputs[number] = checkpoints(offset + count * (number == current))
         return {"inputs": inputs, "current": current, "taken": 0 if taken is None else taken + count}
 
     return after
 
 
-def interleave(node: Interleave, state: State, runner: Runner) -> Iterator[Chunk]:
-    """A block of draws at a time. A block ends where an input's rows at hand do, since that may be its end."""
+def interleave(node: Interleave, state: State, runner: Runner) -> Iterator[StreamBatch]:
+    """Yields a batch of draws at a time. It ends with an input's last available row, since that input may end there."""
 
     def opened(number: int, position: State) -> Feed:
-        return Feed(coalesced(runner.chunks(node.parts[number], position), _MOST_ROWS_AHEAD), position)
+        return Feed(coalesced(runner.batches(node.parts[number], position), _MOST_ROWS_AHEAD), position)
 
     feeds = [opened(number, position) for number, position in enumerate(state["inputs"])]
     drawable = [number for number in range(len(feeds)) if node.weights is None or node.weights[number]]
@@ -84,16 +86,18 @@ def interleave(node: Interleave, state: State, runner: Runner) -> Iterator[Chunk
             drawn += len(draws)
             continue
         owners = _until_one_runs_out(draws[used], at_hand)
-        places, counts = [feed.place for feed in feeds], np.bincount(owners).tolist()
-        chunks = {number: feeds[number].take(count) for number, count in enumerate(counts) if count}
-        block = joined(chunks.values()).take(np.argsort(np.argsort(owners, kind="stable")))
-        starts = {number: (chunk.marks, chunk.offset) for number, chunk in chunks.items()}
-        yield block.marked(_interleaving_marks(places, starts, owners, drawn + used + 1, sorted(finished)))
+        before, counts = [feed.checkpoint for feed in feeds], np.bincount(owners).tolist()
+        batches = {number: feeds[number].take(count) for number, count in enumerate(counts) if count}
+        batch = joined(batches.values()).take(np.argsort(np.argsort(owners, kind="stable")))
+        starts = {number: (batch.checkpoints, batch.offset) for number, batch in batches.items()}
+        yield batch.with_checkpoints(
+            _interleaving_checkpoints(before, starts, owners, drawn + used + 1, sorted(finished))
+        )
         drawn += int(used[len(owners) - 1]) + 1
 
 
 class _Lots:
-    """Which input each draw names. In the first epoch they are those of `datasets` for the seed."""
+    """The input that each draw picks. In the first epoch, the draws are those of `datasets` for the seed."""
 
     def __init__(self, node: Interleave, epoch: int) -> None:
         self._key = [node.seed, epoch, *node.salt, len(node.salt) + 1] if epoch or node.salt else node.seed
@@ -117,53 +121,61 @@ def _until_one_runs_out(owners: Integers, at_hand: Integers) -> Integers:
     return owners[: min(ends, default=len(owners))]
 
 
-def _interleaving_marks(
-    before: Sequence[Place], starts: dict[int, Place], owners: Integers, drawn: Integers, finished: list[int]
-) -> Marks:
+def _interleaving_checkpoints(
+    before: Sequence[Checkpoint], starts: dict[int, Checkpoint], owners: Integers, drawn: Integers, finished: list[int]
+) -> Checkpoints:
     def after(count: int) -> State:
         inputs = []
         for number, taken in enumerate(np.bincount(owners[:count], minlength=len(before)).tolist()):
-            marks, offset = starts[number] if taken else before[number]
-            inputs.append(marks(offset + taken))
+            checkpoints, offset = starts[number] if taken else before[number]
+            inputs.append(checkpoints(offset + taken))
         return {"inputs": inputs, "drawn": int(drawn[count - 1]), "finished": finished}
 
     return after
 
 
-def zip_streams(node: Zip, state: State, runner: Runner) -> Iterator[Chunk]:
-    feeds = [Feed(runner.chunks(part, own), own) for part, own in zip(node.parts, state["inputs"], strict=True)]
+def zip_streams(node: Zip, state: State, runner: Runner) -> Iterator[StreamBatch]:
+    feeds = [
+        Feed(runner.batches(part, position), position)
+        for part, position in zip(node.parts, state["inputs"], strict=True)
+    ]
     while any(counts := [feed.available() for feed in feeds]) and (node.padded or counts[0]):
         if not node.padded and not all(counts):
             name = node.parts[1].columns[0]
             raise SchemaError(f"The column {name!r} ended before the stream. Give a value for each row.")
         count = min(filter(None, counts))
         yield _side_by_side(
-            [feed.take(count) if counts[n] else _padding(node, n, count, feed.place) for n, feed in enumerate(feeds)]
+            [
+                feed.take(count) if counts[n] else _padding(node, n, count, feed.checkpoint)
+                for n, feed in enumerate(feeds)
+            ]
         )
 
 
-def _padding(node: Zip, number: int, count: int, place: Place) -> Chunk:
+def _padding(node: Zip, number: int, count: int, checkpoint: Checkpoint) -> StreamBatch:
     features = Features({name: node.parts[number].features.get(name, NULL) for name in node.padded[number]})
-    return Chunk.of_table(conform(make_table({}, count), features), features, lambda _: place[0](place[1]))
+    return StreamBatch.of_table(
+        conform(make_table({}, count), features), features, lambda _: checkpoint[0](checkpoint[1])
+    )
 
 
-def _side_by_side(chunks: list[Chunk]) -> Chunk:
-    places, length = [(chunk.marks, chunk.offset) for chunk in chunks], chunks[0].length
+def _side_by_side(batches: list[StreamBatch]) -> StreamBatch:
+    starts, length = [(batch.checkpoints, batch.offset) for batch in batches], batches[0].length
 
     def after(count: int) -> State:
-        return {"inputs": [marks(offset + count) for marks, offset in places]}
+        return {"inputs": [checkpoints(offset + count) for checkpoints, offset in starts]}
 
-    if all(isinstance(chunk.data, ArrowRows) for chunk in chunks):
-        tables = [chunk.table() for chunk in chunks]
+    if all(isinstance(batch.data, ArrowRows) for batch in batches):
+        tables = [batch.table() for batch in batches]
         require_distinct([name for _, features in tables for name in features])
         columns = {name: column for table, _ in tables for name, column in columns_of(table).items()}
-        features = Features(item for _, own in tables for item in own.items())
-        return Chunk.of_table(make_table(columns, length), features, after)
+        features = Features(item for _, table_features in tables for item in table_features.items())
+        return StreamBatch.of_table(make_table(columns, length), features, after)
     records = []
-    for row, *others in zip(*(chunk.records() for chunk in chunks), strict=True):
+    for row, *others in zip(*(batch.records() for batch in batches), strict=True):
         for other in others:
             if not row.keys().isdisjoint(other):
                 require_distinct([*row, *other])
             row = row | other
         records.append(row)
-    return Chunk(records, 0, length, after)
+    return StreamBatch(records, 0, length, after)

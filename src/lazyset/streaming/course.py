@@ -1,4 +1,4 @@
-"""What one reader has before it in one epoch: usually a lane of its own, and after a resize several."""
+"""What one reader has left to read in one epoch: usually a lane of its own, and after a resize several."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from lazyset.plan.node import Node
 from lazyset.plan.nodes import RoundRobin
 from lazyset.streaming.batch import State
 from lazyset.streaming.checkpoints import check_state, initial_state
-from lazyset.streaming.lanes import Lane, Progress, Seat, dealt
+from lazyset.streaming.lanes import Lane, Progress, Seat, share_of_lanes
 from lazyset.streaming.partitioning import is_endless
 
 _MOST_OPEN_LANES = 4
@@ -37,7 +37,7 @@ class Course:
         return [(lane, position) for lane, position in zip(self.lanes, positions, strict=True) if position is not None]
 
     def build(self, plan: Node, epoch: int) -> Node:
-        """The plan to run from `position`."""
+        """Returns the plan to run from `position`."""
         parts = []
         for lane in self.lanes:
             node, layout = lane.build(plan, epoch)
@@ -56,12 +56,12 @@ class Course:
 
 
 def course_for(worker: Seat, courses: Sequence[Course], plan: Node, epoch: int) -> Course:
-    """One worker's part of what a rank's former workers left."""
+    """Returns one worker's share of what a rank's former workers left."""
     if len(courses) == worker.among:
-        return courses[worker.place]
+        return courses[worker.number]
     lanes = [lane for course in courses for lane in course.unfinished]
     if len(lanes) == 1:
         lane = lanes[0][0]
         if lane.worker == Seat() and not lane.strides and lanes[0][1] == Course.fresh(plan, epoch, lane).position:
-            return Course.fresh(plan, epoch, replace(lane, worker=worker))  # Unbegun, it can still be dealt by shards.
-    return Course.over(dealt(lanes, worker))
+            return Course.fresh(plan, epoch, replace(lane, worker=worker))  # Unbegun, it can be shared by shards.
+    return Course.over(share_of_lanes(lanes, worker))

@@ -4,31 +4,31 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import length_hint
 from typing import Any
 
-from lazyset.streaming.batch import Chunk, State
+from lazyset.streaming.batch import State, StreamBatch
 
 
 class Delivery:
-    """Counts by asking a list's iterator what it has left, which costs a row nothing."""
+    """Counts the rows delivered by asking a list's iterator what it has left, which adds no cost to a row."""
 
     def __init__(self, state: State) -> None:
         self._initial = state
-        self._latest: tuple[Chunk | None, Chunk | None, Iterator[Any]] = None, None, iter(())
+        self._latest: tuple[StreamBatch | None, StreamBatch | None, Iterator[Any]] = None, None, iter(())
         self.exhausted = False
 
-    def rows(self, chunks: Iterable[Chunk], present: Callable[[Chunk], list[Any]]) -> Iterator[Any]:
+    def rows(self, batches: Iterable[StreamBatch], present: Callable[[StreamBatch], list[Any]]) -> Iterator[Any]:
         previous = None
-        for chunk in chunks:
-            for window in chunk.windows():
+        for batch in batches:
+            for window in batch.windows():
                 rows = iter(present(window))
                 self._latest, previous = (previous, window, rows), window
                 yield from rows
         self.exhausted = True
 
-    def whole(self, chunks: Iterable[Chunk], present: Callable[[Chunk], Any]) -> Iterator[Any]:
-        for chunk in chunks:
-            batch = present(chunk)
-            self._latest = None, chunk, iter(())
-            yield batch
+    def whole(self, batches: Iterable[StreamBatch], present: Callable[[StreamBatch], Any]) -> Iterator[Any]:
+        for batch in batches:
+            presented = present(batch)
+            self._latest = None, batch, iter(())
+            yield presented
         self.exhausted = True
 
     @property

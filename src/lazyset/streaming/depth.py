@@ -9,7 +9,7 @@ _USUAL_FRAMES, _FRAMES_PER_STEP = 1000, 8
 
 
 def make_room_for(plan: Node) -> None:
-    """Raise Python's recursion limit, if a pass over the plan could otherwise reach it."""
+    """Raises Python's recursion limit, if a pass over the plan could otherwise reach it."""
     if plan.depth > _DEEPEST:
         raise ValueError(
             f"A stream may have {_DEEPEST:,} steps, and this one has more. "

@@ -14,7 +14,7 @@ from lazyset.plan.explain import explain
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Evaluation, Project
 from lazyset.plan.optimize import optimize_stream
-from lazyset.streaming.batch import Chunk, infer_table
+from lazyset.streaming.batch import StreamBatch, infer_table
 from lazyset.streaming.columns import project, with_columns
 from lazyset.streaming.groups import coalesced
 
@@ -24,7 +24,7 @@ def fused_in_stream(node: Evaluation) -> FusedSteps:
     return FusedSteps(node.engines[0], (node,)) if node.provisional else fuse(node, node.engines[0])
 
 
-def evaluate(fused: FusedSteps, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def evaluate(fused: FusedSteps, batches: Iterable[StreamBatch]) -> Iterator[StreamBatch]:
     """Yields the rows that the steps make of their input's."""
     last = fused.steps[-1]
     assert isinstance(last, Evaluation)
@@ -32,10 +32,10 @@ def evaluate(fused: FusedSteps, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         expected = Features(item for expression in last.expressions for item in expression.inputs.items())
     else:
         expected = pick(fused.input.features, fused.reads)
-    for chunk in coalesced(chunks):
-        rows, computed = fused.collect(_query_input(chunk, expected))
+    for batch in coalesced(batches):
+        rows, computed = fused.collect(_query_input(batch, expected))
         if rows is None or len(rows):
-            yield assembled(fused, chunk if rows is None else chunk.take(rows), columns_of(computed))
+            yield assembled(fused, batch if rows is None else batch.take(rows), columns_of(computed))
 
 
 def explain_stream(plan: Node) -> str:
@@ -47,19 +47,19 @@ def explain_stream(plan: Node) -> str:
     return explain(plan := optimize_stream(plan), fused_runners(plan, query_of))
 
 
-def _query_input(chunk: Chunk, expected: Features) -> TableInput:
+def _query_input(batch: StreamBatch, expected: Features) -> TableInput:
     """Returns the columns that the expressions read, in the types that they were checked against."""
-    if isinstance(chunk.data, list):
-        records = chunk.records()
+    if isinstance(batch.data, list):
+        records = batch.records()
         columns = {name: [row.get(name) for row in records] for name in expected}
-        table, found = infer_table(columns, chunk.length, expected)
+        table, found = infer_table(columns, batch.length, expected)
     else:
-        table, found = chunk.table()
+        table, found = batch.table()
     features = Features({name: fill_nulls(found[name], feature) for name, feature in expected.items()})
     return TableInput.of(conform(table, features), features)
 
 
-def assembled(fused: FusedSteps, kept: Chunk, computed: Columns) -> Chunk:
+def assembled(fused: FusedSteps, kept: StreamBatch, computed: Columns) -> StreamBatch:
     """Returns the result of the steps, from the input's rows that were kept and the columns computed for them."""
     if len(fused.steps) == 1:
         return with_columns(kept, computed, fused.computed)

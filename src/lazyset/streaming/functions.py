@@ -13,7 +13,7 @@ from lazyset.features.records import transpose
 from lazyset.features.to_python import to_python
 from lazyset.plan.nodes import PythonFilter, PythonMap
 from lazyset.plan.steps import Call
-from lazyset.streaming.batch import ArrowRows, Chunk, Record, Runner, State, counted, infer_table
+from lazyset.streaming.batch import ArrowRows, Record, Runner, State, StreamBatch, counted, infer_table
 from lazyset.streaming.columns import declare
 from lazyset.streaming.groups import coalesced, grouped, regrouped
 from lazyset.udf import rules
@@ -22,22 +22,22 @@ from lazyset.udf.filtering import batch_mask, verdict
 from lazyset.udf.inputs import Inputs
 
 
-def map_rows(node: PythonMap, state: State, runner: Runner) -> Iterator[Chunk]:
+def map_rows(node: PythonMap, state: State, runner: Runner) -> Iterator[StreamBatch]:
     call = node.call
     if call.batched:
-        groups = grouped(runner.chunks(node.child, state["input"]), call.batch_size)
+        groups = grouped(runner.batches(node.child, state["input"]), call.batch_size)
         if call.drop_last_batch and call.batch_size:
             groups = (group for group in groups if group.length == call.batch_size)
-        chunks = regrouped(groups, state, partial(_map_batch, node))
+        batches = regrouped(groups, state, partial(_map_batch, node))
     else:
-        chunks = _map_each(node, _numbered_windows(node, state, runner))
-    return chunks if node.outputs.features is None else declare(node.outputs.features, chunks)
+        batches = _map_each(node, _numbered_windows(node, state, runner))
+    return batches if node.outputs.features is None else declare(node.outputs.features, batches)
 
 
-def filter_rows(node: PythonFilter, state: State, runner: Runner) -> Iterator[Chunk]:
+def filter_rows(node: PythonFilter, state: State, runner: Runner) -> Iterator[StreamBatch]:
     call = node.call
     if call.batched:
-        groups = grouped(runner.chunks(node.child, state["input"]), call.batch_size)
+        groups = grouped(runner.batches(node.child, state["input"]), call.batch_size)
         yield from regrouped(groups, state, partial(_filter_batch, call))
         return
     passes = verdict if call.presenter.tabular else bool
@@ -47,24 +47,26 @@ def filter_rows(node: PythonFilter, state: State, runner: Runner) -> Iterator[Ch
             arguments = Inputs(call, features, table.column, range(first, first + window.length)).arguments()
         else:
             arguments = _arguments(call, _given_rows(call, window))
-        for place, result in enumerate(_results(call, arguments, range(first, first + window.length))):
+        for index, result in enumerate(_results(call, arguments, range(first, first + window.length))):
             if passes(result):
-                yield window.slice(place, place + 1)
+                yield window.slice(index, index + 1)
 
 
-def _numbered_windows(node: PythonMap | PythonFilter, state: State, runner: Runner) -> Iterator[tuple[Chunk, int]]:
-    """Each with the number of its first row. Only a function that is told those numbers needs them saved."""
+def _numbered_windows(
+    node: PythonMap | PythonFilter, state: State, runner: Runner
+) -> Iterator[tuple[StreamBatch, int]]:
+    """Yields each window with its first row's number. The state counts rows only for a function that takes indices."""
     call = node.call
     seen = state["seen"] if call.with_indices else 0
-    chunks = runner.chunks(node.child, state["input"] if call.with_indices else state)
-    for chunk in coalesced(chunks, settings.concurrency) if is_async(call.function) else chunks:
-        for window in chunk.windows():
-            yield window.marked(counted(window, "seen", seen)) if call.with_indices else window, seen
+    batches = runner.batches(node.child, state["input"] if call.with_indices else state)
+    for batch in coalesced(batches, settings.concurrency) if is_async(call.function) else batches:
+        for window in batch.windows():
+            yield window.with_checkpoints(counted(window, "seen", seen)) if call.with_indices else window, seen
             seen += window.length
 
 
 def _results(call: Call, arguments: Sequence[Iterable[Any]], rows: range) -> Iterator[Any]:
-    """One call at a time, so that a function never runs ahead of its reader. Async calls overlap instead."""
+    """Returns the results lazily, so that a function never runs ahead of its reader. Async calls overlap instead."""
     if len(rows) == 1 or is_async(call.function):
         return iter(call_each(call, arguments, rows))
     return _one_by_one(call, arguments, rows)
@@ -72,27 +74,27 @@ def _results(call: Call, arguments: Sequence[Iterable[Any]], rows: range) -> Ite
 
 def _one_by_one(call: Call, arguments: Sequence[Iterable[Any]], rows: range) -> Iterator[Any]:
     function = bound(call)
-    for row, own in zip(rows, zip(*arguments, *[rows] * call.with_indices, strict=True), strict=True):
+    for row, values in zip(rows, zip(*arguments, *[rows] * call.with_indices, strict=True), strict=True):
         try:
-            result = function(*own)
+            result = function(*values)
         except Exception as error:
             note_place(error, call, row)
             raise
         yield result
 
 
-def _given_rows(call: Call, chunk: Chunk) -> list[Any]:
+def _given_rows(call: Call, batch: StreamBatch) -> list[Any]:
     presenter = call.presenter
     if presenter.name is None:
-        return [record.copy() for record in chunk.records()]
-    if isinstance(chunk.data, ArrowRows):
-        return chunk.data.converted(chunk.start, chunk.length, presenter.rows)
+        return [record.copy() for record in batch.records()]
+    if isinstance(batch.data, ArrowRows):
+        return batch.data.converted(batch.start, batch.length, presenter.rows)
     if presenter.tabular:
-        return presenter.rows(*chunk.table())
-    return [presenter.loose_value(record) for record in chunk.records()]
+        return presenter.rows(*batch.table())
+    return [presenter.loose_value(record) for record in batch.records()]
 
 
-def _given_batch(call: Call, group: Chunk) -> Any:
+def _given_batch(call: Call, group: StreamBatch) -> Any:
     if isinstance(group.data, ArrowRows) or call.presenter.tabular:
         return call.presenter.batch(*group.table())
     return {name: call.presenter.loose_column(values) for name, values in transpose(group.records()).items()}
@@ -116,7 +118,7 @@ class _Given(dict[str, Any]):
         return _Given(dict.__or__(self, other))
 
 
-def _own_copy(row: Record, remove: Sequence[str]) -> Record:
+def _editable_copy(row: Record, remove: Sequence[str]) -> Record:
     return _Given(row) if remove and type(row) is dict else row.copy()
 
 
@@ -128,43 +130,49 @@ def _merged(node: PythonMap, before: Record, given: Any, result: Any, keeps_edit
     return dict(row) if type(row) is _Given else row
 
 
-def _map_each(node: PythonMap, windows: Iterable[tuple[Chunk, int]]) -> Iterator[Chunk]:
+def _map_each(node: PythonMap, windows: Iterable[tuple[StreamBatch, int]]) -> Iterator[StreamBatch]:
     call, remove = node.call, node.outputs.remove
     keeps_edits, merges_dicts = rules.keeps_edits(call), not rules.replaces_with_dicts(call)
     for window, first in windows:
         records, rows = window.records(), range(first, first + window.length)
-        given = [_own_copy(record, remove) for record in records] if keeps_edits else _given_rows(call, window)
-        for place, result in enumerate(_results(call, _arguments(call, given), rows)):
+        given = [_editable_copy(record, remove) for record in records] if keeps_edits else _given_rows(call, window)
+        for index, result in enumerate(_results(call, _arguments(call, given), rows)):
             if (merges_dicts and type(result) is dict) or (
-                whole := rules.replacement(call, result, rows[place])
+                whole := rules.replacement(call, result, rows[index])
             ) is None:
-                row = _merged(node, records[place], given[place], result, keeps_edits)
+                row = _merged(node, records[index], given[index], result, keeps_edits)
             elif whole is result:
                 row = dict(whole)
             else:
-                yield Chunk.of_table(*infer_table(whole, 1, node.child.features), window.marks, window.offset + place)
+                yield StreamBatch.of_table(
+                    *infer_table(whole, 1, node.child.features), window.checkpoints, window.offset + index
+                )
                 continue
-            yield Chunk([row], 0, 1, window.marks, window.offset + place)
+            yield StreamBatch([row], 0, 1, window.checkpoints, window.offset + index)
 
 
-def _map_batch(node: PythonMap, group: Chunk, first: int) -> Chunk | None:
+def _map_batch(node: PythonMap, group: StreamBatch, first: int) -> StreamBatch | None:
     call, rows, keeps_edits = node.call, range(first, first + group.length), rules.keeps_edits(node.call)
     batch = _given_batch(call, group)
-    given = _own_copy(batch, node.outputs.remove) if keeps_edits else batch
+    given = _editable_copy(batch, node.outputs.remove) if keeps_edits else batch
     [result] = call_each(call, _arguments(call, [given]), [rows])
     if (whole := rules.replacement(call, result, rows)) is not None:
         columns = {name: as_column(name, values) for name, values in whole.items()}
         length = rules.common_length(call, {name: len(column) for name, column in columns.items()}, [], rows)
-        return Chunk.of_table(*infer_table(columns, length, node.child.features), group.marks)
+        return StreamBatch.of_table(*infer_table(columns, length, node.child.features), group.checkpoints)
     before = batch if keeps_edits else _python_columns(group)
-    columns = {name: _one_per_row(name, own) for name, own in _merged(node, before, given, result, keeps_edits).items()}
-    lengths = {name: len(own) for name, own in columns.items() if name in (result or ()) or len(own) != len(rows)}
+    columns = {
+        name: _one_per_row(name, column) for name, column in _merged(node, before, given, result, keeps_edits).items()
+    }
+    lengths = {
+        name: len(column) for name, column in columns.items() if name in (result or ()) or len(column) != len(rows)
+    }
     length = rules.common_length(call, lengths, [name for name in columns if name not in lengths], rows)
     records = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-    return Chunk(records, 0, length, group.marks)
+    return StreamBatch(records, 0, length, group.checkpoints)
 
 
-def _filter_batch(call: Call, group: Chunk, first: int) -> Chunk | None:
+def _filter_batch(call: Call, group: StreamBatch, first: int) -> StreamBatch | None:
     rows = range(first, first + group.length)
     if isinstance(group.data, ArrowRows):
         table, features = group.table()
@@ -176,7 +184,7 @@ def _filter_batch(call: Call, group: Chunk, first: int) -> Chunk | None:
     return group.take(kept) if len(kept) else None
 
 
-def _python_columns(group: Chunk) -> dict[str, Any]:
+def _python_columns(group: StreamBatch) -> dict[str, Any]:
     if isinstance(group.data, list):
         return transpose(group.records())
     table, features = group.table()

@@ -11,14 +11,14 @@ from lazyset.plan.node import Node
 from lazyset.plan.nodes import Concat, Even, Generate, NodeSplit, Prefetch, RoundRobin, Scan, Seeded, Strategy, Stride
 from lazyset.plan.optimize import optimize_stream
 from lazyset.streaming.partitioning import share, strided, without_splits
-from lazyset.streaming.partitions import Parts
-from lazyset.streaming.spreading import mixed
+from lazyset.streaming.partitions import Partitions
+from lazyset.streaming.spreading import spread_shuffles
 
 
 class Seat(NamedTuple):
     """One of several ranks, or workers."""
 
-    place: int = 0
+    number: int = 0
     among: int = 1
 
 
@@ -37,7 +37,7 @@ class Lane:
     seeds: tuple[int, ...]
     worker: Seat
     strides: tuple[tuple[int, int, Even], ...] = ()
-    """Each time that the lane was shared after it began, which row of how many fell to this reader."""
+    """For each time that the lane was shared after it began, which row of how many this reader takes."""
     layout: str = ""
     """A digest of how its files were cut and ordered."""
 
@@ -52,9 +52,9 @@ class Lane:
         return cls(tuple(splits), tuple(seeds), worker)
 
     def build(self, plan: Node, epoch: int) -> tuple[Node, str]:
-        """The plan that reads this lane, whichever rank `plan` is for, and its layout."""
-        own = self._applied(plan, count(1), iter(self.seeds))
-        node = mixed(share(without_splits(own), *self.worker), epoch)
+        """Returns the plan that reads this lane, whichever rank `plan` is for, and its layout."""
+        applied = self._applied(plan, count(1), iter(self.seeds))
+        node = spread_shuffles(share(without_splits(applied), *self.worker), epoch)
         arrangement = [_arrangement(each) for each in _in_order(node) if not isinstance(each, Prefetch)]
         layout = version1.digest(arrangement)[:10]
         for stride in self.strides:
@@ -79,32 +79,32 @@ Progress: TypeAlias = tuple[Lane, Any]
 
 
 def steps_of(plan: Node) -> list[Node]:
-    """What all ranks have in common, each step after its inputs."""
+    """Returns the steps that all ranks have in common, each after its inputs."""
     return list(filter(_is_step, _in_order(plan)))
 
 
 def rank_of(node: Node) -> Seat:
-    """Splitting a rank's share again makes more ranks."""
+    """Returns the rank that the plan is for, and of how many. Splitting a rank's share again makes more ranks."""
     beneath = max(map(rank_of, node.children), key=lambda seat: seat.among, default=Seat())
     if isinstance(node, NodeSplit):
-        return Seat(beneath.place * node.world_size + node.rank, beneath.among * node.world_size)
+        return Seat(beneath.number * node.world_size + node.rank, beneath.among * node.world_size)
     return beneath
 
 
-def dealt(unfinished: Sequence[Progress], seat: Seat, even: Even = None) -> list[Progress]:
-    """What falls to one seat. Lanes that are left over are shared by stride, and with `even` all of them are."""
-    lanes, (place, among) = _reunited(unfinished), seat
+def share_of_lanes(unfinished: Sequence[Progress], seat: Seat, even: Even = None) -> list[Progress]:
+    """Returns one seat's lanes. Those that are left over are shared by stride, and with `even` all of them are."""
+    lanes, (index, among) = _reunited(unfinished), seat
     if even and among > 1:
-        return [(_sharing(lane, place, among, even), position) for lane, position in lanes]
+        return [(_sharing(lane, index, among, even), position) for lane, position in lanes]
     whole = len(lanes) - len(lanes) % among
     teams = gcd(len(lanes) - whole, among)
-    team, size = place // (among // teams), among // teams
+    team, size = index // (among // teams), among // teams
     # The rows of a short last round go to the first sharers, so each lane starts with another.
     shared = [
-        (_sharing(lane, (place + turn) % size, size, None), position)
+        (_sharing(lane, (index + turn) % size, size, None), position)
         for turn, (lane, position) in enumerate(lanes[whole + team :: teams])
     ]
-    return lanes[place:whole:among] + shared
+    return lanes[index:whole:among] + shared
 
 
 def _sharing(lane: Lane, index: int, among: int, even: Even) -> Lane:
@@ -112,7 +112,7 @@ def _sharing(lane: Lane, index: int, among: int, even: Even) -> Lane:
 
 
 def _reunited(lanes: Sequence[Progress]) -> list[Progress]:
-    """Sharers that kept in step are one lane again, so that resizing often does not multiply lanes."""
+    """Returns the lanes, with shares that kept in step joined again, so that resizing often does not multiply them."""
     families: dict[object, list[Progress]] = {}
     for number, (lane, position) in enumerate(lanes):
         key = (replace(lane, strides=lane.strides[:-1]), lane.strides[-1][1:]) if lane.strides else number
@@ -120,7 +120,7 @@ def _reunited(lanes: Sequence[Progress]) -> list[Progress]:
     united: list[Progress] = []
     for family in families.values():
         lane, position = family[0]
-        if lane.strides and len(family) == lane.strides[-1][1] and all(own == position for _, own in family):
+        if lane.strides and len(family) == lane.strides[-1][1] and all(other == position for _, other in family):
             family = [(replace(lane, strides=lane.strides[:-1]), position)]
         united += family
     return united if len(united) == len(lanes) else _reunited(united)
@@ -138,8 +138,8 @@ def _is_step(node: Node) -> bool:
 
 def _arrangement(node: Node) -> object:
     match node:
-        case Scan(source=Parts() as parts):
-            return parts.layout
+        case Scan(source=Partitions() as source):
+            return source.layout
         case Generate():
             return node.shards
         case Concat() | RoundRobin():

@@ -1,6 +1,6 @@
 """Dividing a stream among readers, so that their shares together are its rows.
 
-Shards are dealt out beneath the steps that allow it, and then no reader repeats another's work. Above any other
+Shards are shared out beneath the steps that allow it, and then no reader repeats another's work. Above any other
 step, every reader runs the whole and keeps one row in so many.
 """
 
@@ -23,7 +23,7 @@ from lazyset.plan.nodes import (
     WindowShuffle,
 )
 from lazyset.plan.positions import ENDLESS, shard_range
-from lazyset.streaming.partitions import Part, Parts
+from lazyset.streaming.partitions import Partition, Partitions
 
 _SHARD_BYTES = 64 << 20
 _SHARDS_THAT_EVEN_OUT = 8
@@ -41,7 +41,7 @@ def is_endless(node: Node) -> bool:
 
 
 def divides(node: Node) -> bool:
-    """Whether running it on shares of its inputs gives shares of its rows."""
+    """Tells whether running the step on shares of its inputs gives shares of its rows."""
     if isinstance(node, Interleave):
         return node.stopping == "all_exhausted_without_replacement" or all(map(is_endless, node.parts))
     return node.is_row_wise or node.forms_groups or isinstance(node, WindowShuffle | nodes.Repeat | Concat | RoundRobin)
@@ -55,42 +55,44 @@ def count_shards(node: Node) -> int:
     return (sum if isinstance(node, Concat | RoundRobin) else min)(map(count_shards, node.children))
 
 
-def deals_shards(node: Node) -> bool:
-    return not node.children or (divides(node) and all(map(deals_shards, node.children)))
+def partitions_by_shards(node: Node) -> bool:
+    return not node.children or (divides(node) and all(map(partitions_by_shards, node.children)))
 
 
 def with_shards(node: Node, shards: Sequence[int]) -> Node:
-    """Over only these of its shards, in this order within each source."""
+    """Returns the plan over only these of its shards, in this order within each source."""
     match node:
         case Scan():
-            parts = Parts.of(node.source)
-            return with_parts(node, [parts.parts[shard] for shard in shards])
+            source = Partitions.of(node.source)
+            return with_partitions(node, [source.partitions[shard] for shard in shards])
         case Generate():
             return replace(node, shards=tuple(node.shards[shard] for shard in shards))
         case Concat() | RoundRobin():
             children, first = [], 0
             for part in node.parts:
-                own = range(first, first := first + count_shards(part))
-                children.append(with_shards(part, [shard - own.start for shard in shards if shard in own]))
+                held = range(first, first := first + count_shards(part))
+                children.append(with_shards(part, [shard - held.start for shard in shards if shard in held]))
             return node.with_children(children)
     step = count_shards(node)
-    spread = [[own for shard in shards for own in range(shard, count_shards(part), step)] for part in node.children]
+    spread = [[n for shard in shards for n in range(shard, count_shards(part), step)] for part in node.children]
     return _over(node, list(map(with_shards, node.children, spread)), shards[0] if shards else 0)
 
 
-def with_parts(node: Scan, parts: Sequence[Part]) -> Scan:
-    return replace(node, source=Parts.of(node.source).holding(parts))
+def with_partitions(node: Scan, partitions: Sequence[Partition]) -> Scan:
+    return replace(node, source=Partitions.of(node.source).holding(partitions))
 
 
 def resharded(node: Node) -> Node:
     if not isinstance(node, Scan):
         return node.with_children(list(map(resharded, node.children)))
-    source = Parts.of(node.source)
-    return with_parts(node, [piece for part in source.parts for piece in source.cut_naturally(part, _SHARD_BYTES)])
+    source = Partitions.of(node.source)
+    return with_partitions(
+        node, [smaller for partition in source.partitions for smaller in source.cut_naturally(partition, _SHARD_BYTES)]
+    )
 
 
 def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal: bool = False) -> Node:
-    """One of `count` shares, with as little work in common as the steps and the files allow.
+    """Returns one of `count` shares, with as little work in common as the steps and the files allow.
 
     With `equal`, the shares have equal numbers of rows if footers tell.
     """
@@ -100,17 +102,19 @@ def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal
         by_rows = _is_even(node) or (equal and count_shards(node) < count * _SHARDS_THAT_EVEN_OUT)
         if by_rows and (total := node.num_rows) is not None:
             rows = shard_range(total, count, index)
-            return with_parts(node, Parts.of(node.source).sliced(rows.start, rows.stop) or [])
-    shards = count_shards(node) if deals_shards(node) and not _is_even(node) else 0
+            return with_partitions(node, Partitions.of(node.source).sliced(rows.start, rows.stop) or [])
+    shards = count_shards(node) if partitions_by_shards(node) and not _is_even(node) else 0
     # In an endless stream, the rows of a small share would come round more often than the others.
     if shards >= count * (_SHARDS_THAT_EVEN_OUT if equal or is_endless(node) else 1):
-        return _dealt(node, index, count, contiguous)
+        return _share_of_shards(node, index, count, contiguous)
     if isinstance(node, Generate):
         # Two runs of a generator may differ, so one shard is never read twice.
-        return _dealt(node, index, count, contiguous) if index < len(node.shards) else replace(node, shards=())
+        return (
+            _share_of_shards(node, index, count, contiguous) if index < len(node.shards) else replace(node, shards=())
+        )
     if isinstance(node, Scan):
         if shards >= count:
-            return _dealt(node, index, count, contiguous)
+            return _share_of_shards(node, index, count, contiguous)
         return _share_of_scan(node, index, count, contiguous)
     if isinstance(node, Interleave) and divides(node) and (most := _most_readers(node)) < count:
         # A reader that lacked one of the inputs would skew the mixture.
@@ -125,7 +129,10 @@ def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal
 
 
 def strided(node: Node, index: int, count: int, even: Even = None) -> Node:
-    """A stride, as low as it can go and pick the same rows. It needs no state, so positions keep their meaning."""
+    """Returns the plan with a stride, placed as low as it can go and still pick the same rows.
+
+    A stride needs no state, so positions keep their meaning.
+    """
     if count == 1:
         return node
     if node.is_one_to_one:
@@ -134,16 +141,16 @@ def strided(node: Node, index: int, count: int, even: Even = None) -> Node:
 
 
 def pushed_into_scan(node: Node) -> Node | None:
-    """A slice or a stride as a scan of only its rows, where footers tell which those are."""
+    """Returns a slice or a stride as a scan of only its rows, or None unless footers tell which those are."""
     if isinstance(node, Slice):
-        return _with_rows(node.child, lambda own: _parts(own, own.sliced(node.start, node.stop, node.step)))
+        return _with_rows(node.child, lambda source: _holding(source, source.sliced(node.start, node.stop, node.step)))
     if isinstance(node, Stride) and node.even is None:
-        return _with_rows(node.child, lambda own: _parts(own, own.sliced(node.index, None, node.count)))
+        return _with_rows(node.child, lambda source: _holding(source, source.sliced(node.index, None, node.count)))
     return None
 
 
 def without_splits(node: Node) -> Node:
-    """Each `NodeSplit` as the shards, rows or stride that it comes to."""
+    """Returns the plan with each `NodeSplit` replaced by the shards, rows or stride that it comes to."""
     children = tuple(map(without_splits, node.children))
     if not isinstance(node, NodeSplit):
         return node if children == node.children else node.with_children(children)
@@ -151,29 +158,33 @@ def without_splits(node: Node) -> Node:
     if world_size == 1:
         return child
     if node.even:
-        equal = _with_rows(child, lambda own: _equal_share(own, node), salt=rank) if node.strategy == "auto" else None
+        equal = (
+            _with_rows(child, lambda source: _equal_share(source, node), salt=rank) if node.strategy == "auto" else None
+        )
         return equal or strided(child, rank, world_size, node.even)
     shards = count_shards(child)
-    if node.strategy == "shards" or (node.strategy == "auto" and shards % world_size == 0 and deals_shards(child)):
+    if node.strategy == "shards" or (
+        node.strategy == "auto" and shards % world_size == 0 and partitions_by_shards(child)
+    ):
         return with_shards(child, range(rank, shards, world_size))
     return strided(child, rank, world_size)
 
 
 def _over(node: Node, children: Sequence[Node], salt: int) -> Node:
-    """The step over shares of its inputs. The `salt` gives each reader random numbers of its own."""
+    """Returns the step over shares of its inputs. The `salt` gives each reader random numbers of its own."""
     node = node.with_children(children)
     if isinstance(node, Interleave):  # A share of an endless source may be empty, and must not end the others.
         node = replace(node, stopping="all_exhausted_without_replacement")
     return replace(node, salt=(*node.salt, salt)) if isinstance(node, Seeded) else node
 
 
-def _dealt(node: Node, index: int, count: int, contiguous: bool) -> Node:
+def _share_of_shards(node: Node, index: int, count: int, contiguous: bool) -> Node:
     shards = count_shards(node)
     return with_shards(node, shard_range(shards, count, index) if contiguous else range(index, shards, count))
 
 
 def _most_readers(node: Node) -> int:
-    """How many can each be given some of every input."""
+    """Returns how many readers can each be given some of every input."""
     node = pushed_into_scan(node) or node
     if isinstance(node, Generate):
         return max(1, len(node.shards))
@@ -183,30 +194,35 @@ def _most_readers(node: Node) -> int:
 
 
 def _is_even(node: Node) -> bool:
-    """Whether a split beneath gave each rank the same number of rows."""
-    return any(isinstance(source, Parts) and source.even for source in nodes.sources(node))
+    """Tells whether a split beneath gave each rank the same number of rows."""
+    return any(isinstance(source, Partitions) and source.even for source in nodes.sources(node))
 
 
 def _share_of_scan(node: Scan, index: int, count: int, contiguous: bool) -> Node:
-    """There are too few shards, so several readers share each."""
-    parts = Parts.of(node.source)
-    if not (shards := parts.num_shards):
+    """Returns one reader's share of a scan that has too few shards, so that several readers share each."""
+    source = Partitions.of(node.source)
+    if not (shards := source.num_shards):
         return node
     crews = [shard_range(count, shards, n) if contiguous else range(n, count, shards) for n in range(shards)]
-    part, crew = next((part, crew) for part, crew in zip(parts.parts, crews, strict=True) if index in crew)
-    pieces, place = parts.cut(part, len(crew), len(crew)), crew.index(index)
-    if len(pieces) == len(crew) or parts.rows_of(part) is not None:
-        return with_parts(node, pieces[place : place + 1])
-    return Stride(with_parts(node, [part]), place, len(crew))
+    partition, crew = next(
+        (partition, crew) for partition, crew in zip(source.partitions, crews, strict=True) if index in crew
+    )
+    shares, turn = source.cut(partition, len(crew), len(crew)), crew.index(index)
+    if len(shares) == len(crew) or source.rows_of(partition) is not None:
+        return with_partitions(node, shares[turn : turn + 1])
+    return Stride(with_partitions(node, [partition]), turn, len(crew))
 
 
-def _with_rows(node: Node, choose: Callable[[Parts], Parts | None], salt: int | None = None) -> Node | None:
-    """With rows chosen in the scan, if each row there is one here. With a `salt`, their order need not be kept."""
+def _with_rows(node: Node, choose: Callable[[Partitions], Partitions | None], salt: int | None = None) -> Node | None:
+    """Returns the plan over the rows that `choose` picks in its scan, or None unless each row there is one here.
+
+    With a `salt`, their order need not be kept.
+    """
     if isinstance(node, Slice | Stride):
         narrow = pushed_into_scan(node)
         return narrow and _with_rows(narrow, choose, salt)
     if isinstance(node, Scan):
-        chosen = choose(Parts.of(node.source))
+        chosen = choose(Partitions.of(node.source))
         return None if chosen is None else replace(node, source=chosen)
     if node.is_one_to_one or (isinstance(node, WindowShuffle) and salt is not None):
         child = _with_rows(node.children[0], choose, salt)
@@ -214,14 +230,14 @@ def _with_rows(node: Node, choose: Callable[[Parts], Parts | None], salt: int | 
     return None
 
 
-def _parts(source: Parts, parts: list[Part] | None) -> Parts | None:
-    return None if parts is None else source.holding(parts)
+def _holding(source: Partitions, partitions: list[Partition] | None) -> Partitions | None:
+    return None if partitions is None else source.holding(partitions)
 
 
-def _equal_share(source: Parts, split: NodeSplit) -> Parts | None:
+def _equal_share(source: Partitions, split: NodeSplit) -> Partitions | None:
     if not (total := source.num_rows):
         return None
     size = total // split.world_size if split.even == "drop" else -(-total // split.world_size)
     start = split.rank * size % total
     wrapped = source.sliced(0, max(0, start + size - total)) or []
-    return Parts(source.whole, (source.sliced(start, start + size) or []) + wrapped, even=True)
+    return Partitions(source.whole, (source.sliced(start, start + size) or []) + wrapped, even=True)

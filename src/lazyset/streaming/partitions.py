@@ -1,6 +1,6 @@
-"""Parts of a source's shards, as a source of their own. Dealing and shuffling a stream both come down to these.
+"""Partitions of a source's shards, as a source of their own. Dividing and shuffling a stream both come down to these.
 
-A saved state counts within parts, so how a shard is cut belongs to the state's format.
+A saved state counts within partitions, so how a shard is cut belongs to the state's format.
 """
 
 from bisect import bisect_left
@@ -19,7 +19,7 @@ from lazyset.plan.source import START, Cursor, Medium, ParquetRows, Source, Sour
 _LEAST_BYTES = 4096
 
 
-class Part(NamedTuple):
+class Partition(NamedTuple):
     """A shard, or some of its rows, or the rows that begin within some of its bytes."""
 
     shard: int
@@ -27,111 +27,117 @@ class Part(NamedTuple):
     span: range | None = None
 
 
-class Parts(Source):
-    def __init__(self, whole: Source, parts: Sequence[Part], *, even: bool = False) -> None:
-        self.whole, self.parts = whole, tuple(parts)
-        self.features, self.num_shards = whole.features, len(parts)
+class Partitions(Source):
+    def __init__(self, whole: Source, partitions: Sequence[Partition], *, even: bool = False) -> None:
+        self.whole, self.partitions = whole, tuple(partitions)
+        self.features, self.num_shards = whole.features, len(partitions)
         self.even = even
         """Whether other ranks hold as many rows, so that workers must get equal numbers too."""
 
     @classmethod
-    def of(cls, source: Source) -> "Parts":
-        return source if isinstance(source, Parts) else cls(source, [Part(n) for n in range(source.num_shards)])
+    def of(cls, source: Source) -> "Partitions":
+        return (
+            source if isinstance(source, Partitions) else cls(source, [Partition(n) for n in range(source.num_shards)])
+        )
 
-    def holding(self, parts: Sequence[Part]) -> "Parts":
-        return Parts(self.whole, parts, even=self.even)
+    def holding(self, partitions: Sequence[Partition]) -> "Partitions":
+        return Partitions(self.whole, partitions, even=self.even)
 
-    def rows_of(self, part: Part) -> range | None:
-        if part.rows is not None or part.span is not None:
-            return part.rows
-        count = self.whole.shard_rows(part.shard)
+    def rows_of(self, partition: Partition) -> range | None:
+        if partition.rows is not None or partition.span is not None:
+            return partition.rows
+        count = self.whole.shard_rows(partition.shard)
         return None if count is None else range(count)
 
-    def sliced(self, start: int, stop: int | None, step: int = 1) -> list[Part] | None:
-        """The parts that hold a slice of all the rows, if footers tell. It reads no more of them than it must."""
-        kept: list[Part] = []
+    def sliced(self, start: int, stop: int | None, step: int = 1) -> list[Partition] | None:
+        """Returns the partitions that hold a slice of all the rows, if footers tell. It reads as few as it can."""
+        kept: list[Partition] = []
         before = 0
-        for place, part in enumerate(self.parts):
+        for index, partition in enumerate(self.partitions):
             if stop is None and step == 1 and before >= start:
-                return kept + list(self.parts[place:])
+                return kept + list(self.partitions[index:])
             if stop is not None and before >= stop:
                 break
-            if (rows := self.rows_of(part)) is None:
+            if (rows := self.rows_of(partition)) is None:
                 return None
             first = start - before if before < start else (start - before) % step
             if chosen := rows[first : None if stop is None else stop - before : step]:
-                kept.append(Part(part.shard, chosen))
+                kept.append(Partition(partition.shard, chosen))
             before += len(rows)
         return kept
 
-    def cut(self, part: Part, count: int, least: int = 1) -> list[Part]:
-        """At most `count` consecutive parts, if the format allows any.
+    def cut(self, partition: Partition, count: int, least: int = 1) -> list[Partition]:
+        """Returns the partition cut into at most `count` consecutive ones, if the format allows any cut.
 
-        A cut within a group has it decoded twice, so those are made only to reach `least` parts.
+        A cut within a row group has it decoded twice, so those are made only to reach `least` partitions.
         """
         if count == 1:
-            return [part]
-        if (rows := self.rows_of(part)) is None:
-            return self._cut_bytes(part, count)
-        bounds = [0, len(rows)] if self.whole.seeks_rows else self.row_group_bounds(part.shard, rows)
+            return [partition]
+        if (rows := self.rows_of(partition)) is None:
+            return self._cut_bytes(partition, count)
+        bounds = [0, len(rows)] if self.whole.seeks_rows else self.row_group_bounds(partition.shard, rows)
         if len(bounds) - 1 < (wanted := count if self.whole.seeks_rows else min(least, count)):
             bounds = [len(rows) * n // wanted for n in range(wanted + 1)]
         elif len(bounds) - 1 > count:
             bounds = [bounds[(len(bounds) - 1) * n // count] for n in range(count + 1)]
-        return [Part(part.shard, rows[a:b]) for a, b in pairwise(bounds) if a < b] or [part]
+        return [Partition(partition.shard, rows[a:b]) for a, b in pairwise(bounds) if a < b] or [partition]
 
-    def cut_naturally(self, part: Part, size: int) -> list[Part]:
-        """A part for each group, or for each `size` bytes of a file of lines."""
-        if (rows := self.rows_of(part)) is None:
-            return self._cut_bytes(part, len(self._span_of(part) or ()) // size)
-        return [Part(part.shard, rows[a:b]) for a, b in pairwise(self.row_group_bounds(part.shard, rows))] or [part]
+    def cut_naturally(self, partition: Partition, size: int) -> list[Partition]:
+        """Returns a partition for each row group, or for each `size` bytes of a file of lines."""
+        if (rows := self.rows_of(partition)) is None:
+            return self._cut_bytes(partition, len(self._span_of(partition) or ()) // size)
+        return [
+            Partition(partition.shard, rows[a:b]) for a, b in pairwise(self.row_group_bounds(partition.shard, rows))
+        ] or [partition]
 
     def row_group_bounds(self, shard: int, rows: range) -> list[int]:
-        """Returns the places among these rows at which a row group begins or ends."""
+        """Returns the indices among these rows at which a row group begins or ends."""
         ends = accumulate(group.num_rows for group in self.whole.shard_row_groups(shard) or ())
         return sorted({0, *(bisect_left(rows, end) for end in ends)})
 
-    def _span_of(self, part: Part) -> range | None:
-        size = self.whole.shard_bytes(part.shard)
-        return part.span if part.span is not None or size is None else range(size)
+    def _span_of(self, partition: Partition) -> range | None:
+        size = self.whole.shard_bytes(partition.shard)
+        return partition.span if partition.span is not None or size is None else range(size)
 
-    def _cut_bytes(self, part: Part, count: int) -> list[Part]:
-        span = self._span_of(part)
+    def _cut_bytes(self, partition: Partition, count: int) -> list[Partition]:
+        span = self._span_of(partition)
         if span is None or (count := min(count, len(span) // _LEAST_BYTES)) < 2:
-            return [part]
+            return [partition]
         shares = (shard_range(len(span), count, index) for index in range(count))
-        return [Part(part.shard, span=span[share.start : share.stop]) for share in shares]
+        return [Partition(partition.shard, span=span[share.start : share.stop]) for share in shares]
 
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
-        part = self.parts[shard]
-        if part.span is not None:
-            return self.whole.scan_bytes(part.shard, part.span, columns, start)
-        if part.rows is not None:
-            return self._scan_rows(part.shard, part.rows, columns, start.row)
-        return self.whole.scan(part.shard, columns, start)
+        partition = self.partitions[shard]
+        if partition.span is not None:
+            return self.whole.scan_bytes(partition.shard, partition.span, columns, start)
+        if partition.rows is not None:
+            return self._scan_rows(partition.shard, partition.rows, columns, start.row)
+        return self.whole.scan(partition.shard, columns, start)
 
     def _scan_rows(self, shard: int, rows: range, columns: Sequence[str], done: int) -> Iterator[SourceBatch]:
         if done >= len(rows):
             return
-        for piece in self.whole.scan(shard, columns, Cursor(rows[done])):
-            first = piece.cursor.row
-            if wanted := rows[done : bisect_left(rows, first + piece.table.num_rows)]:
+        for batch in self.whole.scan(shard, columns, Cursor(rows[done])):
+            first = batch.cursor.row
+            if wanted := rows[done : bisect_left(rows, first + batch.table.num_rows)]:
                 if rows.step == 1:
-                    table = slice_table(piece.table, wanted.start - first, wanted.stop - first)
+                    table = slice_table(batch.table, wanted.start - first, wanted.stop - first)
                 else:
-                    table = take_rows(piece.table, np.arange(wanted.start, wanted.stop, wanted.step) - first)
-                yield SourceBatch(table, piece.features, Cursor(done))
+                    table = take_rows(batch.table, np.arange(wanted.start, wanted.stop, wanted.step) - first)
+                yield SourceBatch(table, batch.features, Cursor(done))
                 if (done := done + len(wanted)) == len(rows):
                     return
 
     def shard_rows(self, shard: int) -> int | None:
-        rows = self.rows_of(self.parts[shard])
+        rows = self.rows_of(self.partitions[shard])
         return None if rows is None else len(rows)
 
     def parquet_rows(self, shard: int, columns: Sequence[str]) -> ParquetRows | None:
-        part = self.parts[shard]
-        file = None if part.rows and part.rows.step != 1 else self.whole.parquet_rows(part.shard, columns)
-        return file if file is None or part.rows is None else file._replace(rows=part.rows)
+        partition = self.partitions[shard]
+        file = (
+            None if partition.rows and partition.rows.step != 1 else self.whole.parquet_rows(partition.shard, columns)
+        )
+        return file if file is None or partition.rows is None else file._replace(rows=partition.rows)
 
     @property
     def num_rows(self) -> int | None:
@@ -155,8 +161,11 @@ class Parts(Source):
 
     @property
     def layout(self) -> str:
-        bounds = [[own and (own.start, own[-1], own.step) for own in (part.rows, part.span)] for part in self.parts]
-        return version1.digest([part.shard for part in self.parts], bounds)
+        bounds = [
+            [extent and (extent.start, extent[-1], extent.step) for extent in (partition.rows, partition.span)]
+            for partition in self.partitions
+        ]
+        return version1.digest([partition.shard for partition in self.partitions], bounds)
 
     @property
     def identity(self) -> str:

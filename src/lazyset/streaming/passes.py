@@ -13,7 +13,7 @@ from lazyset.errors import StateError
 from lazyset.plan.node import Node
 from lazyset.runtime.forks import Stage, before_fork
 from lazyset.streaming import saved_state
-from lazyset.streaming.batch import Chunk, State
+from lazyset.streaming.batch import State, StreamBatch
 from lazyset.streaming.board import Board, new_board
 from lazyset.streaming.course import Course, course_for
 from lazyset.streaming.delivery import Delivery
@@ -34,7 +34,7 @@ class Passes:
         """The worker that loaded a state of its own."""
         self._latest: tuple[Course, Delivery, Seat] | None = None
         self._later_epoch: int | None = None
-        """One that was set before an earlier epoch's state was loaded, as torchdata's loader does it."""
+        """An epoch that was set before an earlier epoch's state was loaded, as torchdata's loader does it."""
         self._board: Board | None = None
         self._epoch_serial = self._load_serial = 0
         self._owner = os.getpid()
@@ -68,7 +68,7 @@ class Passes:
     def is_resuming(self) -> bool:
         return self._loaded is not None and not (self._is_owner and self._board and self._board.claimed_among)
 
-    def begin(self) -> tuple[Delivery, Iterator[Chunk]]:
+    def begin(self) -> tuple[Delivery, Iterator[StreamBatch]]:
         self._catch_up()
         if self._later_epoch is not None and self._loaded is None:
             self.set_epoch(self._later_epoch)
@@ -79,10 +79,10 @@ class Passes:
         self._set_loaded(None)
         self._latest = course, Delivery(course.position), worker or Seat()
         node = course.build(self._plan, self._epoch)
-        return self._latest[1], _refusal() if missed else Pass(node, self._epoch).chunks(node, course.position)
+        return self._latest[1], _refusal() if missed else Pass(node, self._epoch).batches(node, course.position)
 
     def next_course(self, worker: Seat) -> Course:
-        """Where a worker's next pass would begin."""
+        """Returns where a worker's next pass would begin."""
         if self._loaded is None or not self.is_resuming:
             return Course.fresh(self._plan, self._epoch, Lane.of(self._plan, worker))
         return (
@@ -91,7 +91,7 @@ class Passes:
 
     @property
     def delivery(self) -> Delivery:
-        """Of the latest pass."""
+        """Returns the delivery of the latest pass."""
         assert self._latest is not None
         return self._latest[1]
 
@@ -112,7 +112,7 @@ class Passes:
         return saved_state.save(self._description, epoch, worker, course)
 
     def load(self, saved: Any, strict: bool) -> None:
-        """One reader's own state, or a list of the states of all the old readers."""
+        """Loads one reader's own state, or a list of the states of all the old readers."""
         if isinstance(saved, list | tuple):
             self._adopt(saved_state.load_all(self._plan, self._description, saved, strict))
             return
@@ -120,14 +120,14 @@ class Passes:
         theirs = Seat(saved["worker"], saved["num_workers"])
         if theirs.among > 1 and theirs != current_worker():
             raise StateError(
-                f"The state is of worker {theirs.place} of {theirs.among} alone. Load a list of all workers' states, "
+                f"The state is of worker {theirs.number} of {theirs.among} alone. Load a list of all workers' states, "
                 "or use lazyset.loader.DataLoader, whose state fits any num_workers."
             )
         self._adopt(loaded)
         self._loaded_for = theirs if theirs.among > 1 else None
 
     def load_workers(self, saved: Sequence[Any], strict: bool) -> None:
-        """The states of this rank's workers."""
+        """Loads the states of this rank's workers."""
         loaded = saved_state.load_own(self._plan, self._description, saved, strict)
         saved_state.require_all_workers(saved)
         self._adopt(loaded)
@@ -163,7 +163,7 @@ class Passes:
                 self._board.epoch, self._board.epoch_serial = epoch, self._epoch_serial
 
     def _catch_up(self) -> None:
-        """In a worker, with the epoch that the parent has set."""
+        """Brings a worker's copy up to the epoch that the parent has set."""
         board = self._board
         if board and not self._is_owner and current_worker() and board.epoch_serial != self._epoch_serial:
             if board.epoch != self._epoch:
@@ -171,7 +171,7 @@ class Passes:
             self._epoch, self._epoch_serial, self._later_epoch = board.epoch, board.epoch_serial, None
 
     def _take_part(self, board: Board, worker: Seat) -> bool:
-        """False if the parent has a state that this worker never got."""
+        """Claims this worker's share of a loaded state. Returns False if the parent has one that never got here."""
         board.workers_read = True
         if self._loaded is not None and self._load_serial < 0:
             return True
@@ -188,8 +188,8 @@ class Passes:
             board.announce_load(self._load_serial if self._loaded else 0)
 
 
-def _refusal() -> Iterator[Chunk]:
-    """At the first row, since an error from `iter` kills a persistent worker and is lost."""
+def _refusal() -> Iterator[StreamBatch]:
+    """Raises `StateError` at the first row, since an error from `iter` kills a persistent worker and is lost."""
     yield from ()
     raise StateError(
         "A state was loaded after these persistent workers had started, and cannot reach them. "

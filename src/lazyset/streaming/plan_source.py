@@ -46,7 +46,7 @@ class PlanSource(Source):
 
     @cached_property
     def signature(self) -> str:
-        """Of the first and last rows, which tell a different filter or shuffle as well as different data."""
+        """Returns a digest of the first and last rows, which differ with the filter or shuffle as well as the data."""
         ends = range(self._length)[:_PROBED_ROWS], range(self._length)[-_PROBED_ROWS:]
         tables = [access.fetch(self._plan, list(self.features), rows) for rows in ends]
         probes = [version1.digest(row) for table in tables for row in table.to_pylist()]

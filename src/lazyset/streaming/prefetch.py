@@ -6,29 +6,29 @@ from typing import Any
 
 from lazyset.features.lazy_row import stored_items
 from lazyset.runtime.threads import map_in_threads
-from lazyset.streaming.batch import ArrowRows, Chunk, Record
+from lazyset.streaming.batch import ArrowRows, Record, StreamBatch
 from lazyset.streaming.groups import coalesced
 
 _ROWS_PER_THREAD = 4
 
 
-def decode_ahead(chunks: Iterable[Chunk], threads: int) -> Iterator[Chunk]:
+def decode_ahead(batches: Iterable[StreamBatch], threads: int) -> Iterator[StreamBatch]:
     """Yields the rows with their media decoded, several at once."""
-    windows = (window for chunk in chunks for window in chunk.windows())
-    for chunk in coalesced(windows, threads * _ROWS_PER_THREAD):
-        records: list[Record] = map_in_threads(dict, chunk.records(), threads)
-        yield Chunk(records, 0, chunk.length, chunk.marks, chunk.offset)
+    windows = (window for batch in batches for window in batch.windows())
+    for batch in coalesced(windows, threads * _ROWS_PER_THREAD):
+        records: list[Record] = map_in_threads(dict, batch.records(), threads)
+        yield StreamBatch(records, 0, batch.length, batch.checkpoints, batch.offset)
 
 
-def weigh(chunk: Chunk) -> int:
+def weigh(batch: StreamBatch) -> int:
     """Returns about how many bytes the rows take."""
-    if isinstance(chunk.data, ArrowRows):
-        return 1 + chunk.data.nbytes * chunk.length // chunk.data.table.num_rows
-    return sum(map(_size_of, chunk.records()))
+    if isinstance(batch.data, ArrowRows):
+        return 1 + batch.data.nbytes * batch.length // batch.data.table.num_rows
+    return sum(map(_size_of, batch.records()))
 
 
 def _size_of(value: Any) -> int:
-    """An estimate, which takes a long list's first item for all of them."""
+    """Returns an estimate of a value's bytes, which takes a long list's first item for all of them."""
     if isinstance(value, dict):
         return sys.getsizeof(value) + sum(_size_of(member) for _, member in stored_items(value))
     if isinstance(value, list | tuple) and value:

@@ -1,6 +1,6 @@
 """A stream's columns and first rows, found so that nothing changes.
 
-Proved functions run here, as copies. If any is opaque, the whole look is taken in a child process that is confined.
+Proved functions run here, as copies. If any is opaque, the whole preview runs in a child process that is confined.
 """
 
 import signal
@@ -37,7 +37,7 @@ from lazyset.plan.optimize import optimize_stream
 from lazyset.plan.steps import Call
 from lazyset.runtime.helper import call_in_child
 from lazyset.runtime.pool import may_fork
-from lazyset.streaming.batch import ArrowRows, Chunk, State
+from lazyset.streaming.batch import ArrowRows, State, StreamBatch
 from lazyset.streaming.checkpoints import initial_state
 from lazyset.streaming.groups import Group
 from lazyset.streaming.run import Pass
@@ -56,7 +56,7 @@ _MOST_SECONDS_FOR_A_CALL = 120
 T = TypeVar("T")
 
 Limit: TypeAlias = Callable[[int], None]
-"""Told how many calls or chunks a step has had, it raises `_GaveUp` if there may be no more."""
+"""A function that is told how many calls or batches a step has had, and raises `_GaveUp` if it may have no more."""
 
 
 class Obstacle(Enum):
@@ -65,7 +65,7 @@ class Obstacle(Enum):
     WORK = auto()
 
 
-class Peeked(NamedTuple):
+class PreviewedColumns(NamedTuple):
     names: list[str] | None = None
     features: Features | None = None
 
@@ -74,7 +74,7 @@ class Sample(NamedTuple):
     rows: pa.Table | None
     features: Features | None
     whole: bool
-    """Whether the stream ends after them."""
+    """Whether the stream ends after these rows."""
     reordered: bool
     """Whether a shuffle or a split by rank was left out, so that a pass begins with other rows."""
     obstacle: Obstacle | None
@@ -91,37 +91,37 @@ class _LimitedPass(Pass):
         super().__init__(plan, epoch, threads=False)
         self._limit = limit
 
-    def chunks(self, node: Node, state: State) -> Iterator[Chunk]:
-        for done, chunk in enumerate(super().chunks(node, state), 1):
-            yield chunk
+    def batches(self, node: Node, state: State) -> Iterator[StreamBatch]:
+        for done, batch in enumerate(super().batches(node, state), 1):
+            yield batch
             self._limit(done)
 
 
-def peek(plan: Node, *, generators: bool = False) -> Peeked:
-    """Whatever cannot be found without changing something is None. With `generators`, those are run as they are."""
+def preview_columns(plan: Node, *, generators: bool = False) -> PreviewedColumns:
+    """Returns the names and features, each None if finding it would have effects. With `generators`, those are run."""
     try:
-        return _harmlessly(partial(_peek, plan), plan, generators)
+        return _harmlessly(partial(_preview_columns, plan), plan, generators)
     except _GaveUp:
-        return Peeked()
+        return PreviewedColumns()
 
 
-def _peek(plan: Node, copy: Node) -> Peeked:
-    group, peeked, sizes = Group(), Peeked(), list(_SAMPLE_SIZES)
+def _preview_columns(plan: Node, copy: Node) -> PreviewedColumns:
+    group, previewed, sizes = Group(), PreviewedColumns(), list(_SAMPLE_SIZES)
     copy = _with_calls(copy, lambda node: _limited(node.call, _limit_calls))
     try:
-        for chunk in Pass(copy, 0, threads=False).chunks(copy, initial_state(copy)):
-            group.add(chunk.slice(0, sizes[-1] - group.length))
+        for batch in Pass(copy, 0, threads=False).batches(copy, initial_state(copy)):
+            group.add(batch.slice(0, sizes[-1] - group.length))
             if group.length >= sizes[0]:
-                peeked, sizes = _describe(group, plan), [size for size in sizes if size > group.length]
-                if not sizes or peeked.features is None or NULL not in leaves(peeked.features):
-                    return peeked
+                previewed, sizes = _describe(group, plan), [size for size in sizes if size > group.length]
+                if not sizes or previewed.features is None or NULL not in leaves(previewed.features):
+                    return previewed
     except (Exception, SideEffectBlocked):
         pass  # An error is for the pass that reads these rows to raise.
-    return _describe(group, plan) if group.length else peeked
+    return _describe(group, plan) if group.length else previewed
 
 
-def carried(step: Node, beneath: Peeked) -> Peeked | None:
-    """A step's columns from those of its input, where that takes no reading."""
+def carried(step: Node, beneath: PreviewedColumns) -> PreviewedColumns | None:
+    """Returns a step's columns from those of its input, or None where that would take reading."""
     known = beneath.features
     if known is None or NULL in leaves(known):
         return None
@@ -134,11 +134,11 @@ def carried(step: Node, beneath: Peeked) -> Peeked | None:
             pass
         case _:
             return None
-    return Peeked(list(known), known)
+    return PreviewedColumns(list(known), known)
 
 
 def sample(plan: Node, most: int, epoch: int) -> Sample:
-    """As many of the first `most` rows as come quickly, and what stopped the others."""
+    """Returns as many of the first `most` rows as come quickly, and what stopped the others."""
     reordered = any(isinstance(node, WindowShuffle | NodeSplit) for node in walk(plan))
     try:
         return _harmlessly(partial(_sample, plan, most, epoch), plan, False)._replace(reordered=reordered)
@@ -152,8 +152,8 @@ def _sample(plan: Node, most: int, epoch: int, copy: Node) -> Sample:
     copy = _with_calls(copy, lambda node: _limited(node.call, limit))
     with little_work():
         try:
-            for chunk in _LimitedPass(copy, epoch, limit).chunks(copy, initial_state(copy)):
-                group.add(chunk.slice(0, most - group.length))
+            for batch in _LimitedPass(copy, epoch, limit).batches(copy, initial_state(copy)):
+                group.add(batch.slice(0, most - group.length))
                 if group.length == most:
                     break
             else:
@@ -180,7 +180,7 @@ def _limit_calls(done: int) -> None:
 
 
 def _limit_time(rows: int) -> Limit:
-    """A step is given longer for as many turns as there are rows to show. After those, it is searching."""
+    """Returns a time limit. It is longer for as many turns as there are rows to show, since more are a search."""
     start = time.monotonic()
 
     def limit(done: int) -> None:
@@ -190,13 +190,13 @@ def _limit_time(rows: int) -> Limit:
     return limit
 
 
-def _describe(group: Group, plan: Node) -> Peeked:
+def _describe(group: Group, plan: Node) -> PreviewedColumns:
     rows = group.joined()
     names = list(rows.data.features if isinstance(rows.data, ArrowRows) else rows.stored_columns())
     try:
-        return Peeked(names, rows.table(plan.features)[1])
+        return PreviewedColumns(names, rows.table(plan.features)[1])
     except (CastError, TypeError):
-        return Peeked(names)
+        return PreviewedColumns(names)
 
 
 def _harmlessly(look: Callable[[Node], T], plan: Node, generators: bool) -> T:
@@ -245,7 +245,7 @@ def _guard() -> Iterator[None]:
 
 
 def _in_file_order(node: Node) -> Node:
-    """Every rank finds the same features, and fills no window for them."""
+    """Returns the plan without shuffles and splits, so that every rank finds the same features and fills no window."""
     if isinstance(node, WindowShuffle | NodeSplit):
         return _in_file_order(node.child)
     return node.with_children(list(map(_in_file_order, node.children)))
@@ -257,7 +257,7 @@ def _with_calls(node: Node, new_call: Callable[[PythonMap | PythonFilter], Call]
 
 
 def _frozen(node: PythonMap | PythonFilter) -> Call:
-    """It is proved anew, since a stream's function sees its variables as they are when it runs."""
+    """Returns a copy of the call. It is proved anew, since a stream's function sees its variables as they are now."""
     return proof.prove(node.call, node.child.features, getattr(node, "outputs", None)).frozen_call()
 
 

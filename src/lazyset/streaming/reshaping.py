@@ -21,29 +21,29 @@ from lazyset.features.arrays import (
 from lazyset.features.records import transpose
 from lazyset.features.types import NULL
 from lazyset.plan.nodes import Batch, Pack
-from lazyset.streaming.batch import ArrowRows, Chunk, Marks, Runner, State, infer_table
+from lazyset.streaming.batch import ArrowRows, Checkpoints, Runner, State, StreamBatch, infer_table
 from lazyset.streaming.groups import Group, coalesced, every, multiples, united
 
 _MOST_PACKED_ROWS = 256
 
 
-def batch(node: Batch, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """It needs no state: a batch ends where its last row does."""
+def batch_rows(node: Batch, batches: Iterable[StreamBatch]) -> Iterator[StreamBatch]:
+    """Yields a row of lists for each batch of rows. It needs no state: a batch ends where its last row does."""
     if node.by:
-        yield from _batch_runs(node, chunks)
+        yield from _batch_runs(node, batches)
         return
     assert node.size
-    for chunk in multiples(chunks, node.size):
-        if chunk.length >= node.size or not node.drop_last:
-            lengths = np.full(max(1, chunk.length // node.size), min(node.size, chunk.length))
-            yield _listed(chunk, lengths, every(chunk, node.size))
+    for batch in multiples(batches, node.size):
+        if batch.length >= node.size or not node.drop_last:
+            lengths = np.full(max(1, batch.length // node.size), min(node.size, batch.length))
+            yield _listed(batch, lengths, every(batch, node.size))
 
 
-def _batch_runs(node: Batch, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def _batch_runs(node: Batch, batches: Iterable[StreamBatch]) -> Iterator[StreamBatch]:
     run, key = Group(), None
-    for window in (window for chunk in chunks for window in chunk.windows()):
+    for window in (window for batch in batches for window in batch.windows()):
         keys = _keys(window, node.by)
-        starts = [place for place, pair in enumerate(pairwise([key, *keys])) if pair[0] != pair[1]]
+        starts = [index for index, pair in enumerate(pairwise([key, *keys])) if pair[0] != pair[1]]
         key = keys[-1]
         if not starts or starts[0]:
             run.add(window.slice(0, starts[0] if starts else window.length))
@@ -59,7 +59,7 @@ def _batch_runs(node: Batch, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         yield _runs(run.joined(), np.array([run.length]))
 
 
-def _keys(window: Chunk, names: Sequence[str]) -> list[tuple[object, ...]]:
+def _keys(window: StreamBatch, names: Sequence[str]) -> list[tuple[object, ...]]:
     if isinstance(window.data, list):
         require_columns(names, window.records()[0])
         return [tuple(row.get(name) for name in names) for row in window.records()]
@@ -68,72 +68,79 @@ def _keys(window: Chunk, names: Sequence[str]) -> list[tuple[object, ...]]:
     return list(zip(*(table[name].to_pylist() for name in names), strict=True))
 
 
-def _runs(chunk: Chunk, lengths: Integers) -> Chunk:
-    marks, ends = chunk.marks, chunk.offset + offsets_of(lengths)
-    return _listed(chunk, lengths, lambda count: marks(int(ends[count])))
+def _runs(batch: StreamBatch, lengths: Integers) -> StreamBatch:
+    checkpoints, ends = batch.checkpoints, batch.offset + offsets_of(lengths)
+    return _listed(batch, lengths, lambda count: checkpoints(int(ends[count])))
 
 
-def _listed(chunk: Chunk, lengths: Integers, marks: Marks) -> Chunk:
-    if isinstance(chunk.data, list):
-        records = chunk.records()
-        return Chunk([transpose(records[a:b]) for a, b in pairwise(offsets_of(lengths))], 0, len(lengths), marks)
-    return _lists(*chunk.table(), lengths, marks)
+def _listed(batch: StreamBatch, lengths: Integers, checkpoints: Checkpoints) -> StreamBatch:
+    if isinstance(batch.data, list):
+        records = batch.records()
+        return StreamBatch(
+            [transpose(records[a:b]) for a, b in pairwise(offsets_of(lengths))], 0, len(lengths), checkpoints
+        )
+    return _lists(*batch.table(), lengths, checkpoints)
 
 
-def _lists(items: pa.Table, features: Features, lengths: Integers, marks: Marks) -> Chunk:
+def _lists(items: pa.Table, features: Features, lengths: Integers, checkpoints: Checkpoints) -> StreamBatch:
     columns = {name: make_list(lengths, single_array(column), None) for name, column in columns_of(items).items()}
     listed = Features({name: List(feature) for name, feature in features.items()})
-    return Chunk.of_table(make_table(columns, len(lengths)), listed, marks)
+    return StreamBatch.of_table(make_table(columns, len(lengths)), listed, checkpoints)
 
 
-def pack(node: Pack, state: State, runner: Runner) -> Iterator[Chunk]:
-    """Its state is its input's before the row that holds the next item, and how many of that row's are used."""
+def pack(node: Pack, state: State, runner: Runner) -> Iterator[StreamBatch]:
+    """Yields rows of `node.length` items.
+
+    Its state is its input's before the row that holds the next item, and how many of that row's items are used.
+    """
     before, used, held, count = state["input"], state["offset"], [], 0
-    for chunk in coalesced(runner.chunks(node.child, before), _MOST_PACKED_ROWS):
-        lengths, items, features = _items(node, chunk)
+    for batch in coalesced(runner.batches(node.child, before), _MOST_PACKED_ROWS):
+        lengths, items, features = _items(node, batch)
         if items.num_rows > used:
             held.append((slice_table(items, used, items.num_rows), features))
-        # Where the first block begins among this chunk's items. It is negative if some are held from earlier.
+        # Where the first packed row begins among this batch's items. It is negative if some are held from earlier.
         origin, count, used = used - count, count + items.num_rows - used, 0
-        if blocks := count // node.length:
+        if full_rows := count // node.length:
             items, features = united(held)
-            marks = _packing_marks(chunk, before, offsets_of(lengths), origin, node.length)
-            yield _lists(items.slice(0, blocks * node.length), features, np.full(blocks, node.length), marks)
+            checkpoints = _packing_checkpoints(batch, before, offsets_of(lengths), origin, node.length)
+            yield _lists(
+                items.slice(0, full_rows * node.length), features, np.full(full_rows, node.length), checkpoints
+            )
             count %= node.length
-            held = [(items.slice(blocks * node.length), features)] if count else []
-        before = chunk.state_after(chunk.length)
+            held = [(items.slice(full_rows * node.length), features)] if count else []
+        before = batch.state_after(batch.length)
 
 
-def _items(node: Pack, chunk: Chunk) -> tuple[Integers, pa.Table, Features]:
-    """The length of each row's lists, and their items as the rows of a table."""
-    if isinstance(chunk.data, ArrowRows):
-        require_columns(node.names, chunk.data.features)
-        table, features = chunk.table()
+def _items(node: Pack, batch: StreamBatch) -> tuple[Integers, pa.Table, Features]:
+    """Returns the length of each row's lists, and their items as the rows of a table."""
+    if isinstance(batch.data, ArrowRows):
+        require_columns(node.names, batch.data.features)
+        table, features = batch.table()
     else:
-        records = chunk.records()
+        records = batch.records()
         require_columns(node.names, records[0])
         values = {name: [row.get(name) for row in records] for name in node.names}
-        table, features = infer_table(values, chunk.length, node.child.features)
+        table, features = infer_table(values, batch.length, node.child.features)
     lengths, items, kinds = {}, {}, Features()
     for name in node.names:
         if isinstance(feature := features[name], List):
             (lengths[name], items[name]), kinds[name] = list_parts(single_array(table[name])), feature.feature
         elif feature == NULL:
-            lengths[name], items[name], kinds[name] = np.zeros(chunk.length, np.int64), pa.nulls(0), NULL
+            lengths[name], items[name], kinds[name] = np.zeros(batch.length, np.int64), pa.nulls(0), NULL
         else:
             raise SchemaError(f"pack joins lists, but column {name!r} holds {feature}. Tokenize it first.")
         if (uneven := np.flatnonzero(lengths[name] != lengths[node.names[0]])).size:
-            sizes = {own: int(each[uneven[0]]) for own, each in lengths.items()}
+            sizes = {column: int(each[uneven[0]]) for column, each in lengths.items()}
             raise SchemaError(f"Columns that are packed together need lists of one length, but a row has {sizes}.")
     return lengths[node.names[0]], make_table(items, 0), kinds
 
 
-def _packing_marks(chunk: Chunk, before: State, starts: Integers, origin: int, length: int) -> Marks:
-    marks, offset = chunk.marks, chunk.offset
+def _packing_checkpoints(batch: StreamBatch, before: State, starts: Integers, origin: int, length: int) -> Checkpoints:
+    checkpoints, offset = batch.checkpoints, batch.offset
 
     def after(count: int) -> State:
         item = origin + count * length
         row = int(starts.searchsorted(item, side="right")) - 1
-        return {"input": marks(offset + row) if row else before, "offset": item - int(starts[row])}
+        return {"input": checkpoints(offset + row) if row else before, "offset": item - int(starts[row])}
 
     return after

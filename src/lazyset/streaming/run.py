@@ -10,14 +10,14 @@ from lazyset.plan.node import Node
 from lazyset.plan.source import Medium
 from lazyset.runtime.prefetch import Prefetcher
 from lazyset.streaming import columns, combining, functions, reshaping, selections
-from lazyset.streaming.batch import Chunk, State
+from lazyset.streaming.batch import State, StreamBatch
 from lazyset.streaming.expressions import evaluate, fused_in_stream
 from lazyset.streaming.prefetch import decode_ahead, weigh
 from lazyset.streaming.scan import generate, scan
 from lazyset.streaming.skipping import filtered_scan, pushed_filters
 from lazyset.utils.py_utils import convert_file_size_to_int
 
-_PIECES_BEFORE_READING_AHEAD = 2
+_BATCHES_BEFORE_READING_AHEAD = 2
 
 
 class Pass:
@@ -27,7 +27,7 @@ class Pass:
         self._bytes_ahead = -(-budget // _open_scans(plan))
         self._from_disk = Prefetcher(self._bytes_ahead, weigh)
 
-    def chunks(self, step: Node, state: State) -> Iterator[Chunk]:
+    def batches(self, step: Node, state: State) -> Iterator[StreamBatch]:
         """Returns the rows of a step that follow its state."""
         match node := cast(nodes.StreamStep, step):
             case nodes.Scan():
@@ -38,9 +38,9 @@ class Pass:
             case nodes.Filter() | nodes.WithColumns():
                 return self._fused(fused_in_stream(node), state)
             case nodes.Project() | nodes.EditColumns():
-                return columns.project(node, self.chunks(node.child, state))
+                return columns.project(node, self.batches(node.child, state))
             case nodes.Cast():
-                return columns.cast(node, self.chunks(node.child, state))
+                return columns.cast(node, self.batches(node.child, state))
             case nodes.PythonMap():
                 return functions.map_rows(node, state, self)
             case nodes.PythonFilter():
@@ -48,13 +48,13 @@ class Pass:
             case nodes.Slice():
                 return selections.slice_rows(node, state, self)
             case nodes.Stride():
-                return selections.stride(node, self.chunks(node.child, state))
+                return selections.stride(node, self.batches(node.child, state))
             case nodes.WindowShuffle():
                 return selections.window_shuffle(node, state, self)
             case nodes.Repeat():
                 return selections.repeat(node, state, self)
             case nodes.Batch():
-                return reshaping.batch(node, self.chunks(node.child, state))
+                return reshaping.batch_rows(node, self.batches(node.child, state))
             case nodes.Pack():
                 return reshaping.pack(node, state, self)
             case nodes.Concat() | nodes.RoundRobin():
@@ -64,26 +64,26 @@ class Pass:
             case nodes.Zip():
                 return combining.zip_streams(node, state, self)
             case nodes.Prefetch() | nodes.Decode() if not self._threads:
-                return self.chunks(node.child, state)
+                return self.batches(node.child, state)
             case nodes.Prefetch():
-                return Prefetcher(node.max_bytes, weigh).ahead(self.chunks(node.child, state))
+                return Prefetcher(node.max_bytes, weigh).ahead(self.batches(node.child, state))
             case nodes.Decode():
-                return decode_ahead(self.chunks(node.child, state), node.threads)
+                return decode_ahead(self.batches(node.child, state), node.threads)
             case _:
                 assert_never(node)
 
-    def _fused(self, fused: FusedSteps, state: State) -> Iterator[Chunk]:
+    def _fused(self, fused: FusedSteps, state: State) -> Iterator[StreamBatch]:
         if (filters := pushed_filters(fused)) is None:
-            return evaluate(fused, self.chunks(fused.input, state))
+            return evaluate(fused, self.batches(fused.input, state))
         rows, later = self._read_ahead(filtered_scan(filters, state), "disk"), fused.steps[len(filters.steps) :]
         return evaluate(FusedSteps(fused.engine, later), rows) if later else rows
 
-    def _read_ahead(self, chunks: Iterator[Chunk], medium: Medium) -> Iterator[Chunk]:
+    def _read_ahead(self, batches: Iterator[StreamBatch], medium: Medium) -> Iterator[StreamBatch]:
         if medium not in ("disk", "network") or not self._bytes_ahead:
-            return chunks
+            return batches
         # Waits for a network overlap. Whoever wants only a few rows starts no thread.
         prefetcher = self._from_disk if medium == "disk" else Prefetcher(self._bytes_ahead, weigh)
-        return prefetcher.ahead(chunks, after=_PIECES_BEFORE_READING_AHEAD)
+        return prefetcher.ahead(batches, after=_BATCHES_BEFORE_READING_AHEAD)
 
 
 def _open_scans(node: Node) -> int:

@@ -19,7 +19,7 @@ from lazyset.plan.nodes import Generate, PythonStep, Seeded
 from lazyset.streaming.batch import State
 from lazyset.streaming.checkpoints import malformed, require_shape
 from lazyset.streaming.course import Course
-from lazyset.streaming.lanes import Lane, Seat, Split, dealt, rank_of, steps_of
+from lazyset.streaming.lanes import Lane, Seat, Split, rank_of, share_of_lanes, steps_of
 
 VERSION = 1
 _IDENTITY_VERSION = 1
@@ -40,11 +40,11 @@ _SHAPE = {
 class Loaded(NamedTuple):
     epoch: int
     courses: list[Course]
-    """One for each worker that this rank had."""
+    """A course for each worker that this rank had."""
 
 
 def describe_plan(plan: Node) -> State:
-    """The part of a state that is the same throughout a stream's life."""
+    """Returns the part of a state that is the same throughout a stream's life."""
     lane, (rank, world_size) = Lane.of(plan, Seat()), rank_of(plan)
     steps = {"steps": _steps(plan), "identities": list(map(_identity, steps_of(plan)))}
     return _plain(steps | {"splits": lane.splits, "seeds": lane.seeds, "rank": rank, "world_size": world_size})
@@ -53,7 +53,7 @@ def describe_plan(plan: Node) -> State:
 def save(description: State, epoch: int, worker: Seat, course: Course) -> State:
     state = description | {
         "lanes": list(map(asdict, course.lanes)),
-        "worker": worker.place,
+        "worker": worker.number,
         "num_workers": worker.among,
     }
     header = {"version": VERSION, "epoch": epoch, "fingerprint": _fingerprint(state), "python": _PYTHON}
@@ -61,7 +61,7 @@ def save(description: State, epoch: int, worker: Seat, course: Course) -> State:
 
 
 def load_own(plan: Node, description: State, saved: Sequence[object], strict: bool) -> Loaded:
-    """From the states of this rank's workers, or of one of them."""
+    """Returns the epoch and the courses from the states of this rank's workers, or of one of them."""
     states = _read(description, saved, strict)
     for state in states:
         if (state["rank"], state["world_size"]) != (description["rank"], description["world_size"]):
@@ -78,7 +78,7 @@ def load_own(plan: Node, description: State, saved: Sequence[object], strict: bo
 
 
 def load_all(plan: Node, description: State, saved: Sequence[object], strict: bool) -> Loaded:
-    """From the states of every worker of every rank, however many there were."""
+    """Returns the epoch and this rank's courses from the states of all workers of all ranks, however many they were."""
     states = sorted(_read(description, saved, strict), key=lambda state: (state["rank"], state["worker"]))
     world_size, seat = states[0]["world_size"], rank_of(plan)
     if len(sizes := {state["world_size"] for state in states}) > 1:
@@ -88,13 +88,13 @@ def load_all(plan: Node, description: State, saved: Sequence[object], strict: bo
         by_rank.setdefault(state["rank"], []).append(state)
     if absent := next(([rank] for rank in range(world_size) if rank not in by_rank), None):
         raise StateError(f"The state of rank {absent[0]} of {world_size} is missing. Give those of all the old ranks.")
-    for own in by_rank.values():
-        require_all_workers(own)
+    for rank_states in by_rank.values():
+        require_all_workers(rank_states)
     if world_size == seat.among:
-        return load_own(plan, description, by_rank[seat.place], strict)
+        return load_own(plan, description, by_rank[seat.number], strict)
     _require_same_seeds(plan, states, by_rank_too=False)
     even = next((split.even for split in Lane.of(plan, Seat()).splits if split.even), None)
-    lanes = dealt([lane for state in states for lane in _course(state).unfinished], seat, even)
+    lanes = share_of_lanes([lane for state in states for lane in _course(state).unfinished], seat, even)
     return Loaded(states[0]["epoch"], [Course.over(lanes).checked(plan, states[0]["epoch"])])
 
 
@@ -173,7 +173,7 @@ def _fingerprint(state: State) -> str:
 
 
 def _steps(plan: Node) -> list[list[str]]:
-    """For each step: its name, a digest of its parameters, and one of its function's code."""
+    """Returns, for each step, its name, a digest of its parameters, and one of its function's code."""
     steps = []
     for node in steps_of(plan):
         code = node.call.signature if isinstance(node, PythonStep | Generate) else ""
@@ -187,13 +187,13 @@ def _identity(node: Node) -> str:
     Other versions of Python, an engine or lazyset may write the same thing differently, so it begins with theirs.
     """
     if isinstance(node, PythonStep):
-        parts, packages = [node.call.identity], ["numpy"]
+        identities, packages = [node.call.identity], ["numpy"]
     else:
         expressions = getattr(node, "expressions", ())
-        parts = ["" if own.calls_python else own.identity for own in expressions]
-        packages = [own.engine.lower() for own in expressions]
+        identities = ["" if expression.calls_python else expression.identity for expression in expressions]
+        packages = [expression.engine.lower() for expression in expressions]
     versions = identity_of(_IDENTITY_VERSION, _PYTHON, list(map(version_of, packages)))
-    return f"{versions[:6]}:{identity_of(parts)[:10]}" if parts and all(parts) else ""
+    return f"{versions[:6]}:{identity_of(identities)[:10]}" if identities and all(identities) else ""
 
 
 def _require_same_identities(saved: Sequence[str], description: State) -> None:
@@ -205,10 +205,10 @@ def _require_same_identities(saved: Sequence[str], description: State) -> None:
             )
 
 
-def _require_same_steps(saved: list[Any], own: list[list[str]], *, code_too: bool) -> None:
-    for number, (theirs, ours) in enumerate(zip_longest(saved, own), 1):
+def _require_same_steps(saved: list[Any], current: list[list[str]], *, code_too: bool) -> None:
+    for number, (theirs, ours) in enumerate(zip_longest(saved, current), 1):
         if theirs is None or ours is None:
-            raise _another_stream(f"it has {len(saved)} steps, and this stream has {len(own)}")
+            raise _another_stream(f"it has {len(saved)} steps, and this stream has {len(current)}")
         if theirs[1] != ours[1] and theirs[0] != ours[0]:
             raise _another_stream(f"at step {number}, it has {theirs[0]!r} where this stream has {ours[0]!r}")
         if theirs[1] != ours[1]:
@@ -222,9 +222,12 @@ def _require_same_steps(saved: list[Any], own: list[list[str]], *, code_too: boo
 
 
 def _require_same_seeds(plan: Node, states: Sequence[State], *, by_rank_too: bool) -> None:
-    """A seed that was left to chance is taken from the state. One after a split may depend on the rank."""
-    for place, node in enumerate(node for node in steps_of(plan) if isinstance(node, Seeded)):
-        theirs = {state["seeds"][place] for state in states}
+    """Raises `StateError` if a seed differs from the saved one.
+
+    A seed that was left to chance is taken from the state. One after a split may depend on the rank.
+    """
+    for index, node in enumerate(node for node in steps_of(plan) if isinstance(node, Seeded)):
+        theirs = {state["seeds"][index] for state in states}
         compared = by_rank_too or (len(theirs) == 1 and rank_of(node).among == 1)
         if compared and not node.drawn and node.seed not in theirs:
             raise _another_stream(f"{node.describe()!r} had the seed {theirs.pop()}, and here has {node.seed}")

@@ -10,7 +10,7 @@ from lazyset.features.arrays import make_table
 from lazyset.plan.nodes import Generate, Scan
 from lazyset.plan.source import START, Cursor
 from lazyset.plan.steps import Call
-from lazyset.streaming.batch import Chunk, Marks, State
+from lazyset.streaming.batch import Checkpoints, State, StreamBatch
 from lazyset.streaming.loader_workers import current_worker, undivided
 
 
@@ -18,7 +18,7 @@ def cursor_state(shard: int, cursor: Cursor) -> State:
     return {"shard_idx": shard, "shard_example_idx": cursor.row, "bookmark": list(cursor.bookmark)}
 
 
-def scan(node: Scan, state: State) -> Iterator[Chunk]:
+def scan(node: Scan, state: State) -> Iterator[StreamBatch]:
     """Yields the rows that follow the state."""
     cursor = Cursor(state["shard_example_idx"], tuple(state["bookmark"]))
     for shard in range(state["shard_idx"], node.source.num_shards):
@@ -26,20 +26,20 @@ def scan(node: Scan, state: State) -> Iterator[Chunk]:
         cursor = START
 
 
-def scan_shard(node: Scan, shard: int, start: Cursor) -> Iterator[Chunk]:
+def scan_shard(node: Scan, shard: int, start: Cursor) -> Iterator[StreamBatch]:
     """Yields one shard's rows from the cursor on. The offset of each batch is its first row's number in the shard."""
     for table, features, cursor, _ in node.source.scan(shard, list(node.names.values()), start):
         if list(node.names) != table.column_names:
             table = make_table({new: table[old] for new, old in node.names.items()}, table.num_rows)
             features = Features({new: features[old] for new, old in node.names.items()})
-        yield Chunk.of_table(table, features, _marks(shard, cursor.bookmark), cursor.row)
+        yield StreamBatch.of_table(table, features, _checkpoints(shard, cursor.bookmark), cursor.row)
 
 
-def generate(node: Generate, state: State) -> Iterator[Chunk]:
-    """A generator cannot seek, so resuming runs its current shard again."""
+def generate(node: Generate, state: State) -> Iterator[StreamBatch]:
+    """Yields the rows that follow the state. A generator cannot seek, so resuming runs its current shard again."""
     call, done = node.call, state["shard_example_idx"]
     for shard in range(state["shard_idx"], len(node.shards)):
-        rows, marks = _generated(call, node.shards[shard]), _marks(shard, ())
+        rows, checkpoints = _generated(call, node.shards[shard]), _checkpoints(shard, ())
         if (replayed := sum(1 for _ in islice(rows, done))) < done:
             raise StateError(
                 f"The state is at row {done} of shard {shard}, but {call.name} now ends it after {replayed}. "
@@ -48,12 +48,12 @@ def generate(node: Generate, state: State) -> Iterator[Chunk]:
         for number, row in enumerate(rows, done):
             if type(row) is not dict and not isinstance(row, Mapping):
                 raise TypeError(f"{call.name} yielded a {type(row).__name__} as row {number}. Yield a dict for each.")
-            yield Chunk([dict(row)], 0, 1, marks, number)
+            yield StreamBatch([dict(row)], 0, 1, checkpoints, number)
         done = 0
 
 
 def state_at_row(node: Scan, row: int) -> State | None:
-    """The state after `row` rows, if the source's footers tell."""
+    """Returns the state after `row` rows, or None unless the source's footers tell."""
     for shard in range(node.source.num_shards):
         if (length := node.source.shard_rows(shard)) is None:
             return None
@@ -64,14 +64,16 @@ def state_at_row(node: Scan, row: int) -> State | None:
 
 
 def _generated(call: Call, shard: int) -> Iterator[Any]:
-    own = {name: value[shard : shard + 1] if isinstance(value, list) else value for name, value in call.kwargs.items()}
+    kwargs = {
+        name: value[shard : shard + 1] if isinstance(value, list) else value for name, value in call.kwargs.items()
+    }
     if current_worker() is None:
-        yield from call.function(**own)
+        yield from call.function(**kwargs)
         return
-    rows, end = undivided(lambda: iter(call.function(**own))), object()
+    rows, end = undivided(lambda: iter(call.function(**kwargs))), object()
     while (row := undivided(next, rows, end)) is not end:
         yield row
 
 
-def _marks(shard: int, bookmark: tuple[int, ...]) -> Marks:
+def _checkpoints(shard: int, bookmark: tuple[int, ...]) -> Checkpoints:
     return lambda row: cursor_state(shard, Cursor(row, bookmark))

@@ -17,13 +17,13 @@ from lazyset.features.schema import pick
 from lazyset.physical.fusion import FusedSteps
 from lazyset.plan.nodes import Filter, Scan, WithColumns
 from lazyset.plan.source import Cursor
-from lazyset.streaming.batch import Chunk, State
+from lazyset.streaming.batch import State, StreamBatch
 from lazyset.streaming.expressions import assembled, evaluate
-from lazyset.streaming.partitions import Part, Parts
+from lazyset.streaming.partitions import Partition, Partitions
 from lazyset.streaming.scan import scan_shard
 
 _LEAST_ROWS = 4096
-"""Fewer are not worth a read of their own."""
+"""Fewer rows are not worth a read of their own."""
 _LEAST_SAVING = 2
 """The filters' columns are decoded twice, so they may be at most this part of the bytes."""
 _FIRST_QUERY_ROWS, _GROWTH = 1 << 16, 16
@@ -51,12 +51,12 @@ def pushed_filters(fused: FusedSteps) -> FusedSteps | None:
     return filters if 0 < _width(scan, filters.reads) * _LEAST_SAVING <= _width(scan, scan.columns) else None
 
 
-def filtered_scan(filters: FusedSteps, state: State) -> Iterator[Chunk]:
+def filtered_scan(filters: FusedSteps, state: State) -> Iterator[StreamBatch]:
     """Yields the rows that pass. Each has the state that it would have in a plain scan."""
     scan = filters.input
     assert isinstance(scan, Scan)
     most_rows = int(BATCH_BYTES / _width(scan, filters.reads))
-    for stretches in _growing_runs(_stretches(Parts.of(scan.source), state), most_rows):
+    for stretches in _growing_runs(_stretches(Partitions.of(scan.source), state), most_rows):
         passing, before = _passing_rows(filters, scan, stretches), 0
         for shard, rows, ends_shard in stretches:
             if passing is None:  # The error is then raised in its turn, after the rows before it.
@@ -64,24 +64,24 @@ def filtered_scan(filters: FusedSteps, state: State) -> Iterator[Chunk]:
             else:
                 start, stop = passing.searchsorted([before, before := before + len(rows)])
                 kept = passing[start:stop] + (rows.stop - before)
-                yield from (assembled(filters, chunk, {}) for chunk in _read_only(scan, shard, kept))
+                yield from (assembled(filters, batch, {}) for batch in _read_only(scan, shard, kept))
             if ends_shard:  # A scan checks its file when it ends.
                 deque(scan_shard(scan, shard, Cursor(rows.stop)), 0)
 
 
 def _width(scan: Scan, columns: Sequence[str]) -> float:
     """Returns about how many bytes these columns have in a row, or 0 if the files cannot read them alone."""
-    source = Parts.of(scan.source)
-    widths = source.whole.column_widths(source.parts[0].shard)
+    source = Partitions.of(scan.source)
+    widths = source.whole.column_widths(source.partitions[0].shard)
     return sum(widths.get(name, 0) for name in {scan.names[column] for column in columns})
 
 
-def _stretches(source: Parts, state: State) -> Iterator[_Stretch]:
+def _stretches(source: Partitions, state: State) -> Iterator[_Stretch]:
     start = state["shard_example_idx"]
     for shard in range(state["shard_idx"], source.num_shards):
-        part = source.parts[shard]
-        rows = source.rows_of(part) or range(0)
-        for stop in source.row_group_bounds(part.shard, rows):
+        partition = source.partitions[shard]
+        rows = source.rows_of(partition) or range(0)
+        for stop in source.row_group_bounds(partition.shard, rows):
             if start + _LEAST_ROWS <= stop < len(rows):
                 yield _Stretch(shard, range(start, start := stop), False)
         yield _Stretch(shard, range(start, len(rows)), True)
@@ -106,34 +106,36 @@ def _growing_runs(stretches: Iterator[_Stretch], most_rows: int) -> Iterator[lis
 
 def _passing_rows(filters: FusedSteps, scan: Scan, stretches: Sequence[_Stretch]) -> Integers | None:
     """Returns the rows that pass, counted through all the stretches, or None if the query failed or has no rows."""
-    source, parts = Parts.of(scan.source), []
+    source, partitions = Partitions.of(scan.source), []
     for shard, group in groupby(stretches, lambda stretch: stretch.shard):
-        part, spans = source.parts[shard], [stretch.rows for stretch in group]
-        if rows := (source.rows_of(part) or range(0))[spans[0].start : spans[-1].stop]:
-            parts.append(Part(part.shard, rows))
-    narrow = replace(scan, source=source.holding(parts), names={name: scan.names[name] for name in filters.reads})
+        partition, spans = source.partitions[shard], [stretch.rows for stretch in group]
+        if rows := (source.rows_of(partition) or range(0))[spans[0].start : spans[-1].stop]:
+            partitions.append(Partition(partition.shard, rows))
+    narrow = replace(scan, source=source.holding(partitions), names={name: scan.names[name] for name in filters.reads})
 
     def read(columns: Sequence[str]) -> Generator[pa.Table, None, None]:
-        for shard in range(len(parts)):
-            for chunk in scan_shard(narrow, shard, Cursor()):
-                yield conform(chunk.table()[0], pick(narrow.features, columns))
+        for shard in range(len(partitions)):
+            for batch in scan_shard(narrow, shard, Cursor()):
+                yield conform(batch.table()[0], pick(narrow.features, columns))
 
     try:
         files = None if filters.engine == "pyarrow" else parquet_input(narrow)
-        return filters.collect(files or BatchInput(narrow.features, narrow.num_rows, 1, read)).rows if parts else None
+        return (
+            filters.collect(files or BatchInput(narrow.features, narrow.num_rows, 1, read)).rows if partitions else None
+        )
     except LazysetError:
         return None
 
 
-def _read(scan: Scan, shard: int, rows: range) -> Iterator[Chunk]:
-    for chunk in scan_shard(scan, shard, Cursor(rows.start)) if rows else ():
-        yield chunk.slice(0, rows.stop - chunk.offset)
-        if chunk.offset + chunk.length >= rows.stop:
+def _read(scan: Scan, shard: int, rows: range) -> Iterator[StreamBatch]:
+    for batch in scan_shard(scan, shard, Cursor(rows.start)) if rows else ():
+        yield batch.slice(0, rows.stop - batch.offset)
+        if batch.offset + batch.length >= rows.stop:
             return
 
 
-def _read_only(scan: Scan, shard: int, rows: Integers) -> Iterator[Chunk]:
-    for chunk in _read(scan, shard, range(int(rows[0]), int(rows[-1]) + 1)) if len(rows) else ():
-        start, stop = rows.searchsorted([chunk.offset, chunk.offset + chunk.length])
+def _read_only(scan: Scan, shard: int, rows: Integers) -> Iterator[StreamBatch]:
+    for batch in _read(scan, shard, range(int(rows[0]), int(rows[-1]) + 1)) if len(rows) else ():
+        start, stop = rows.searchsorted([batch.offset, batch.offset + batch.length])
         if start < stop:
-            yield chunk if stop - start == chunk.length else chunk.take(rows[start:stop] - chunk.offset)
+            yield batch if stop - start == batch.length else batch.take(rows[start:stop] - batch.offset)

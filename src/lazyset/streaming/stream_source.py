@@ -15,13 +15,13 @@ from lazyset.plan.node import Node, walk
 from lazyset.plan.nodes import Generate, Project, PythonFilter, PythonMap, Scan
 from lazyset.plan.optimize import optimize_stream
 from lazyset.plan.source import START, Cursor, Source, SourceBatch
-from lazyset.streaming.batch import ArrowRows, Chunk, infer_table
+from lazyset.streaming.batch import ArrowRows, StreamBatch, infer_table
 from lazyset.streaming.groups import coalesced
 from lazyset.streaming.passes import Passes
 
 
 class StreamSource(Source):
-    """Each scan is a pass of its own over the stream. Its length is never known."""
+    """A stream as a source. Each scan is a pass of its own, and the length is never known."""
 
     num_shards = 1
 
@@ -33,19 +33,19 @@ class StreamSource(Source):
         passes = Passes(self._plan if self._plan.provisional else Project.keeping(self._plan, columns))
         passes.set_epoch(self._epoch)
         features, row = pick(self.features, columns), 0
-        for chunk in coalesced(passes.begin()[1]):
-            if self._plan.provisional and (late := [name for name in _names(chunk) if name not in self.features]):
+        for batch in coalesced(passes.begin()[1]):
+            if self._plan.provisional and (late := [name for name in _names(batch) if name not in self.features]):
                 raise SchemaError(
                     f"The stream gave the column {late[0]!r} at row {row} or later, but not in its first rows, from "
                     "which a query takes the columns. Declare it with features=, or call cache() first."
                 )
             try:
-                table = conform(_as_table(chunk, features), features, row)
+                table = conform(_as_table(batch, features), features, row)
             except CastError as error:
                 error.add_note("A query takes a stream's types from its first rows. Pass features=, or call cache().")
                 raise
             yield SourceBatch(table, features, Cursor(row))
-            row += chunk.length
+            row += batch.length
 
     def describe(self) -> str:
         return "a stream"
@@ -56,22 +56,22 @@ class StreamSource(Source):
 
 
 def as_query_input(plan: Node, features: Features, epoch: int) -> Node:
-    """Local Parquet that nothing is done to goes to the engine as files, so that predicates reach them."""
+    """Returns the plan for a query to read. Untouched local Parquet goes as files, so that predicates reach them."""
     if isinstance(scan := optimize_stream(plan), Scan) and parquet_input(scan):
         return scan
     return Scan.of(StreamSource(plan, features, epoch))
 
 
-def _names(chunk: Chunk) -> Iterable[str]:
+def _names(batch: StreamBatch) -> Iterable[str]:
     return (
-        chunk.data.features
-        if isinstance(chunk.data, ArrowRows)
-        else dict.fromkeys(chain.from_iterable(chunk.records()))
+        batch.data.features
+        if isinstance(batch.data, ArrowRows)
+        else dict.fromkeys(chain.from_iterable(batch.records()))
     )
 
 
-def _as_table(chunk: Chunk, features: Features) -> pa.Table:
-    if isinstance(chunk.data, ArrowRows):
-        return chunk.table()[0]
-    values = chunk.stored_columns(features)
-    return infer_table({name: values[name] for name in features}, chunk.length, features)[0]
+def _as_table(batch: StreamBatch, features: Features) -> pa.Table:
+    if isinstance(batch.data, ArrowRows):
+        return batch.table()[0]
+    values = batch.stored_columns(features)
+    return infer_table({name: values[name] for name in features}, batch.length, features)[0]

@@ -11,7 +11,7 @@ from lazyset.api.stream.base import Streamed
 from lazyset.api.view import repetitions
 from lazyset.plan.node import Node, walk
 from lazyset.plan.nodes import Even, NodeSplit, Prefetch, Repeat, Seeded, Strategy, WindowShuffle
-from lazyset.streaming.partitioning import count_shards, deals_shards, resharded, share, without_splits
+from lazyset.streaming.partitioning import count_shards, partitions_by_shards, resharded, share, without_splits
 from lazyset.utils.py_utils import convert_file_size_to_int
 
 
@@ -23,7 +23,7 @@ class Arranging(Streamed):
         buffer_size: int = 1000,
         max_buffer_input_shards: int = 10,
     ) -> Self:
-        """The rows in random order, which depends on the seed and the epoch alone.
+        """Returns the rows in random order, which depends on the seed and the epoch alone.
 
         A pass holds a window of `buffer_size` rows and permutes it. The window is filled from several shards, and from
         several places in each. A `generator` gives the seed, and is left as it was.
@@ -41,24 +41,24 @@ class Arranging(Streamed):
         return self._derive(WindowShuffle(self._plan, size, shards, seed=seed_or_chance(seed), drawn=seed is None))
 
     def repeat(self, num_times: int | None) -> Self:
-        """The same rows in the same order, `num_times` over, or with None for ever. Each round reads them again."""
+        """Returns the rows in the same order, `num_times` over, or with None for ever. Each round reads them again."""
         times = None if num_times is None else repetitions(num_times)
         return self._derive(Repeat(self._plan, times))
 
     def shard(self, num_shards: int, index: int, contiguous: bool = True) -> Self:
-        """One of `num_shards` disjoint shares: of whole shards if there are enough, else of their parts or of rows.
+        """Returns one of `num_shards` disjoint shares: whole shards if there are enough, else partitions or rows.
 
-        Without `contiguous`, the shards are dealt out in turn. No row is read now.
+        Without `contiguous`, the shards are shared out in turn. No row is read now.
         """
         count = at_least(1, "num_shards", num_shards)
         return self._derive(share(self._plan, shard_index(count, index), count, contiguous=contiguous))
 
     def reshard(self) -> Self:
-        """With a shard for each row group, and for every 64 MiB of an uncompressed file of lines."""
+        """Returns the stream with a shard for each row group, and for each 64 MiB of an uncompressed file of lines."""
         return self._derive(resharded(self._plan))
 
     def prefetch(self, max_bytes: int | str = "64MiB") -> Self:
-        """The same rows, with the steps so far on a background thread that is at most `max_bytes` ahead."""
+        """Returns the same rows, with the steps so far on a background thread that is at most `max_bytes` ahead."""
         return self._derive(Prefetch(self._plan, at_least(1, "max_bytes", convert_file_size_to_int(max_bytes))))
 
     def _for_rank(self, rank: int, world_size: int, strategy: Strategy, even: Even) -> Self:
@@ -84,7 +84,7 @@ def seed_or_chance(seed: int | None) -> int:
 def _require_shards(plan: Node, world_size: int, even: Even) -> None:
     if even:
         problem = "whole shards do not give every rank the same number of rows"
-    elif not deals_shards(plan):
+    elif not partitions_by_shards(plan):
         problem = "a step such as take, skip or with_indices needs the rows of all shards"
     elif (shards := count_shards(plan)) < world_size:
         problem = f"num_shards={shards} leaves some of {world_size} ranks without any"

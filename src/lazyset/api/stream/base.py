@@ -1,4 +1,4 @@
-"""What a stream is, reading it, and saving the place."""
+"""What a stream is, reading it, and saving its position."""
 
 import copy
 import warnings
@@ -18,7 +18,7 @@ from lazyset.streaming.expressions import explain_stream
 from lazyset.streaming.groups import grouped
 from lazyset.streaming.partitioning import count_shards, without_splits
 from lazyset.streaming.passes import Passes
-from lazyset.streaming.preview import Peeked, carried, peek
+from lazyset.streaming.preview import PreviewedColumns, carried, preview_columns
 from lazyset.streaming.stream_source import as_query_input
 
 
@@ -38,76 +38,80 @@ class Streamed(View):
         return f"IterableDataset({{\n    features: {shown},\n    num_shards: {self.num_shards}\n}})"
 
     @cached_property
-    def _peeked(self) -> Peeked:
-        return peek(self._plan) if self._plan.provisional else Peeked(list(self._plan.columns), self._plan.features)
+    def _previewed(self) -> PreviewedColumns:
+        return (
+            preview_columns(self._plan)
+            if self._plan.provisional
+            else PreviewedColumns(list(self._plan.columns), self._plan.features)
+        )
 
     @property
     def features(self) -> Features | None:
-        """A copy of the columns and their types, or None if they are not known.
+        """Returns a copy of the columns and their types, or None if they are not known.
 
         After a `map` they are those of the first rows, which are read once, with copies of the functions. No generator
         is started for this. Opaque functions run in a child process, which may not write or connect.
         """
-        return None if self._peeked.features is None else self._peeked.features.copy()
+        return None if self._previewed.features is None else self._previewed.features.copy()
 
     @property
     def column_names(self) -> list[str] | None:
-        """The names of the columns, or None if they are not known. They are found as `features` are."""
-        return None if self._peeked.names is None else list(self._peeked.names)
+        """Returns the names of the columns, or None if they are not known. They are found as `features` are."""
+        return None if self._previewed.names is None else list(self._previewed.names)
 
     @property
     def num_columns(self) -> int | None:
-        """The number of columns, or None if they are not known. They are found as `features` are."""
-        return None if self._peeked.names is None else len(self._peeked.names)
+        """Returns the number of columns, or None if they are not known. They are found as `features` are."""
+        return None if self._previewed.names is None else len(self._previewed.names)
 
     @property
     def num_shards(self) -> int:
-        """How many parts, such as files, can be read apart from each other. A split by rank does not lower it."""
+        """Returns how many shards, such as files, can be read independently. A split by rank does not lower it."""
         return count_shards(without_splits(self._plan))
 
     n_shards = num_shards
 
     @property
     def epoch(self) -> int:
-        """What `set_epoch` was last given, at first 0."""
+        """Returns what `set_epoch` was last given, at first 0."""
         return self._passes.epoch
 
     def explain(self) -> str:
-        """The optimised plan, last step first, with who runs each step. Nothing is run."""
+        """Returns the optimised plan, last step first, with who runs each step. Nothing is run."""
         return explain_stream(self._plan)
 
     def __iter__(self) -> Iterator[Any]:
-        """In a DataLoader worker, that worker's share."""
-        delivery, chunks = self._passes.begin()
-        return delivery.rows(chunks, self._format.chunk_rows)
+        """Returns a pass over the rows, or in a DataLoader worker over that worker's share."""
+        delivery, batches = self._passes.begin()
+        return delivery.rows(batches, self._format.stream_rows)
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
-        """A pass in batches of `batch_size` rows, in order. Each is read when it is wanted.
+        """Returns a pass in batches of `batch_size` rows, in order. Each is read when it is wanted.
 
         >>> list(stream.iter(4))
         [{'id': [0, 1, 2, 3]}, {'id': [4, 5]}]
         """
         size = at_least(1, "batch_size", batch_size)
-        delivery, chunks = self._passes.begin()
-        groups = (group for group in grouped(chunks, size) if group.length == size or not drop_last_batch)
-        return delivery.whole(groups, self._format.chunk_batch)
+        delivery, batches = self._passes.begin()
+        groups = (group for group in grouped(batches, size) if group.length == size or not drop_last_batch)
+        return delivery.whole(groups, self._format.stream_batch)
 
     def __getitem__(self, column_name: str) -> "IterableColumn":
-        """A column, which is read when it is iterated."""
+        """Returns a column, which is read when it is iterated."""
         if not isinstance(column_name, str):
             raise TypeError(f"A stream is indexed by column name, not by {column_name!r}. For rows, use skip and take.")
         self._require([column_name])
         return IterableColumn(self, column_name)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make shuffles draw this epoch's order, in place, and in persistent DataLoader workers too.
+        """Makes shuffles draw this epoch's order, in place, and in persistent DataLoader workers too.
 
         A state that has been loaded is dropped if this changes the epoch.
         """
         self._passes.set_epoch(at_least(0, "epoch", epoch))
 
     def state_dict(self) -> State:
-        """Where the latest pass is: just after the last row that it delivered. It is small JSON, and holds no rows.
+        """Returns the position just after the last row that the latest pass delivered, as small JSON without rows.
 
         >>> first = next(iter(stream))
         >>> stream.load_state_dict(stream.state_dict())
@@ -117,7 +121,7 @@ class Streamed(View):
         return self._passes.save()
 
     def load_state_dict(self, state_dict: State | list[State], *, strict: bool = True) -> None:
-        """Make the next pass, and only that one, begin where the state was taken. It seeks where the format allows.
+        """Makes the next pass, and only that one, begin where the state was taken. It seeks if the format allows.
 
         Given a list with the state of every old rank, this rank takes its share of the rows that they had left. Without
         `strict`, the code of its functions and the values that they capture may have changed.
@@ -125,7 +129,7 @@ class Streamed(View):
         self._passes.load(state_dict, strict)
 
     def with_format(self, type: str | None = None) -> Self:
-        """The same rows, given in a format such as `"numpy"` or `"torch"`, or with None as Python values.
+        """Returns the same rows, given in a format such as `"numpy"` or `"torch"`, or with None as Python values.
 
         They are converted as they are read. Later functions get that format too.
         """
@@ -154,9 +158,9 @@ class Streamed(View):
         return as_query_input(self._plan, self._final_features(), self.epoch)
 
     @cached_property
-    def _sampled(self) -> Peeked:
-        """For a step that cannot do without the columns, and so may start a generator to see them."""
-        return self._peeked if self._peeked.names is not None else peek(self._plan, generators=True)
+    def _sampled(self) -> PreviewedColumns:
+        """Returns the columns for a step that cannot do without them, and so may start a generator to see them."""
+        return self._previewed if self._previewed.names is not None else preview_columns(self._plan, generators=True)
 
     def _final_features(self) -> Features:
         if self._sampled.features is None:
@@ -167,9 +171,9 @@ class Streamed(View):
         return self._sampled.features
 
     def _resolve_features(self) -> Self:
-        """With `features` known if its first rows tell them. Programs written for `datasets` call this."""
+        """Returns a copy with `features` known, if its first rows tell them. Programs for `datasets` call this."""
         resolved = copy.copy(self)
-        resolved._peeked = self._sampled
+        resolved._previewed = self._sampled
         return resolved
 
     def _head(self, n: int = 5) -> Any:

@@ -27,7 +27,7 @@ class Constructing(Streamed):
         gen_kwargs: Mapping[str, Any] | None = None,
         split: Any = "train",
     ) -> Self:
-        """The dicts that `generator(**gen_kwargs)` yields, in order. It runs on every pass, and not now.
+        """Returns the dicts that `generator(**gen_kwargs)` yields, in order. It runs on every pass, and not now.
 
         Lists in `gen_kwargs` are shards: it is called for each, with lists of one item. Pass other data as tuples.
 
@@ -58,7 +58,7 @@ class Constructing(Streamed):
         split: Any = None,
         num_shards: int | None = 1,
     ) -> Self:
-        """From a list or an array for each column, converted now and held in `num_shards` consecutive shards."""
+        """Returns a stream from a list or array for each column, converted now into `num_shards` consecutive shards."""
         return cls._over(columns_plan(mapping, declared_in(features, info), use_json=False), info, split, num_shards)
 
     @classmethod
@@ -70,7 +70,7 @@ class Constructing(Streamed):
         split: Any = None,
         num_shards: int | None = 1,
     ) -> Self:
-        """From a dict for each row, converted now and held in `num_shards` consecutive shards."""
+        """Returns a stream from a dict for each row, converted now into `num_shards` consecutive shards."""
         return cls._over(records_plan(mapping, declared_in(features, info), use_json=False), info, split, num_shards)
 
     @classmethod
@@ -83,21 +83,21 @@ class Constructing(Streamed):
         preserve_index: bool | None = None,
         num_shards: int | None = 1,
     ) -> Self:
-        """From a DataFrame, copied now and held in `num_shards` consecutive shards."""
+        """Returns a stream of a DataFrame's rows, copied now into `num_shards` consecutive shards."""
         return cls._over(pandas_plan(df, declared_in(features, info), preserve_index), info, split, num_shards)
 
     @classmethod
     def from_polars(
         cls, df: Any, features: DeclaredFeatures = None, info: DatasetInfo | None = None, split: Any = None
     ) -> Self:
-        """From a DataFrame, or from a LazyFrame, which is collected now. The rows are held as one shard."""
+        """Returns a stream of a DataFrame, or of a LazyFrame, which is collected now. The rows are one shard."""
         from lazyset.engines import polars
 
         return cls._over(arrow_plan(polars.to_table(df), declared_in(features, info)), info, split, 1)
 
     @classmethod
     def from_file(cls, filename: str) -> Any:
-        """From an Arrow file, which is read on every pass."""
+        """Returns a stream of an Arrow file, which is read on every pass."""
         return from_files("arrow", filename, None, {}, streaming=True)
 
     @classmethod
@@ -109,9 +109,9 @@ class Constructing(Streamed):
         keep_in_memory: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("csv", streaming=True)`: the first rows are read now, for their types.
+        """Returns what `load_dataset("csv", streaming=True)` does. The first rows are read now, for their types.
 
-        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is needless.
+        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is ignored.
         """
         return from_files("csv", path_or_paths, split, kwargs, streaming=True, features=features)
 
@@ -125,9 +125,9 @@ class Constructing(Streamed):
         field: str | None = None,
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("json", streaming=True)`: the first rows are read now, for their types.
+        """Returns what `load_dataset("json", streaming=True)` does. The first rows are read now, for their types.
 
-        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is needless.
+        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is ignored.
         """
         return from_files("json", path_or_paths, split, kwargs, streaming=True, features=features, field=field)
 
@@ -144,9 +144,9 @@ class Constructing(Streamed):
         on_bad_files: str = "error",
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("parquet", streaming=True)`: footers are read now, and row groups on every pass.
+        """Returns what `load_dataset("parquet", streaming=True)` does. It reads footers now, and row groups each pass.
 
-        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` and `fragment_scan_options` are needless.
+        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` and `fragment_scan_options` are ignored.
         """
         options = {"columns": columns, "filters": filters, "on_bad_files": on_bad_files, **kwargs}
         return from_files("parquet", path_or_paths, split, options, streaming=True, features=features)
@@ -162,9 +162,9 @@ class Constructing(Streamed):
         sample_by: str = "line",
         **kwargs: Any,
     ) -> Any:
-        """As `load_dataset("text", streaming=True)`: a row for each line, read on every pass.
+        """Returns what `load_dataset("text", streaming=True)` does: a row for each line, read on every pass.
 
-        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is needless.
+        A dict of paths gives an `IterableDatasetDict`. `keep_in_memory` is ignored.
         """
         options = {"keep_linebreaks": keep_linebreaks, "sample_by": sample_by, **kwargs}
         return from_files("text", path_or_paths, split, options, streaming=True, features=features)

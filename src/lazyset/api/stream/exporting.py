@@ -1,4 +1,4 @@
-"""A stream's rows out. An export reads a pass of its own, from the start of the epoch."""
+"""Exporting a stream's rows. An export reads a pass of its own, from the start of the epoch."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from lazyset.classes import classes
 from lazyset.features import Features
 from lazyset.plan.nodes import Scan
 from lazyset.store.rows.stored import StoredRows
-from lazyset.streaming.batch import Chunk
+from lazyset.streaming.batch import StreamBatch
 from lazyset.streaming.collect import uniform_tables
 from lazyset.streaming.groups import grouped
 
@@ -28,7 +28,7 @@ class Exporting(Streamed, Exports):
         storage_options: dict[str, Any] | None = None,
         **to_json_kwargs: Any,
     ) -> int:
-        """As `Dataset.to_json`, from a pass of its own over the whole epoch. The stream's position does not move."""
+        """Writes the whole epoch as `Dataset.to_json` does, in a pass of its own. The position does not move."""
         return self._write_json(path_or_buf, batch_size, storage_options, to_json_kwargs)
 
     def to_csv(
@@ -38,11 +38,11 @@ class Exporting(Streamed, Exports):
         storage_options: dict[str, Any] | None = None,
         **to_csv_kwargs: Any,
     ) -> int:
-        """As `Dataset.to_csv`, from a pass of its own over the whole epoch. The stream's position does not move."""
+        """Writes the whole epoch as `Dataset.to_csv` does, in a pass of its own. The position does not move."""
         return self._write_csv(path_or_buf, batch_size, storage_options, to_csv_kwargs)
 
     def to_sql(self, name: str, con: Any, batch_size: int | None = None, **sql_writer_kwargs: Any) -> int:
-        """As `Dataset.to_sql`, from a pass of its own over the whole epoch. The stream's position does not move."""
+        """Writes the whole epoch as `Dataset.to_sql` does, in a pass of its own. The position does not move."""
         return self._write_sql(name, con, batch_size, sql_writer_kwargs)
 
     def to_parquet(
@@ -54,7 +54,7 @@ class Exporting(Streamed, Exports):
         max_shard_size: int | str | None = None,
         **parquet_writer_kwargs: Any,
     ) -> int:
-        """As `Dataset.to_parquet`, from a pass of its own over the whole epoch. The stream's position does not move."""
+        """Writes the whole epoch as `Dataset.to_parquet` does, in a pass of its own. The position does not move."""
         return export_parquet(
             path_or_buf,
             *self._all_tables(),
@@ -67,7 +67,7 @@ class Exporting(Streamed, Exports):
         )
 
     def cache(self) -> "Dataset":
-        """A `Dataset` of the rows in order, read now. They spill to disk beyond `settings.memory`.
+        """Returns a `Dataset` of the rows in order, read now. They spill to disk beyond `settings.memory`.
 
         >>> stream.cache()[-1]
         {'id': 5}
@@ -76,13 +76,13 @@ class Exporting(Streamed, Exports):
         return classes.Dataset._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
 
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
-        return uniform_tables(self._plan, self._own_pass())
+        return uniform_tables(self._plan, self._separate_pass())
 
     def _tables_of(self, size: int) -> Iterator[tuple[pa.Table, Features]]:
-        """Each with its own types, so that an endless stream has batches too."""
-        return (group.table(self._plan.features) for group in grouped(self._own_pass(), size))
+        """Returns tables of `size` rows, each with its own types, so that an endless stream has batches too."""
+        return (group.table(self._plan.features) for group in grouped(self._separate_pass(), size))
 
-    def _own_pass(self) -> Iterator[Chunk]:
+    def _separate_pass(self) -> Iterator[StreamBatch]:
         twin = self._formatted(self._format)
         twin.set_epoch(self.epoch)
         return twin._passes.begin()[1]

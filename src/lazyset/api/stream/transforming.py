@@ -33,7 +33,7 @@ class Transforming(Streamed):
         features: Mapping[str, Feature] | None = None,
         fn_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Add or replace columns with what `function` returns for each row, or each batch. Order is kept.
+        """Returns the rows in order, with columns added or replaced by what `function` returns for each row or batch.
 
         It runs on every pass, as rows are wanted. What it returns arrives untouched, unless `features` are given.
 
@@ -55,9 +55,9 @@ class Transforming(Streamed):
         batch_size: int | None = 1000,
         fn_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
-        """The rows for which a function, a Polars expression or SQL text is true, in order. It runs on every pass.
+        """Returns the rows for which a function, a Polars expression or SQL text is true, in order, on every pass.
 
-        An expression is checked now, and may look at only one row at a time. `batch_size` is needless for it.
+        An expression is checked now, and may look at only one row at a time. `batch_size` is ignored for it.
 
         >>> list(stream.filter(lambda row: row["id"] % 2)["id"])
         [1, 3, 5]
@@ -69,30 +69,30 @@ class Transforming(Streamed):
         return self._derive(PythonFilter(self._plan, self._examined(call, None)))
 
     def cast(self, features: Mapping[str, Feature]) -> Self:
-        """Every column as its feature in `features`, in that order. A misfit is a `CastError` when it is read."""
+        """Returns the stream with every column cast to `features`, in that order. Reading a misfit is a `CastError`."""
         if self._plan.provisional:
             return self.with_format().map(features=features)._formatted(self._format)
         self._require_every_column(features)
         return self._derive(Project.keeping(self._cast_node(features), list(features)))
 
     def cast_column(self, column: str, feature: Feature) -> Self:
-        """With one column as `feature`. A value that does not fit is a `CastError` when it is read."""
+        """Returns the stream with one column cast to `feature`. A misfit is a `CastError` when it is read."""
         self._require([column])
         return self._derive(self._cast_node({column: feature}))
 
     def add_column(self, name: str, column: Any) -> Self:
-        """With one more column, whose values are converted now and go to the rows in order. Each row needs one."""
+        """Returns the stream with one more column. Its values, one for each row in order, are converted now."""
         self._require_new_column(name)
         values = Scan.of(PlanSource(columns_plan({name: column}, None, use_json=True), 1))
         return self._derive(Zip((self._plan, values)))
 
     def decode(self, enable: bool = True, num_threads: int | None = None) -> Self:
-        """With media decoded, or as they are stored. Order is kept.
+        """Returns the stream with media decoded, or as they are stored. Order is kept.
 
         With `num_threads`, rows are decoded ahead of the reader, several at once.
         """
         decoding = with_decode(self._final_features(), True)
-        media = Features({name: own for name, own in decoding.items() if has_media(own)})
+        media = Features({name: feature for name, feature in decoding.items() if has_media(feature)})
         plan = Cast(self._plan, with_decode(media, enable)) if media else self._plan
         threads = at_least(0, "num_threads", num_threads or 0)
         return self._derive(Decode(plan, threads) if media and enable and threads else plan)
@@ -100,9 +100,9 @@ class Transforming(Streamed):
     def batch(
         self, batch_size: int | None = None, by_column: str | Iterable[str] | None = None, drop_last_batch: bool = False
     ) -> Self:
-        """A row of lists for every `batch_size` rows, or for each run of equal values in `by_column`, in order.
+        """Returns a row of lists for every `batch_size` rows, or each run of equal values in `by_column`, in order.
 
-        Batches are formed as rows are read. With `by_column`, `batch_size` is needless.
+        Batches are formed as rows are read. With `by_column`, `batch_size` is ignored.
         """
         self._require(by := names_of(by_column))
         if batch_size is None and not by:
@@ -111,7 +111,7 @@ class Transforming(Streamed):
         return self._derive(Batch(self._plan, size, by, drop_last_batch))
 
     def pack(self, column: str | Iterable[str], length: int, *, separately: bool = False) -> Self:
-        """A column's lists, end to end and in order, in rows of `length` items. Only the last, short row is dropped.
+        """Returns a column's lists, end to end and in order, in rows of `length` items. A last, short row is dropped.
 
         The result has only this column, or these, if several with lists of equal length are named. DataLoader workers
         give the rows of the undivided stream, so each reads all of it. With `separately`, each packs a share of its own

@@ -22,7 +22,7 @@ from lazyset.plan import nodes
 from lazyset.plan.node import Node, walk
 from lazyset.plan.nodes import Decode, EditColumns, Generate, Prefetch
 from lazyset.streaming.loader_workers import undivided
-from lazyset.streaming.partitioning import deals_shards
+from lazyset.streaming.partitioning import partitions_by_shards
 from lazyset.streaming.stream_source import StreamSource
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def stream_from_hf(cls: "type[IterableDataset]", source: Any) -> "IterableDatase
 
 
 def _is_sum_of_shards(plan: Node) -> bool:
-    return deals_shards(plan) and all(
+    return partitions_by_shards(plan) and all(
         isinstance(node, (nodes.Scan, Generate, *_OUR_ROW_STEPS))
         or (isinstance(node, nodes.PythonMap | nodes.PythonFilter) and not node.call.batched)
         for node in walk(plan)

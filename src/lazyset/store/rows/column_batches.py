@@ -1,4 +1,4 @@
-"""The parts of one column that are at hand, and reading rows from them."""
+"""The batches that are held of one column, and reading rows from them."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ _SLICES_FOR_A_TAKE = 8
 """So many rows can be cut out one by one in the time that one `take` needs to start."""
 
 
-class Block(NamedTuple):
+class ColumnBatch(NamedTuple):
     start: int
     stop: int
     array: pa.Array
@@ -27,46 +27,48 @@ class Block(NamedTuple):
     """Whether it must be spilled, rather than dropped, to make room."""
 
 
-class Blocks:
-    """Blocks in order of their rows, perhaps with gaps. Immutable, so a reader needs no lock."""
+class ColumnBatches:
+    """Batches in order of their rows, perhaps with gaps. Immutable, so a reader needs no lock."""
 
-    def __init__(self, arrow_type: pa.DataType, blocks: Sequence[Block] = ()) -> None:
+    def __init__(self, arrow_type: pa.DataType, batches: Sequence[ColumnBatch] = ()) -> None:
         self.type = arrow_type
-        self.all = blocks
-        self._starts = [block.start for block in blocks]
-        self.num_rows = sum(block.stop - block.start for block in blocks)
+        self.all = batches
+        self._starts = [batch.start for batch in batches]
+        self.num_rows = sum(batch.stop - batch.start for batch in batches)
 
-    def including(self, block: Block) -> "Blocks":
-        if self.find(block.start):
+    def including(self, batch: ColumnBatch) -> "ColumnBatches":
+        if self.find(batch.start):
             return self
-        place = bisect_right(self._starts, block.start)
-        grown = Blocks(self.type)  # Filled by copying lists, since going through thousands of blocks each time is slow.
+        index = bisect_right(self._starts, batch.start)
+        grown = ColumnBatches(
+            self.type
+        )  # Filled by copying lists, since going through thousands of batches each time is slow.
         grown.all, grown._starts = list(self.all), self._starts.copy()
-        grown.all.insert(place, block)
-        grown._starts.insert(place, block.start)
-        grown.num_rows = self.num_rows + block.stop - block.start
+        grown.all.insert(index, batch)
+        grown._starts.insert(index, batch.start)
+        grown.num_rows = self.num_rows + batch.stop - batch.start
         return grown
 
-    def find(self, row: int) -> Block | None:
-        place = bisect_right(self._starts, row)
-        return self.all[place - 1] if place and row < self.all[place - 1].stop else None
+    def find(self, row: int) -> ColumnBatch | None:
+        index = bisect_right(self._starts, row)
+        return self.all[index - 1] if index and row < self.all[index - 1].stop else None
 
     @cached_property
     def value(self) -> Callable[[int], Any]:
-        """Gives one row as a Python value. An absent row raises `IndexError`."""
+        """Returns a function that gives one row as a Python value, and raises `IndexError` for an absent row."""
         if self._starts == [0]:
             return value_getter(self.all[0].array)
         return partial(_value_among, self.all, self._starts, {})
 
     def read(self, rows: Positions) -> pa.ChunkedArray:
-        """Rows that are all at hand. A range is not copied."""
+        """Returns these rows, all of which must be held. A range is not copied."""
         if not len(rows):
             return pa.chunked_array([], self.type)
         if is_run(rows):
             return pa.chunked_array(list(self._slices(rows[0], rows[-1] + 1)))
         rows = as_array(rows)
         if len(self.all) == 1:
-            return pa.chunked_array([self._take_from_only_block(rows)])
+            return pa.chunked_array([self._take_from_only_batch(rows)])
         if len(rows) <= _SLICES_FOR_A_TAKE * len(self.all):
             return pa.chunked_array([pa.concat_arrays(self._single_rows(rows))])
         if is_ascending(rows):
@@ -75,7 +77,7 @@ class Blocks:
         return unsort(self._takes(rows[order]), order)
 
     def read_numbers(self, rows: Integers) -> np.ndarray | None:
-        """A copy of the rows, if they are in the only block, and that holds numbers or lists of as many each."""
+        """Returns a copy of the rows, or None unless the only batch has them, as numbers or equally long lists."""
         if self._starts != [0] or self._numbers is None:
             return None
         try:
@@ -84,30 +86,32 @@ class Blocks:
             return None
 
     def _slices(self, start: int, stop: int) -> Iterator[pa.Array]:
-        place = bisect_right(self._starts, start) - 1
+        index = bisect_right(self._starts, start) - 1
         while start < stop:
-            block = self.all[place]
-            yield block.array.slice(start - block.start, min(stop, block.stop) - start)
-            start, place = block.stop, place + 1
+            batch = self.all[index]
+            yield batch.array.slice(start - batch.start, min(stop, batch.stop) - start)
+            start, index = batch.stop, index + 1
 
     def _single_rows(self, rows: Integers) -> list[pa.Array]:
-        places = np.searchsorted(self._bounds, rows, side="right") - 1
-        arrays, offsets = self._arrays, rows - self._bounds[places]
-        return [arrays[place].slice(offset, 1) for place, offset in zip(places.tolist(), offsets.tolist(), strict=True)]
-
-    def _takes(self, ascending: Integers) -> list[pa.Array]:
-        # Block by block, because `take` on a chunked array first copies all of it.
-        cuts = np.searchsorted(ascending, self._bounds)
+        indices = np.searchsorted(self._bounds, rows, side="right") - 1
+        arrays, offsets = self._arrays, rows - self._bounds[indices]
         return [
-            take(self.all[place].array, ascending[cuts[place] : cuts[place + 1]] - self._starts[place])
-            for place in np.flatnonzero(np.diff(cuts)).tolist()
+            arrays[index].slice(offset, 1) for index, offset in zip(indices.tolist(), offsets.tolist(), strict=True)
         ]
 
-    def _take_from_only_block(self, rows: Integers) -> pa.Array:
-        block, matrix = self.all[0], self._numbers
-        rows = rows - block.start if block.start else rows
+    def _takes(self, ascending: Integers) -> list[pa.Array]:
+        # Batch by batch, because `take` on a chunked array first copies all of it.
+        cuts = np.searchsorted(ascending, self._bounds)
+        return [
+            take(self.all[index].array, ascending[cuts[index] : cuts[index + 1]] - self._starts[index])
+            for index in np.flatnonzero(np.diff(cuts)).tolist()
+        ]
+
+    def _take_from_only_batch(self, rows: Integers) -> pa.Array:
+        batch, matrix = self.all[0], self._numbers
+        rows = rows - batch.start if batch.start else rows
         if matrix is None or matrix.ndim == 1:
-            return take(block.array, rows)
+            return take(batch.array, rows)
         taken = matrix.take(rows, axis=0)
         items = pa.Array.from_buffers(self.type.value_type, taken.size, [None, pa.py_buffer(taken)], 0)
         if pa.types.is_fixed_size_list(self.type):
@@ -117,7 +121,7 @@ class Blocks:
 
     @cached_property
     def _arrays(self) -> list[pa.Array]:
-        return [block.array for block in self.all]
+        return [batch.array for batch in self.all]
 
     @cached_property
     def _bounds(self) -> Integers:
@@ -125,7 +129,7 @@ class Blocks:
 
     @cached_property
     def _numbers(self) -> np.ndarray | None:
-        """The only block as a vector or a matrix. Arrow gathers lists an item at a time, numpy a row at a time."""
+        """Returns the only batch as a vector or a matrix, or None. numpy gathers lists by row, and Arrow by item."""
         array = self.all[0].array
         if is_number(self.type) and not array.null_count:
             return to_numbers(array)
@@ -137,17 +141,19 @@ class Blocks:
         return to_numbers(items).reshape(-1, longest) if 0 < shortest == longest and not items.null_count else None
 
 
-def _value_among(blocks: Sequence[Block], starts: list[int], getters: dict[int, Callable[[int], Any]], row: int) -> Any:
-    place = bisect_right(starts, row) - 1
-    if place < 0:
+def _value_among(
+    batches: Sequence[ColumnBatch], starts: list[int], getters: dict[int, Callable[[int], Any]], row: int
+) -> Any:
+    index = bisect_right(starts, row) - 1
+    if index < 0:
         raise IndexError(row)
-    if (getter := getters.get(place)) is None:
-        getter = getters[place] = value_getter(blocks[place].array)
-    return getter(row - starts[place])
+    if (getter := getters.get(index)) is None:
+        getter = getters[index] = value_getter(batches[index].array)
+    return getter(row - starts[index])
 
 
 def value_getter(array: pa.Array) -> Callable[[int], Any]:
-    """Numbers and text come straight from the buffers, several times faster than through an Arrow scalar."""
+    """Returns a function from a row to its value. Numbers and text skip Arrow's scalars, which are far slower."""
     if array.null_count:
         pass
     elif is_number(array.type) and array.type != pa.float16():
@@ -167,30 +173,30 @@ def take(array: pa.Array, rows: Integers) -> pa.Array:
     return array.take(from_numbers(rows))
 
 
-def unsort(parts: Sequence[pa.Array], order: Integers) -> pa.ChunkedArray:
-    """Values that were read for `rows[order]`, put back in the order of `rows`."""
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return pa.chunked_array([take(parts[0] if len(parts) == 1 else pa.concat_arrays(parts), places)])
+def unsort(arrays: Sequence[pa.Array], order: Integers) -> pa.ChunkedArray:
+    """Returns values that were read for `rows[order]`, put back in the order of `rows`."""
+    indices = np.empty_like(order)
+    indices[order] = np.arange(len(order))
+    return pa.chunked_array([take(arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays), indices)])
 
 
-def joined(blocks: Sequence[Block]) -> Block:
-    """One block in memory with the rows of several adjacent ones."""
-    array = pa.concat_arrays([block.array for block in blocks])
-    durable = any(block.durable for block in blocks)
-    return Block(blocks[0].start, blocks[-1].stop, array, array.get_total_buffer_size(), durable)
+def joined(batches: Sequence[ColumnBatch]) -> ColumnBatch:
+    """Returns one batch in memory with the rows of several adjacent ones."""
+    array = pa.concat_arrays([batch.array for batch in batches])
+    durable = any(batch.durable for batch in batches)
+    return ColumnBatch(batches[0].start, batches[-1].stop, array, array.get_total_buffer_size(), durable)
 
 
-def adjacent_runs(blocks: Sequence[Block], most_bytes: int) -> Iterator[list[Block]]:
-    """The blocks in groups that may be joined. A mapped block stays alone."""
-    run: list[Block] = []
+def adjacent_runs(batches: Sequence[ColumnBatch], most_bytes: int) -> Iterator[list[ColumnBatch]]:
+    """Yields the batches in groups that may be joined. A mapped batch stays alone."""
+    run: list[ColumnBatch] = []
     weight = 0
-    for block in blocks:
-        joins = run and run[-1].stop == block.start and run[-1].durable == block.durable
-        if run and not (joins and weight and block.weight and weight + block.weight <= most_bytes):
+    for batch in batches:
+        joins = run and run[-1].stop == batch.start and run[-1].durable == batch.durable
+        if run and not (joins and weight and batch.weight and weight + batch.weight <= most_bytes):
             yield run
             run, weight = [], 0
-        run.append(block)
-        weight += block.weight
+        run.append(batch)
+        weight += batch.weight
     if run:
         yield run

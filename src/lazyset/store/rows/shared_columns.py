@@ -25,7 +25,7 @@ class SharedColumns:
 
     @property
     def is_wanted(self) -> bool:
-        """Whether writing the rows pays. It does not for a lone process that has room for them."""
+        """Tells whether writing the rows pays. It does not for a lone process that has room for them."""
         is_worker = is_forked() or multiprocessing.parent_process() is not None
         return self._needs_decoding and (is_worker or is_one_of_several_ranks() or self._nbytes > memory_budget())
 
@@ -38,5 +38,5 @@ class SharedColumns:
     @cached_property
     def _files(self) -> DecodedFiles:
         source = self._source()
-        assert source is not None, "only a unit read ahead outlives its source"
+        assert source is not None, "only a row group read ahead outlives its source"
         return DecodedFiles(source.identity, source.describe())

@@ -17,19 +17,19 @@ from lazyset.plan.identity import ColumnHasher, identity_of
 from lazyset.plan.positions import Positions
 from lazyset.plan.row_size import RowSize
 from lazyset.plan.source import START, Cursor, Source, SourceBatch
-from lazyset.store.rows.column import BlockColumn
+from lazyset.store.rows.column import BatchedColumn
 
-_MOST_PIECE_ROWS = 1 << 16
+_MOST_BATCH_ROWS = 1 << 16
 
 
 class StoredRows(Source):
-    """Whoever computes the rows adds them, and uses this as a source only once they are all there."""
+    """Rows as a source. Whoever computes them adds them, and uses it as a source only once they are all there."""
 
     num_shards = 1
 
     def __init__(self, features: Mapping[str, Feature], label: str) -> None:
         self.features = Features()
-        self.columns: dict[str, BlockColumn] = {}
+        self.columns: dict[str, BatchedColumn] = {}
         self.length = 0
         self.file_identities: Sequence[str] = ()
         """The identities of the files that the rows name, as the rows of a folder of images do."""
@@ -50,15 +50,15 @@ class StoredRows(Source):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copied, since a pickled slice would carry all that it was cut from.
-        tables = [compacted(piece.table) for piece in self.scan(0, list(self.features))]
+        tables = [compacted(batch.table) for batch in self.scan(0, list(self.features))]
         return type(self).of, (tables, self.features, self._label, self.from_files)
 
     def set_feature(self, name: str, feature: Feature) -> None:
-        """Add a column, or cast the rows that one has. A failed cast changes nothing."""
+        """Adds a column, or casts the rows that one has. A failed cast changes nothing."""
         if name in self.columns:
             column = self.columns[name].converted(storage_type(feature), lambda array: cast_array(array, feature))
         else:
-            column = BlockColumn(storage_type(feature))
+            column = BatchedColumn(storage_type(feature))
         self.columns[name], self.features[name] = column, feature
 
     def put(self, name: str, start: int, values: pa.Array | pa.ChunkedArray, *, mapped: bool = False) -> None:
@@ -77,7 +77,7 @@ class StoredRows(Source):
         return [self.columns[name].read(rows) for name in names]
 
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
-        features, size = pick(self.features, columns), max(1, min(_MOST_PIECE_ROWS, BATCH_BYTES // self.row_bytes))
+        features, size = pick(self.features, columns), max(1, min(_MOST_BATCH_ROWS, BATCH_BYTES // self.row_bytes))
         for first in range(start.row, self.length, size):
             rows = range(first, min(first + size, self.length))
             table = make_table(dict(zip(columns, self.read(columns, rows), strict=True)), len(rows))

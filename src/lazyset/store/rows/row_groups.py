@@ -1,4 +1,4 @@
-"""Cutting a source into the units in which it is decoded, and decoding one."""
+"""Cutting a source into the row groups in which it is decoded, and decoding one."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,8 @@ _LEAST_ROWS, _LEAST_BYTES = 4096, 4 << 20
 _MOST_ROWS, _MOST_BYTES = 1 << 20, 2 * BATCH_BYTES
 
 
-class Units:
-    """A unit is a group as a rule. Tiny row_groups share one, and a huge group gets several."""
+class RowGroups:
+    """The row groups to decode. As a rule they are the files' own, but tiny ones are joined and a huge one is cut."""
 
     def __init__(self, source: Source) -> None:
         shards = source.row_groups or []
@@ -25,7 +25,7 @@ class Units:
         self.nbytes = sum(group.nbytes for shard in shards for group in shard)
         self.starts = [0]
         self.continuations: set[int] = set()
-        """The units that begin inside a group, where no scan can seek."""
+        """The row groups that begin inside one of the file's, where no scan can seek."""
         row = pending_bytes = 0
         for num_rows, nbytes in (group for shard in shards for group in shard if group.num_rows):
             size = num_rows if source.mapped else max(1, min(_MOST_ROWS, _MOST_BYTES * num_rows // max(nbytes, 1)))
@@ -44,39 +44,39 @@ class Units:
         return len(self.starts) - 1
 
     def divide(self, ascending: Positions) -> list[tuple[int, Positions]]:
-        """Each unit that holds some of the rows, with those rows."""
+        """Returns each row group that holds some of the rows, with those rows."""
         if is_run(ascending):
             start, stop = int(ascending[0]), int(ascending[-1]) + 1
-            units = range(bisect_right(self.starts, start) - 1, bisect_right(self.starts, stop - 1))
-            return [(n, range(max(start, self.starts[n]), min(stop, self.starts[n + 1]))) for n in units]
+            groups = range(bisect_right(self.starts, start) - 1, bisect_right(self.starts, stop - 1))
+            return [(n, range(max(start, self.starts[n]), min(stop, self.starts[n + 1]))) for n in groups]
         rows = as_array(ascending)
         cuts = np.searchsorted(rows, self._bounds)
         return [(n, rows[cuts[n] : cuts[n + 1]]) for n in np.flatnonzero(np.diff(cuts)).tolist()]
 
     def decode(self, source: Source, names: Sequence[str], first: int) -> Iterator[pa.Table]:
-        """A table for each unit from `first` on."""
-        pieces = self._scan(source, names, self.starts[first])
+        """Yields a table for each row group from `first` on."""
+        tables = self._scan(source, names, self.starts[first])
         spare = None
-        for unit in range(first, len(self)):
-            parts, lacking = [], self.starts[unit + 1] - self.starts[unit]
+        for group in range(first, len(self)):
+            slices, lacking = [], self.starts[group + 1] - self.starts[group]
             while lacking:
-                table = next(pieces) if spare is None else spare
-                parts.append(slice_table(table, 0, lacking))
+                table = next(tables) if spare is None else spare
+                slices.append(slice_table(table, 0, lacking))
                 spare = slice_table(table, lacking, table.num_rows) if table.num_rows > lacking else None
-                lacking -= parts[-1].num_rows
-            yield concat_tables(parts)
+                lacking -= slices[-1].num_rows
+            yield concat_tables(slices)
 
-    def glance(self, source: Source, names: Sequence[str], rows: range) -> pa.Table | None:
-        """A few rows, without their unit. None if they go on in another shard."""
+    def preview(self, source: Source, names: Sequence[str], rows: range) -> pa.Table | None:
+        """Returns a few rows without decoding their whole row group, or None if they go on in another shard."""
         shard = bisect_right(self._shard_starts, rows.start) - 1
         tables, lacking = [], len(rows)
-        for piece in source.scan_briefly(shard, names, Cursor(rows.start - self._shard_starts[shard])):
-            tables.append(slice_table(piece.table, 0, lacking))
+        for batch in source.scan_briefly(shard, names, Cursor(rows.start - self._shard_starts[shard])):
+            tables.append(slice_table(batch.table, 0, lacking))
             if not (lacking := lacking - tables[-1].num_rows):
                 return concat_tables(tables)
         return None
 
     def _scan(self, source: Source, names: Sequence[str], row: int) -> Iterator[pa.Table]:
         for shard in range(bisect_right(self._shard_starts, row) - 1, source.num_shards):
-            for piece in source.scan(shard, names, Cursor(max(0, row - self._shard_starts[shard]))):
-                yield piece.table
+            for batch in source.scan(shard, names, Cursor(max(0, row - self._shard_starts[shard]))):
+                yield batch.table
