@@ -16,7 +16,7 @@ from lazyset.formatting.tables import ArrowPresenter, PandasPresenter, PolarsPre
 from lazyset.formatting.torch import TorchPresenter
 from lazyset.formatting.transform import TransformPresenter, rows_of_batch
 from lazyset.plan.steps import Presenter
-from lazyset.streaming.batch import ArrowRows, Chunk
+from lazyset.streaming.batch import ArrowRows, StreamBatch
 
 _PRESENTERS: dict[str | None, Callable[..., Presenter]] = {
     None: PythonPresenter,
@@ -105,8 +105,8 @@ class Format:
     def _gives_tables(self) -> bool:
         return self.presenter.tabular and self.type != "custom"
 
-    def stream_rows(self, batch: Chunk) -> list[Any]:
-        """Returns a stream's batch as rows. Python objects do not pass through Arrow, unless the format is a table."""
+    def stream_rows(self, batch: StreamBatch) -> list[Any]:
+        """Returns a stream's rows. Python objects do not pass through Arrow, unless the format is a table."""
         if self.type is None:
             return batch.records()
         if isinstance(batch.data, ArrowRows):
@@ -117,7 +117,7 @@ class Format:
             else list(map(self.presenter.loose_value, batch.records()))
         )
 
-    def stream_batch(self, batch: Chunk) -> Any:
+    def stream_batch(self, batch: StreamBatch) -> Any:
         if isinstance(batch.data, ArrowRows) or self.presenter.tabular:
             return self.batch(*batch.table())
         return {name: self.presenter.loose_column(values) for name, values in transpose(batch.records()).items()}
