@@ -48,10 +48,10 @@ class DecodedFiles:
                     if found[index] is None:
                         self._write(_name(column, rows), decoded[index])
                         found[index] = self._load(column, rows)
-        return [
-            (in_memory, False) if array is None else (array, True)
-            for array, in_memory in zip(found, decoded, strict=True)
-        ]
+        shared = [(decoded[index], False) if array is None else (array, True) for index, array in enumerate(found)]
+        del decoded
+        pa.default_memory_pool().release_unused()  # Each thread would otherwise keep the memory that it decoded in.
+        return shared
 
     def _write(self, name: str, array: pa.Array) -> None:
         if not os.path.exists(self._folder.path_of(entries.LABEL)):

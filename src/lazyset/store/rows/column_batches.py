@@ -40,9 +40,8 @@ class ColumnBatches:
         if self.find(batch.start):
             return self
         index = bisect_right(self._starts, batch.start)
-        grown = ColumnBatches(
-            self.type
-        )  # Filled by copying lists, since going through thousands of batches each time is slow.
+        # It is filled by copying lists, since going through thousands of batches each time is slow.
+        grown = ColumnBatches(self.type)
         grown.all, grown._starts = list(self.all), self._starts.copy()
         grown.all.insert(index, batch)
         grown._starts.insert(index, batch.start)
@@ -70,7 +69,7 @@ class ColumnBatches:
         if len(self.all) == 1:
             return pa.chunked_array([self._take_from_only_batch(rows)])
         if len(rows) <= _SLICES_FOR_A_TAKE * len(self.all):
-            return pa.chunked_array([pa.concat_arrays(self._single_rows(rows))])
+            return pa.chunked_array([self._one_by_one(rows)])
         if is_ascending(rows):
             return pa.chunked_array(self._takes(rows))
         order = np.argsort(rows)
@@ -92,12 +91,13 @@ class ColumnBatches:
             yield batch.array.slice(start - batch.start, min(stop, batch.stop) - start)
             start, index = batch.stop, index + 1
 
-    def _single_rows(self, rows: Integers) -> list[pa.Array]:
+    def _one_by_one(self, rows: Integers) -> pa.Array:
         indices = np.searchsorted(self._bounds, rows, side="right") - 1
-        arrays, offsets = self._arrays, rows - self._bounds[indices]
-        return [
-            arrays[index].slice(offset, 1) for index, offset in zip(indices.tolist(), offsets.tolist(), strict=True)
-        ]
+        located = zip(indices.tolist(), (rows - self._bounds[indices]).tolist(), strict=True)
+        if (vectors := self._vectors) is not None:  # An Arrow slice costs ten times as much as a numpy item.
+            return from_numbers(np.array([vectors[index][offset] for index, offset in located], vectors[0].dtype))
+        arrays = self._arrays
+        return pa.concat_arrays([arrays[index].slice(offset, 1) for index, offset in located])
 
     def _takes(self, ascending: Integers) -> list[pa.Array]:
         # Batch by batch, because `take` on a chunked array first copies all of it.
@@ -122,6 +122,12 @@ class ColumnBatches:
     @cached_property
     def _arrays(self) -> list[pa.Array]:
         return [batch.array for batch in self.all]
+
+    @cached_property
+    def _vectors(self) -> list[np.ndarray] | None:
+        """Returns each batch as a numpy array, or None unless all hold numbers without nulls."""
+        is_dense = is_number(self.type) and not any(array.null_count for array in self._arrays)
+        return list(map(to_numbers, self._arrays)) if is_dense else None
 
     @cached_property
     def _bounds(self) -> Integers:

@@ -31,9 +31,7 @@ class SharedColumns:
 
     def load_or_decode(self, names: Sequence[str], rows: range, decode: Callable[[], Sequence[pa.Array]]) -> Decoded:
         """Returns these rows from the store. They are decoded only if no process has done so yet."""
-        shared = self._files.share([self._numbers[name] for name in names], rows, decode)
-        pa.default_memory_pool().release_unused()  # Each thread would otherwise keep the memory that it decoded in.
-        return shared
+        return self._files.share([self._numbers[name] for name in names], rows, decode)
 
     @cached_property
     def _files(self) -> DecodedFiles:
