@@ -130,8 +130,9 @@ def define(source, **names):
 
 
 def verdict(view):
-    """What `explain` says of the last step's function."""
-    return view.explain().splitlines()[0].partition("[Python, ")[2].removesuffix("]")
+    """What `explain` says of the last step's function, apart from whether it is compiled."""
+    runner = view.explain().splitlines()[0].partition("  [")[2].partition(", ")[2].removesuffix("]")
+    return "proved" if runner.startswith("proved") else runner
 
 
 def small_tokenizer(**model_options):

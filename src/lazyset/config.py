@@ -78,6 +78,12 @@ class Settings:
     max_record_size: int | str = "512MiB"
     """The largest line, CSV record, JSON value or archive member that is read."""
 
+    compile: bool = field(default_factory=lambda: _flag("LAZYSET_COMPILE", True))
+    """Whether proved functions run on whole columns where they can. It changes speed only (`LAZYSET_COMPILE`)."""
+
+    cores: int | str | None = field(default_factory=lambda: os.environ.get("LAZYSET_CORES") or None)
+    """How many cores a proved function may use unasked: by default all. With 1 it runs serially (`LAZYSET_CORES`)."""
+
     optimize: bool = True
     """Whether plans are rewritten. Turning this off changes speed, never rows."""
 

@@ -15,6 +15,9 @@ from lazyset.loading.origin import Origin
 from lazyset.metadata.info import DatasetInfo
 
 __all__ = [
+    "DatasetInfo",
+    "DownloadConfig",
+    "DownloadMode",
     "get_dataset_config_info",
     "get_dataset_config_names",
     "get_dataset_default_config_name",

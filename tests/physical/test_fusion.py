@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import assert_identical, column, load
+from helpers import assert_identical, column, load, run_script
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -124,7 +124,8 @@ def test_an_aggregation_takes_in_the_steps_beneath_it(path, sql):
     groups = grouped(joined(kept, 1, sql), ["group"], sql)
     assert groups.explain().count("DuckDB, fused" if sql else "Polars, fused") == 3
     assert (sorted(groups["group"]), is_pending(kept._plan)) == ([0, 1, 3], True)
-    assert "fused" not in groups.explain()
+    len(kept)
+    assert groups.explain().count("fused") == 2
 
 
 def test_ties_in_an_aggregate_go_to_the_earlier_row(path):
@@ -223,7 +224,7 @@ def test_a_profile_tells_what_each_step_kept_computed_and_reused(path, num_proc)
     for counts in ((3000, 0), (0, 3000)):
         assert figures(ds := build(), "rows_in", "rows_out") == rows
         assert figures(ds, "computed", "reused") == [(None, None), (None, None), counts, (None, None)]
-        assert figures(ds, "engine") == [("pyarrow",), ("DuckDB",), ("Python, proved",), ("DuckDB",)]
+        assert figures(ds, "engine") == [("pyarrow",), ("DuckDB",), ("pyarrow, proved and compiled",), ("DuckDB",)]
         assert all(seconds >= 0 for (seconds,) in figures(ds, "seconds"))
 
 
@@ -281,3 +282,42 @@ def test_every_step_has_an_operator_in_some_mode():
     listed = {kind for union in (nodes.DatasetView, nodes.DatasetWork, nodes.StreamStep) for kind in get_args(union)}
     assert steps - bases - listed == {nodes.NodeSplit}  # A pass replaces that one when it begins.
     assert all(kind.takes_work for kind in get_args(nodes.DatasetWork))
+
+
+@pytest.mark.parametrize("expression", ["s collate nocase", "s::enum('b', 'a', 'B', 'A')", "to_json(s)"])
+def test_a_later_step_sees_a_column_as_its_feature_and_not_as_duckdbs_own_type(expression):
+    def computed():
+        return Dataset.from_dict({"s": ["b", "A", "a", "B"]}).with_columns(t=expression)
+
+    stored = computed().flatten_indices()
+    for step in (lambda ds: ds.filter("t::varchar = 'a'"), lambda ds: ds.drop_duplicates("t"), lambda ds: ds.sort("t")):
+        assert list(step(computed())["s"]) == list(step(stored)["s"])
+
+
+def test_explain_and_profile_name_the_engine_that_the_size_of_the_input_decides(setting):
+    rows = Dataset.from_dict({"k": range(8000)})
+    ordered = rows.filter("k > 10").sort("k")
+    before = ordered.explain()
+    assert ordered[0] == {"k": 11} and ordered.explain() == before
+    setting(memory="10kB")
+    for ds in (rows.join(rows, "k"), rows.drop_duplicates("k")):
+        assert "[DuckDB]" in ds.explain() and "DuckDB" in list(ds.profile()["engine"])
+
+
+def test_a_users_frame_reads_the_files_itself_through_a_narrowing_cast(tmp_path):
+    pq.write_table(pa.table({"n": range(9)}), tmp_path / "rows.parquet")
+    frame = load("parquet", tmp_path / "rows.parquet").cast_column("n", lazyset.Value("int8")).to_lazyframe()
+    assert "parquet scan" in frame.explain().lower() and frame.collect_schema()["n"] == pl.Int8
+
+
+def test_a_fork_finishes_steps_that_decode_on_threads_whatever_was_imported_first(tmp_path):
+    pq.write_table(pa.table({"text": ["a b"] * 400_000}), tmp_path / "rows.parquet", row_group_size=20_000)
+    script = """
+        import os, lazyset
+        ds = lazyset.load_dataset("parquet", data_files="rows.parquet", split="train")
+        ds = ds.shard(2, 0, contiguous=False).with_columns(n="length(text)")
+        if not os.fork():
+            os._exit(ds[-1]["n"])
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_script(tmp_path, script).stdout == "3\n"

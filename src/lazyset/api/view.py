@@ -9,15 +9,16 @@ from typing import Any, Literal, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
-from lazyset.errors import ColumnError, require_columns
-from lazyset.features import Feature, Features
+from lazyset.errors import ColumnError, SchemaError, require_columns
+from lazyset.features import Feature, Features, Json, List
 from lazyset.features.types import has_media, identical
 from lazyset.formatting import Format
 from lazyset.metadata.info import DatasetInfo, InfoField
 from lazyset.metadata.splits import NamedSplit
 from lazyset.plan.node import Node
-from lazyset.plan.nodes import Cast, EditColumns, Filter, Project, Slice, WithColumns
+from lazyset.plan.nodes import Cast, EditColumns, Filter, Pack, Project, Slice, WithColumns
 from lazyset.plan.steps import Call, Expression
+from lazyset.udf.tokenizing import tokenizing_function
 
 
 class View(ABC):
@@ -138,6 +139,34 @@ class View(ABC):
         """
         bound = [self._bind(each, name) for name, each in named_expressions(expressions, named)]
         return self._derive(WithColumns(self._plan, tuple(bound)) if bound else self._plan)
+
+    def tokenize(self, tokenizer: Any, column: str, pair_column: str | None = None, **options: Any) -> Self:
+        """Returns the rows with what `tokenizer(row[column], row[pair_column], **options)` gives for each, in order.
+
+        A column of messages goes through the chat template. It runs, and is cached, as a `map` of that function is.
+        """
+        names = [column] if pair_column is None else [column, pair_column]
+        features = self._plan.features if self._plan.features.keys() >= set(names) else self._final_features()
+        require_columns(names, features)
+        is_chat = isinstance(lists := features[column], List) and isinstance(lists.feature, dict | Json)
+        if is_chat and pair_column is not None:
+            raise ValueError(f"Column {column!r} holds messages, which have no pair. Leave out pair_column.")
+        plain: Any = self._of(self._plan, self._info, self._split)
+        return self._derive(
+            plain.map(tokenizing_function(tokenizer, options, is_chat=is_chat), input_columns=names)._plan
+        )
+
+    def _packed(self, column: str | Iterable[str], length: int, *, separately: bool) -> Self:
+        if not (names := names_of(column)):
+            raise ValueError("pack needs the name of a column of lists.")
+        plan = self._plan
+        if not plan.provisional:
+            require_columns(names, plan.columns)
+            for name in names:
+                if not isinstance(feature := plan.features[name], List):
+                    raise SchemaError(f"pack joins lists, but column {name!r} holds {feature}. Tokenize it first.")
+            plan = Project.keeping(plan, names)
+        return self._derive(Pack(plan, names, at_least(1, "length", length), separately))
 
     def _edit_columns(self, edit: EditColumns, fingerprint: str | None) -> Self:
         require_columns(edit.mentioned, self._plan.columns)

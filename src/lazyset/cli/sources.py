@@ -101,7 +101,7 @@ def require_options(given: Iterable[str], formats: Iterable[str]) -> None:
 
 
 def _options_of(format: str) -> list[str]:
-    specific = [*READERS[format].defaults, *READERS[format].ignored] if format in READERS else media_folder.OPTIONS
+    specific = [*READERS[format].defaults, *READERS[format].needless] if format in READERS else media_folder.OPTIONS
     return [*GENERAL_OPTIONS, *specific]
 
 

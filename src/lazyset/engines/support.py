@@ -31,7 +31,8 @@ def can_fuse(node: Node, engine: EngineName) -> bool:
         case nodes.Filter():
             return node.engines == [engine]
         case nodes.WithColumns():
-            return node.engines == [engine] and passes_intact(node.outputs)
+            is_exact = all(expression.has_exact_type for expression in node.expressions)
+            return node.engines == [engine] and is_exact and passes_intact(node.outputs)
         case nodes.Sort():
             keys = [storage_type(node.child.features[name]) for name in node.keys]
             return all(reads_alike(key) and not pa.types.is_nested(key) for key in keys)
@@ -42,6 +43,14 @@ def can_fuse(node: Node, engine: EngineName) -> bool:
             is_lookup = node.how == "inner" and 0 < (right.num_rows or 0) <= _MOST_LOOKED_UP_ROWS
             return is_lookup and all(compares_alike(left.features[name]) for name in node.left_keys)
     return False
+
+
+def casts_integers(node: Node) -> bool:
+    """Tells whether a step only casts integers to others. An engine does that alike, but refuses in its own words."""
+    if not isinstance(node, nodes.Cast):
+        return False
+    features = [*(node.child.features.get(name) for name in node.targets), *node.targets.values()]
+    return all(isinstance(feature, Value) and pa.types.is_integer(feature.pa_type) for feature in features)
 
 
 def has_guards(query: Node) -> bool:

@@ -32,6 +32,16 @@ def from_numbers(numbers: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data], 0)
 
 
+def from_mask(mask: np.ndarray) -> pa.BooleanArray:
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, pa.py_buffer(np.packbits(mask, bitorder="little"))], 0)
+
+
+def to_mask(array: pa.BooleanArray) -> np.ndarray:
+    """Returns a copy of booleans. What it holds for a null is undefined."""
+    bits = np.frombuffer(array.buffers()[1] or b"", np.uint8)[array.offset // 8 :]
+    return np.unpackbits(bits, count=array.offset % 8 + len(array), bitorder="little")[array.offset % 8 :].view(bool)
+
+
 def null_mask(array: pa.Array) -> pa.BooleanArray | None:
     return array.is_null() if array.null_count else None
 
@@ -53,6 +63,12 @@ def offsets_of(lengths: Integers | Sequence[int]) -> Integers:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def runs(starts: Integers, lengths: Integers) -> Integers:
+    """Returns `range(start, start + length)` for each start, end to end."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
 def make_list(lengths: Integers, items: pa.Array, mask: pa.BooleanArray | None) -> pa.Array:

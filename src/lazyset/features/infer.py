@@ -97,6 +97,14 @@ def infer_column(
         with suppress(*MISFITS):  # Straight to the narrow type, without 64-bit values in between.
             return Typed(cast_array(lists, tokens), tokens)
     array, feature = infer_plainly(name, values, use_json, first_row)
+    is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+    return fit_column(name, array, feature, previous, first_row, by_name=not is_arrow)
+
+
+def fit_column(
+    name: str, array: pa.Array, feature: Feature, previous: Feature | None, first_row: int = 0, *, by_name: bool = True
+) -> Typed:
+    """Returns the values as their `previous` feature if they fit it, as tokens if the name says so, or as `feature`."""
     if feature == NULL:
         return Typed(array, feature)
     if previous is not None and _same_kind(feature, previous):
@@ -106,13 +114,11 @@ def infer_column(
         except CastError:
             if any(isinstance(leaf, ClassLabel) for leaf in leaves(previous)):
                 raise
-    if name in _TOKENIZER_TYPES and not isinstance(values, pa.Array | pa.ChunkedArray):
+    if name in _TOKENIZER_TYPES and by_name:
         narrow = replace_leaves(feature, lambda leaf: _TOKENIZER_TYPES[name] if leaf == Value("int64") else leaf)
-        try:
+        with suppress(*MISFITS):
             return Typed(cast_array(array, narrow), narrow)
-        except MISFITS:
-            pass
-    return Typed(array, feature)
+    return Typed(array if array.type == storage_type(feature) else cast_array(array, feature), feature)
 
 
 def infer_plainly(name: str, values: Any, use_json: bool, first_row: int) -> Typed:

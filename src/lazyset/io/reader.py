@@ -25,7 +25,7 @@ class Reader(ABC):
     extensions: ClassVar[tuple[str, ...]]
     defaults: ClassVar[Mapping[str, Any]] = {}
     """The options that it takes."""
-    ignored: ClassVar[tuple[str, ...]] = ()
+    needless: ClassVar[tuple[str, ...]] = ()
     """Options that only tune `datasets`, which are accepted and change nothing."""
     unites_columns: ClassVar[bool] = False
     """Whether files may have different columns without `union_by_name=True`."""
@@ -51,7 +51,7 @@ class Reader(ABC):
 
     @classmethod
     def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        if unknown := [name for name in options if name not in cls.defaults and name not in cls.ignored]:
+        if unknown := [name for name in options if name not in cls.defaults and name not in cls.needless]:
             raise ValueError(f"The format {cls.name!r} has no option {unknown[0]!r}. It takes {list(cls.defaults)}.")
         return {name: value for name, value in options.items() if name in cls.defaults}
 

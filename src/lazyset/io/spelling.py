@@ -23,7 +23,7 @@ from lazyset.features.arrays import (
     struct_parts,
 )
 from lazyset.features.dtypes import is_bytes, is_json, is_list, is_number, is_text
-from lazyset.io.text_arrays import TEXT, content, filled, joined, literal
+from lazyset.features.text_arrays import TEXT, content, filled, joined, literal
 from lazyset.io.writer_options import require_choice
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

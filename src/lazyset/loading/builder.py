@@ -137,7 +137,7 @@ class DatasetBuilder:
 
     def _opening(self, format: str, threads: int | None = None) -> Opening:
         reader = READERS[format]
-        options = self._options_for(format, [*reader.defaults, *reader.ignored, *_SHARED_OPTIONS])
+        options = self._options_for(format, [*reader.defaults, *reader.needless, *_SHARED_OPTIONS])
         shared = {key: options.pop(key) for key in _SHARED_OPTIONS if key in options}
         if shared.get("on_bad_files", "error") not in ("error", "warn", "skip"):
             raise ValueError(f"on_bad_files must be 'error', 'warn' or 'skip', not {shared['on_bad_files']!r}.")

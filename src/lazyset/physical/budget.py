@@ -32,6 +32,10 @@ def little_work() -> Iterator[None]:
         _current.reset(token)
 
 
+def is_preview() -> bool:
+    return _current.get() is not None
+
+
 def query_seconds() -> float | None:
     return None if _current.get() is None else _QUERY_SECONDS
 

@@ -8,6 +8,7 @@ from lazyset.physical.operators.explode import explode
 from lazyset.physical.operators.fused import SortOperator, expression_operator, run_whole
 from lazyset.physical.operators.join import join
 from lazyset.physical.operators.near_distinct import drop_near_duplicates
+from lazyset.physical.operators.pack import pack
 from lazyset.physical.operators.sql import SqlOperator
 from lazyset.plan import nodes
 from lazyset.plan.node import Node
@@ -29,6 +30,8 @@ def lower(step: Node, rows: Rows, single_pass: Rows) -> Operator:
             return Blocking(rows, node, join)
         case nodes.Explode():
             return Blocking(rows, node, explode)
+        case nodes.Pack():
+            return Blocking(rows, node, pack)
         case nodes.NearDistinct():
             return Blocking(rows, node, drop_near_duplicates)
         case nodes.Shard() | nodes.Shuffle():

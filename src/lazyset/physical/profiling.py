@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from lazyset.features import Features, Value
 from lazyset.features.cast import conform
+from lazyset.physical.explaining import runners_of
 from lazyset.physical.functions.step import FunctionStep
 from lazyset.physical.operators.base import Operator
 from lazyset.physical.operators.filter import FilterOperator
@@ -44,15 +45,17 @@ def profile(plan: Node) -> StoredRows:
             operator_of(node)
     deque(single_pass.tables(plan), 0)
     profiles: dict[Node, StepProfile] = {}
+    runners = runners_of(plan)
     for node in walk(plan):
         given = [profiles[child].rows_out for child in node.children]
         is_counted = bool(given) and None not in given
-        profiles[node] = _profile_of(node, sum(count or 0 for count in given) if is_counted else None)
+        rows_in = sum(count or 0 for count in given) if is_counted else None
+        profiles[node] = _profile_of(node, runners.get(node, node.runner), rows_in)
     table = pa.Table.from_pylist([step._asdict() for step in profiles.values()])
     return StoredRows.of([conform(table, _FEATURES)], _FEATURES, "a profile")
 
 
-def _profile_of(node: Node, rows_in: int | None) -> StepProfile:
+def _profile_of(node: Node, runner: str, rows_in: int | None) -> StepProfile:
     timed = rows_of(node.source) if isinstance(node, Scan) else started(node)
     seconds = max(0.0, timed.stopwatch.seconds) if isinstance(timed, Operator | DecodedRows) else 0.0
     rows_out, computed, reused = known_length(node), None, None
@@ -63,4 +66,4 @@ def _profile_of(node: Node, rows_in: int | None) -> StepProfile:
     elif rows_out is None and rows_in is not None and not isinstance(node, Query):
         rows_out = len(node.apply(range(rows_in))) if isinstance(node, Slice) else rows_in
     rows_in = rows_in if node.children else rows_out
-    return StepProfile(step_text(node), printable(node.runner), rows_in, rows_out, seconds, computed, reused)
+    return StepProfile(step_text(node), printable(runner), rows_in, rows_out, seconds, computed, reused)

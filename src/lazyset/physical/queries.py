@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lazyset.config import settings
 from lazyset.engines.inputs import BatchInput, input_bytes, parquet_input, shares_of_memory
-from lazyset.engines.support import POLARS_ROWS, can_fuse
+from lazyset.engines.support import POLARS_ROWS, can_fuse, casts_integers
 from lazyset.features import Features, Value
 from lazyset.features.schema import pick
 from lazyset.features.types import storage_type
@@ -28,7 +28,9 @@ class QueryBuilder:
     What the engine cannot do exactly as lazyset does is done by lazyset, and reaches the engine as batches.
     """
 
-    def __init__(self, rows: Rows, engine: EngineName, *, dry_run: bool = False) -> None:
+    def __init__(self, rows: Rows, engine: EngineName, *, dry_run: bool = False, for_user: bool = False) -> None:
+        """A query `for_user` is run by them, so its errors may be the engine's own."""
+        self._is_for_user = for_user
         self._rows, self._engine, self._is_dry_run = rows, engine, dry_run
         self.fused: list[Node] = []
         """The steps of the plan that the query has taken over."""
@@ -46,7 +48,8 @@ class QueryBuilder:
         return self._fused(node, wanted) or self._batches(node, wanted)
 
     def _fused(self, node: Node, wanted: Set[str]) -> Node | None:
-        if not can_fuse(node, self._engine) or (node.takes_work and not settings.optimize):
+        is_fusable = can_fuse(node, self._engine) or (self._is_for_user and casts_integers(node))
+        if not is_fusable or (node.takes_work and not settings.optimize):
             return None
         before = len(self.fused)
         inputs = [self.build(child, needed) for child, needed in nodes.inputs_needed(node, wanted)]

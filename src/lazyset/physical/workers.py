@@ -19,6 +19,7 @@ from lazyset.io.fs.file_systems import file_system
 from lazyset.runtime.pickling import pickled_job
 from lazyset.runtime.pool import run_in_processes
 from lazyset.runtime.scheduler import Job, schedule
+from lazyset.runtime.threads import run_in_threads
 from lazyset.store import entries
 from lazyset.store.folder import Folder
 
@@ -29,6 +30,8 @@ _SECONDS_FOR_RUNNING_TASKS = 5
 class Workers:
     num_proc: int | None = None
     executor: Any = None
+    threads: bool = False
+    """Whether the `num_proc` workers are threads of this process."""
 
     def __post_init__(self) -> None:
         if self.executor is not None and not hasattr(self.executor, "submit"):
@@ -39,6 +42,11 @@ class Workers:
 
     def __bool__(self) -> bool:
         return bool(self.num_proc) or self.executor is not None
+
+    @property
+    def futures_executor(self) -> Any:
+        """The executor, or that of a Dask client, which would otherwise answer an equal call from its memory."""
+        return self.executor.get_executor(pure=False) if hasattr(self.executor, "get_executor") else self.executor
 
     def folder(self, kind: str, name: str) -> Folder:
         """Returns a folder that the workers reach: in the cache, or for an executor's under `settings.shared`."""
@@ -58,14 +66,17 @@ class Workers:
             folder.remove()
 
     def run(
-        self, job: Job, runs: Sequence[Sequence[range]], **for_processes: Any
+        self, job: Job, runs: Sequence[Sequence[range]], *, fork: bool, warm: bool = False, **scheduling: Any
     ) -> Generator[tuple[range, Any], None, None]:
-        """Yields each task with its result, as they finish. `run_in_processes` takes the other arguments."""
-        return run_in_processes(job, runs, **for_processes) if self.executor is None else self._on_executor(job, runs)
+        """Yields each task with its result, as they finish. `run_in_processes` describes the other arguments."""
+        if self.executor is not None:
+            return self._on_executor(job, runs)
+        if self.threads:
+            return run_in_threads(job, runs, **scheduling)
+        return run_in_processes(job, runs, fork=fork, warm=warm, **scheduling)
 
     def _on_executor(self, job: Job, runs: Sequence[Sequence[range]]) -> Generator[tuple[range, Any], None, None]:
-        # Dask would otherwise answer an equal call from its memory.
-        executor = self.executor.get_executor(pure=False) if hasattr(self.executor, "get_executor") else self.executor
+        executor = self.futures_executor
         futures: list[Future[Any]] = []
         with self._scratch() as folder:
             folder.write("job", content := pickled_job(job))

@@ -323,7 +323,11 @@ class PythonStep(Unary):
 
     @property
     def runner(self) -> str:
-        return f"Python, opaque: {self.call.obstacle}" if self.call.obstacle else "Python, proved"
+        if self.call.obstacle:
+            return f"Python, opaque: {self.call.obstacle}"
+        if (reason := self.call.why_not_compiled) is None:
+            return "Python, proved"
+        return f"Python, proved, not compiled: {reason}" if reason else "pyarrow, proved and compiled"
 
     @property
     def is_row_wise(self) -> bool:
@@ -642,6 +646,8 @@ class Pack(Unary):
     separately: bool
     """Whether ranks and workers may each pack rows of their own."""
 
+    takes_work = True
+
     def describe(self) -> str:
         return f"Pack {', '.join(self.names)} in blocks of {self.length}"
 
@@ -783,8 +789,8 @@ class Join(Combination):
 
 # Each mode matches these exhaustively, so a step that is listed here and has no operator is a type error.
 DatasetView: TypeAlias = Scan | Project | Cast | Slice | Gather | Concat | Zip
-DatasetWork: TypeAlias = (
-    Filter | WithColumns | Sort | Distinct | Aggregate | Join | Explode | NearDistinct | Shard | Shuffle | Sql | Foreign
+DatasetWork: TypeAlias = (Filter | WithColumns | Sort | Distinct | Aggregate | Join | Explode | NearDistinct | Pack) | (
+    Shard | Shuffle | Sql | Foreign
 )
 StreamStep: TypeAlias = (
     Scan | Generate | Project | EditColumns | Cast | Decode | Filter | WithColumns | PythonFilter | PythonMap

@@ -30,6 +30,8 @@ class Expression:
     repeatable: bool
     """False when evaluating it again may give other values, as with `random()`."""
     calls_python: bool = False
+    has_exact_type: bool = True
+    """False when the engine holds the values in a type of its own, which a later step would compare differently."""
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -91,6 +93,8 @@ class Call:
     drop_last_batch: bool = False
     obstacle: str = ""
     """What kept the function from being proved, or nothing if it was."""
+    why_not_compiled: str | None = None
+    """What kept a proved function from being compiled, or nothing if it was. None if that was not tried."""
     identity: str = ""
     """On a dataset, the identity of the function and of how it is called.
 
@@ -102,6 +106,13 @@ class Call:
     """Whether its result counts as from files if its input does. Not if it stays in memory, or has no identity."""
     signature: str = ""
     """On a stream, the looser name by which a state knows the function."""
+    num_proc: int | None = None
+    """On a stream, the number of processes that the user has asked for."""
+    executor: Any = None
+    """On a stream, where the user has asked for it to run."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"executor": None}  # One cannot be pickled, and a copy in a worker needs none.
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         # A spawned DataLoader worker gets its stream through plain pickle, which refuses lambdas.
@@ -109,7 +120,7 @@ class Call:
         if context and context.get_spawning_popen() and "<" in getattr(self.innermost, "__qualname__", ""):
             import cloudpickle
 
-            return _call_from, (cloudpickle.dumps(vars(self)),)
+            return _call_from, (cloudpickle.dumps(self.__getstate__()),)
         return super().__reduce_ex__(protocol)
 
     @property

@@ -1,5 +1,7 @@
 """What happens when the process forks, as it does for a DataLoader's workers. Only this module hears of it directly."""
 
+# It takes a lock before each fork, and the hooks here use its threads. Registered first, it comes after them.
+import concurrent.futures.thread  # noqa: F401
 import os
 import sys
 from collections.abc import Callable, Iterator

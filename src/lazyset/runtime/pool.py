@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 
@@ -58,23 +58,44 @@ def run_in_processes(
 
     A job is `warm` if it leaves nothing behind in a process, and uses nothing that another job may have left.
     """
-    workers: list[_Worker] = []
-    content = None if fork else pickled_job((job, asdict(settings)))
-    try:
-        for _ in runs:
-            workers.append(_Worker(job) if fork else (warm and _take_warm_worker()) or _Worker(None))
+    with Pool(job, len(runs), fork=fork, warm=warm) as pool:
+        for task, rank, future in schedule(pool.submit, runs, may_steal=may_steal, closing=closing):
+            yield task, pool.result_of(future, rank)
+
+
+class Pool:
+    """Workers that call one job with each task and their rank. They are stopped, or left warm, when its block ends."""
+
+    def __init__(self, job: Callable[[Any, int], Any], count: int, *, fork: bool, warm: bool = False) -> None:
+        self._job, self._count, self._fork, self._warm = job, count, fork, warm and not fork
+        self._workers: list[_Worker] = []
+        self._owner = os.getpid()
+
+    def __enter__(self) -> Self:
+        content = None if self._fork else pickled_job((self._job, asdict(settings)))
+        for _ in range(self._count):
+            self._workers.append(
+                _Worker(self._job) if self._fork else (self._warm and _take_warm_worker()) or _Worker(None)
+            )
             if content is not None:
-                workers[-1].executor.submit(_receive, content)
-        for task, rank, future in schedule(
-            lambda task, rank: workers[rank].submit(task, rank), runs, may_steal=may_steal, closing=closing
-        ):
-            yield task, workers[rank].result_of(future, rank)
-        while warm and not fork and workers:
-            workers[-1].executor.submit(_receive, None)
-            _warm.append(workers.pop())
-    finally:
-        for worker in workers:
-            worker.stop()
+                self._workers[-1].executor.submit(_receive, content)
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        while self._workers and os.getpid() == self._owner:  # A forked child may drop its copy of a stream's pass.
+            worker = self._workers.pop()
+            if self._warm and failure is None:
+                worker.executor.submit(_receive, None)
+                _warm.append(worker)
+            else:
+                worker.stop()
+
+    def submit(self, task: Any, rank: int) -> Future[bytes]:
+        return self._workers[rank].submit(task, rank)
+
+    def result_of(self, future: Future[bytes], rank: int) -> Any:
+        """Returns what the job gave for a task that has ended, or raises what it raised."""
+        return self._workers[rank].result_of(future, rank)
 
 
 class _Worker:
@@ -100,7 +121,7 @@ class _Worker:
             env={"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"},  # It would replace a worker that has grown, in mid-job.
         )
 
-    def submit(self, task: range, rank: int) -> Future[bytes]:
+    def submit(self, task: Any, rank: int) -> Future[bytes]:
         try:
             with own_fork():
                 return self.executor.submit(_run_task, task, rank)
@@ -163,6 +184,8 @@ def _surroundings() -> tuple[object, ...]:
 def _begin(driver: int, inherited: Job | None) -> None:
     global _job
     _job = inherited
+    if inherited is not None:  # The threads of `tokenizers` did not come through the fork.
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The driver hears Ctrl-C too, and ends its workers.
     threading.Thread(target=end_with, args=(driver,), daemon=True).start()
 

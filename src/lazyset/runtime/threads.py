@@ -1,14 +1,16 @@
 """The threads that decode and write files, and locks, both of which survive a fork."""
 
+import copy
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakSet
 
 from lazyset.runtime.forks import Stage, after_fork, before_fork
+from lazyset.runtime.scheduler import Job, schedule
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -63,6 +65,16 @@ def map_in_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def run_in_threads(
+    job: Job, runs: Sequence[Sequence[range]], **scheduling: Any
+) -> Generator[tuple[range, Any], None, None]:
+    """Yields each task with its result, as they finish, from a thread for each run of tasks. See `schedule`."""
+    jobs = [copy.copy(job) for _ in runs]  # As in processes, each worker has the job's state to itself.
+    with ThreadPoolExecutor(len(runs), "lazyset") as pool:
+        for task, _, future in schedule(lambda task, rank: pool.submit(jobs[rank], task, rank), runs, **scheduling):
+            yield task, future.result()
 
 
 def _before_fork() -> None:

@@ -117,6 +117,7 @@ class Runner(Protocol):
     """What a step needs of the pass that it is part of."""
 
     epoch: int
+    may_use_workers: bool
 
     def batches(self, node: Node, state: State) -> Iterator[StreamBatch]: ...
 

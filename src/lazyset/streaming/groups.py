@@ -1,7 +1,7 @@
 """Cutting and joining batches into groups of a chosen size."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import chain
 
@@ -160,18 +160,22 @@ def coalesced(batches: Iterable[StreamBatch], most: int = _MOST_COALESCED_ROWS) 
         yield group.joined()
 
 
-def regrouped(
-    groups: Iterable[StreamBatch], state: State, transform: Callable[[StreamBatch, int], StreamBatch | None]
-) -> Iterator[StreamBatch]:
-    """Yields what `transform` makes of each group. It is given the group and the number of rows before it.
+def numbered(batches: Iterable[StreamBatch], first: int) -> Iterator[tuple[StreamBatch, int]]:
+    """Yields each batch with the number of its first row, counting from `first`."""
+    for batch in batches:
+        yield batch, first
+        first += batch.length
+
+
+def regrouped(results: Iterable[tuple[StreamBatch, StreamBatch | None]], state: State) -> Iterator[StreamBatch]:
+    """Yields the rows that each group of the input has become, given the groups and their results.
 
     The step's state is its input's before the current group, and how many of that group's results were delivered.
     Resuming computes that one group again.
     """
     before, seen, skipped = state["input"], state["seen"], state["delivered"]
-    for group in groups:
+    for group, result in results:
         after = group.state_after(group.length)
-        result = transform(group, seen)
         if result is not None and skipped < result.length:
             checkpoints = _group_checkpoints(
                 {"input": before, "seen": seen}, {"input": after, "seen": seen + group.length}, result.length

@@ -22,7 +22,7 @@ _BATCHES_BEFORE_READING_AHEAD = 2
 
 class Pass:
     def __init__(self, plan: Node, epoch: int, *, threads: bool = True) -> None:
-        self.epoch, self._threads = epoch, threads
+        self.epoch, self.may_use_workers = epoch, threads
         budget = convert_file_size_to_int(settings.prefetch) if threads else 0
         self._bytes_ahead = -(-budget // _open_scans(plan))
         self._from_disk = Prefetcher(self._bytes_ahead, weigh)
@@ -41,10 +41,8 @@ class Pass:
                 return columns.project(node, self.batches(node.child, state))
             case nodes.Cast():
                 return columns.cast(node, self.batches(node.child, state))
-            case nodes.PythonMap():
-                return functions.map_rows(node, state, self)
-            case nodes.PythonFilter():
-                return functions.filter_rows(node, state, self)
+            case nodes.PythonMap() | nodes.PythonFilter():
+                return functions.apply_function(node, state, self)
             case nodes.Slice():
                 return selections.slice_rows(node, state, self)
             case nodes.Stride():
@@ -63,7 +61,7 @@ class Pass:
                 return combining.interleave(node, state, self)
             case nodes.Zip():
                 return combining.zip_streams(node, state, self)
-            case nodes.Prefetch() | nodes.Decode() if not self._threads:
+            case nodes.Prefetch() | nodes.Decode() if not self.may_use_workers:
                 return self.batches(node.child, state)
             case nodes.Prefetch():
                 return Prefetcher(node.max_bytes, weigh).ahead(self.batches(node.child, state))

@@ -6,7 +6,7 @@ from lazyset.plan.nodes import Repeat, Scan, Slice, Stride, WindowShuffle
 from lazyset.plan.positions import ENDLESS
 from lazyset.streaming.batch import Checkpoints, Runner, State, StreamBatch, counted
 from lazyset.streaming.checkpoints import initial_state
-from lazyset.streaming.groups import every, grouped, multiples, regrouped
+from lazyset.streaming.groups import every, grouped, multiples, numbered, regrouped
 from lazyset.streaming.scan import state_at_row
 from lazyset.streaming.spreading import permutation
 
@@ -41,7 +41,8 @@ def window_shuffle(node: WindowShuffle, state: State, runner: Runner) -> Iterato
     def permuted(window: StreamBatch, first: int) -> StreamBatch:
         return window.take(permutation(window.length, node.seed, runner.epoch, *node.salt, first, 0))
 
-    return regrouped(grouped(runner.batches(node.child, state["input"]), node.size), state, permuted)
+    windows = numbered(grouped(runner.batches(node.child, state["input"]), node.size), state["seen"])
+    return regrouped(((window, permuted(window, first)) for window, first in windows), state)
 
 
 def repeat(node: Repeat, state: State, runner: Runner) -> Iterator[StreamBatch]:

@@ -4,11 +4,10 @@ from collections.abc import Sized
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from lazyset.errors import SchemaError
 from lazyset.features import Value
-from lazyset.features.arrays import Integers, from_numbers
+from lazyset.features.arrays import Integers, from_mask, single_array, to_mask
 from lazyset.features.infer import Typed
 from lazyset.plan.steps import Call, Derived
 from lazyset.udf.calling import note_place
@@ -25,12 +24,16 @@ def filter_result(inputs: Inputs, results: list[Any]) -> Derived:
         mask = np.concatenate(masks)
     else:
         mask = np.fromiter(map(verdict if inputs.call.presenter.tabular else bool, results), bool, len(results))
-    column = Typed(from_numbers(mask.view(np.uint8)).cast(pa.bool_()), Value("bool"))
+    return mask_result(mask, inputs)
+
+
+def mask_result(mask: np.ndarray, inputs: Inputs) -> Derived:
+    column = Typed(from_mask(mask), Value("bool"))
     return Derived(len(mask), (KEEP,), {KEEP: column}, lengths=tuple(map(len, inputs.batches)))
 
 
 def passing_rows(result: Derived) -> Integers:
-    return np.flatnonzero(result.changed[KEEP].array.to_numpy(zero_copy_only=False))
+    return np.flatnonzero(to_mask(single_array(result.changed[KEEP].array)))
 
 
 def verdict(result: Any) -> bool:

@@ -91,7 +91,7 @@ class MapResult:
         may_resize = not names or (inputs.call.batched and (changes.returns_input or not untouched))
         idle = all(self._results[index] is None for index in calls)
         derived = Derived(num_rows, tuple(names), changed, may_resize, idle, lengths=tuple(lengths))
-        return derived if outputs.features is None or idle else _as_declared(derived, inputs, outputs.features)
+        return derived if outputs.features is None or idle else as_declared(derived, inputs, outputs.features)
 
 
 def _collect(inputs: Inputs, results: list[Any], remove: Sequence[str]) -> _Changes:
@@ -259,7 +259,8 @@ def joined_column(name: str, batches: Sequence[Typed], rows: range, *, use_json:
         raise CastError(f"Column {name!r}, rows {rows.start} to {rows.stop - 1}: {error}. Return one type.") from None
 
 
-def _as_declared(derived: Derived, inputs: Inputs, features: Mapping[str, Feature]) -> Derived:
+def as_declared(derived: Derived, inputs: Inputs, features: Mapping[str, Feature]) -> Derived:
+    """Returns the result with exactly these columns, in these types."""
     if extra := [name for name in derived.names if name not in features]:
         raise SchemaError(f"The map gives the columns {extra}, which features= lacks. Declare them, or remove them.")
     changed = dict(derived.changed)

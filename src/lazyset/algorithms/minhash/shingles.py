@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lazyset.algorithms.minhash.hashing import GOLDEN, Hashes, mix
 from lazyset.features.arrays import Integers, offsets_of, single_array
-from lazyset.io.text_arrays import bounds_of, content, from_bounds
+from lazyset.features.text_arrays import bounds_of, content, from_bounds
 
 # A batch's shingles are passed over once per permutation, so they should fit the processor's cache.
 _BATCH_BYTES = 1 << 19

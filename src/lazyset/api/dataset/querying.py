@@ -37,10 +37,10 @@ class Querying(Indexed, Analytics):
         """Returns a Polars `LazyFrame` with the same rows in the same order. Deferred functions finish now."""
         from lazyset.engines.polars import compile_query
 
-        return compile_query(QueryBuilder(single_pass, "Polars").build(self._as_query_input()))
+        return compile_query(QueryBuilder(single_pass, "Polars", for_user=True).build(self._as_query_input()))
 
     def to_duckdb(self) -> "duckdb.DuckDBPyRelation":
         """Returns a DuckDB relation with the same rows in the same order. Deferred functions finish now."""
         from lazyset.engines.duckdb import to_relation
 
-        return to_relation(QueryBuilder(single_pass, "DuckDB").build(self._as_query_input()))
+        return to_relation(QueryBuilder(single_pass, "DuckDB", for_user=True).build(self._as_query_input()))

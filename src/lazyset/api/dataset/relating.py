@@ -128,6 +128,17 @@ class Relating(Indexed):
                 raise SchemaError(f"Only lists can be exploded, and column {name!r} holds {plan.features[name]}.")
         return self._derive(Explode(plan, names))
 
+    def pack(self, column: Names, length: int) -> Self:
+        """Returns a column's lists end to end, in rows of `length` items. Only the last, short row is dropped.
+
+        The result has only this column, or these, if several with lists of equal length are named. Deferred functions
+        finish now, and the lists are joined when the result is read.
+
+        >>> Dataset.from_dict({"ids": [[1, 2, 3], [4, 5]]}).pack("ids", 2)["ids"]
+        Column([[1, 2], [3, 4]])
+        """
+        return self._derive(self._as_query_input())._packed(column, length, separately=False)
+
     def sample(
         self,
         n: int | None = None,

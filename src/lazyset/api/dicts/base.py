@@ -101,6 +101,14 @@ class Splits(dict[str, Any]):
         """Returns each split with columns added or replaced by expressions. An aggregate sees only its own split."""
         return self._each("with_columns", *expressions, **named)
 
+    def tokenize(self, tokenizer: Any, column: str, pair_column: str | None = None, **options: Any) -> Self:
+        """Returns the result of `Dataset.tokenize` on each split."""
+        return self._each("tokenize", tokenizer, column, pair_column, **options)
+
+    def pack(self, column: Names, length: int) -> Self:
+        """Returns the result of `Dataset.pack` on each split."""
+        return self._each("pack", column, length)
+
 
 def given_split(function: Callable[..., Any] | None, split: str) -> Callable[..., Any] | None:
     """Returns the function with the split's name as its last positional argument."""

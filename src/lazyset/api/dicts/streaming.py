@@ -20,6 +20,9 @@ class Streaming(Splits):
         drop_last_batch: bool = False,
         remove_columns: Names | None = None,
         fn_kwargs: Mapping[str, Any] | None = None,
+        *,
+        num_proc: int | None = None,
+        executor: Any = None,
     ) -> Self:
         """Returns the result of `IterableDataset.map` on each split.
 
@@ -35,6 +38,8 @@ class Streaming(Splits):
                 drop_last_batch=drop_last_batch,
                 remove_columns=remove_columns,
                 fn_kwargs=fn_kwargs,
+                num_proc=num_proc,
+                executor=executor,
             )
         )
 
@@ -46,9 +51,13 @@ class Streaming(Splits):
         batched: bool = False,
         batch_size: int | None = 1000,
         fn_kwargs: Mapping[str, Any] | None = None,
+        *,
+        num_proc: int | None = None,
+        executor: Any = None,
     ) -> Self:
         """Returns the result of `IterableDataset.filter` on each split."""
-        return self._each("filter", function, with_indices, input_columns, batched, batch_size, fn_kwargs)
+        arguments = function, with_indices, input_columns, batched, batch_size, fn_kwargs
+        return self._each("filter", *arguments, num_proc=num_proc, executor=executor)
 
     def shuffle(
         self,

@@ -1,21 +1,24 @@
 """The verbs that change a stream's values, columns, or the shape of its rows."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 from lazyset import engines
-from lazyset.api.arguments import at_least, names_of
+from lazyset.api.arguments import at_least, names_of, workers_for
 from lazyset.api.stream.base import Streamed
-from lazyset.errors import QueryError, SchemaError
-from lazyset.features import Feature, Features, List
+from lazyset.errors import QueryError
+from lazyset.features import Feature, Features
 from lazyset.features.media.trust import with_decode
 from lazyset.features.types import has_media
 from lazyset.io.in_memory import columns_plan
+from lazyset.physical.workers import Workers
 from lazyset.plan import version1
 from lazyset.plan.identity import NoIdentity
-from lazyset.plan.nodes import Batch, Cast, Decode, EditColumns, Pack, Project, PythonFilter, PythonMap, Scan, Zip
+from lazyset.plan.nodes import Batch, Cast, Decode, EditColumns, Project, PythonFilter, PythonMap, Scan, Zip
 from lazyset.plan.steps import Call, Expression, Outputs
+from lazyset.streaming.functions.compiled import compiler_obstacle
 from lazyset.streaming.plan_source import PlanSource
 from lazyset.udf.proof import Obstacle, prove
 
@@ -32,10 +35,14 @@ class Transforming(Streamed):
         remove_columns: str | Iterable[str] | None = None,
         features: Mapping[str, Feature] | None = None,
         fn_kwargs: Mapping[str, Any] | None = None,
+        *,
+        num_proc: int | None = None,
+        executor: Any = None,
     ) -> Self:
         """Returns the rows in order, with columns added or replaced by what `function` returns for each row or batch.
 
         It runs on every pass, as rows are wanted. What it returns arrives untouched, unless `features` are given.
+        With `num_proc` or `executor`, workers run it some batches ahead of the reader.
 
         >>> next(iter(stream.map(lambda row: {"pair": (row["id"], 1)})))
         {'id': 0, 'pair': (0, 1)}
@@ -44,7 +51,9 @@ class Transforming(Streamed):
         call = self._call("map", function, input_columns, fn_kwargs, batch_size, **flags)
         self._require(removed := names_of(remove_columns))
         outputs = Outputs(removed, None if features is None else Features(features).copy())
-        return self._derive(PythonMap(self._plan, self._examined(call, outputs), outputs))
+        return self._derive(
+            PythonMap(self._plan, self._examined(call, outputs, workers_for(num_proc, executor)), outputs)
+        )
 
     def filter(
         self,
@@ -54,19 +63,24 @@ class Transforming(Streamed):
         batched: bool = False,
         batch_size: int | None = 1000,
         fn_kwargs: Mapping[str, Any] | None = None,
+        *,
+        num_proc: int | None = None,
+        executor: Any = None,
     ) -> Self:
         """Returns the rows for which a function, a Polars expression or SQL text is true, in order, on every pass.
 
-        An expression is checked now, and may look at only one row at a time. `batch_size` is ignored for it.
+        An expression is checked now, and may look at only one row at a time. `batch_size` and `num_proc` are ignored
+        for it.
 
         >>> list(stream.filter(lambda row: row["id"] % 2)["id"])
         [1, 3, 5]
         """
         flags = {"with_indices": with_indices, "batched": batched}
         if engines.is_expression(function):
-            return self._filter_by_expression(function, None, **flags, input_columns=input_columns, fn_kwargs=fn_kwargs)
+            others = {"input_columns": input_columns, "fn_kwargs": fn_kwargs, "executor": executor}
+            return self._filter_by_expression(function, None, **flags, **others)
         call = self._call("filter", function, input_columns, fn_kwargs, batch_size, **flags)
-        return self._derive(PythonFilter(self._plan, self._examined(call, None)))
+        return self._derive(PythonFilter(self._plan, self._examined(call, None, workers_for(num_proc, executor))))
 
     def cast(self, features: Mapping[str, Feature]) -> Self:
         """Returns the stream with every column cast to `features`, in that order. Reading a misfit is a `CastError`."""
@@ -120,27 +134,23 @@ class Transforming(Streamed):
         >>> list(IterableDataset.from_dict({"ids": [[1, 2, 3], [4, 5]]}).pack("ids", 2))
         [{'ids': [1, 2]}, {'ids': [3, 4]}]
         """
-        if not (names := names_of(column)):
-            raise ValueError("pack needs the name of a column of lists.")
-        self._require(names)
-        plan = self._plan
-        if not plan.provisional:
-            for name in names:
-                if not isinstance(feature := plan.features[name], List):
-                    raise SchemaError(f"pack joins lists, but column {name!r} holds {feature}. Tokenize it first.")
-            plan = Project.keeping(plan, names)
-        return self._derive(Pack(plan, names, at_least(1, "length", length), separately))
+        self._require(names_of(column))
+        return self._packed(column, length, separately=separately)
 
-    def _examined(self, call: Call, outputs: Outputs | None) -> Call:
+    def _examined(self, call: Call, outputs: Outputs | None, workers: Workers) -> Call:
         """Returns the call with what a state will know it by, and with what `explain` will say of it."""
         self._require(call.input_columns or ())
-        call = replace(call, signature=version1.function_signature(call.function, call.kwargs))
+        signature = version1.function_signature(call.function, call.kwargs)
+        call = replace(call, signature=signature, num_proc=workers.num_proc, executor=workers.executor)
         try:
-            return replace(call, identity=prove(call, self._plan.features, outputs).data_identity())
+            proof = prove(call, self._plan.features, outputs)
         except Obstacle as obstacle:
             return replace(call, obstacle=str(obstacle))
-        except NoIdentity:
-            return call
+        if not self._plan.provisional:
+            call = replace(call, why_not_compiled=compiler_obstacle(call, outputs, proof, self._plan.features))
+        with suppress(NoIdentity):
+            call = replace(call, identity=proof.data_identity())
+        return call
 
     def _edit_columns(self, edit: EditColumns, fingerprint: str | None) -> Self:
         return self._derive(edit) if self._plan.provisional else super()._edit_columns(edit, fingerprint)

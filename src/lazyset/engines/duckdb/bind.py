@@ -19,6 +19,10 @@ from lazyset.plan.identity import identity_of
 from lazyset.plan.steps import Expression
 
 _CLOCKS = {"ago", "now", "today", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+_EXACT_TYPES = frozenset(
+    "BIGINT BLOB BOOLEAN DATE DOUBLE FLOAT INTEGER SMALLINT TIMESTAMP TINYINT UBIGINT UINTEGER USMALLINT UTINYINT "
+    "VARCHAR".split()
+)
 # Asking DuckDB which functions are volatile takes longer than most filters do.
 _KNOWN_TO_BE_STABLE = frozenset(
     "abs ceil concat contains ends_with floor greatest least left len length list_contains lower ltrim regexp_extract "
@@ -60,11 +64,12 @@ def bind(native: str, name: str | None, features: Features, *, predicate: bool =
                 raise
             raise QueryError(f"{native!r} aggregates rows. Add `over ()` to the aggregate, or use sql().") from None
         feature = result_features(relation)[0]
+        is_exact = _is_exact(relation.types[0]) and not parsed.has("COLLATE")
     if predicate and feature != Value("bool"):
         raise QueryError(f"A filter needs a true-or-false expression, but {native!r} gives {feature}.")
     for _, passed in results_of(parsed.root, {"self": expression.inputs}).columns:
         feature = _restored(feature, passed)
-    return replace(expression, outputs=Features({name or alias: feature}))
+    return replace(expression, outputs=Features({name or alias: feature}), has_exact_type=is_exact)
 
 
 def bind_aggregate(native: str, name: str | None, features: Features) -> Expression:
@@ -81,6 +86,13 @@ def bind_aggregate(native: str, name: str | None, features: Features) -> Express
     passed = next((feature for _, feature in results_of(parsed.root, {"self": inputs}).columns), None)
     outputs, identity = Features({name: _restored(found, passed)}), identity_of(text, name)
     return Expression("DuckDB", text, f"{text} as {name}", identity, inputs, outputs, False, False)
+
+
+def _is_exact(sql_type: Any) -> bool:
+    """Tells whether values of this type come back from Arrow as the same type. An ENUM or JSON, for one, does not."""
+    if sql_type.id in ("list", "struct"):
+        return all(_is_exact(member) for _, member in sql_type.children)
+    return str(sql_type) in _EXACT_TYPES
 
 
 def _parse_expression(native: str, session: Session, unit: str, *refused: str) -> tuple[Parsed, str, str]:

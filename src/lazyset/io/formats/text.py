@@ -25,7 +25,7 @@ class PlainTextReader(TextReader):
     name = "text"
     extensions = (".txt", ".text")
     defaults: ClassVar[Mapping[str, Any]] = {**TextReader.defaults, "sample_by": "line", "keep_linebreaks": False}
-    ignored = ("chunksize",)
+    needless = ("chunksize",)
 
     @classmethod
     def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:

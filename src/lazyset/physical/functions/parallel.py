@@ -46,7 +46,7 @@ def compute_in_workers(run: Run, packages: Collection[str], workers: Workers, ba
     total = access.count(run.task.child)
     total -= total % dropped_batch_size(call)
     fork = workers.executor is None and may_fork({*packages, call.presenter.name or ""})
-    fill = partial(_fill, run, workers, range(total), batch_rows, label, fork)
+    fill = partial(fill_in_workers, run, workers, range(total), batch_rows, label, fork)
     run.prepare(fill)
     fill(run.missing(range(total), batch_rows))
     run.workers_finished()
@@ -56,7 +56,10 @@ def dropped_batch_size(call: Call) -> int:
     return call.batch_size if call.batched and call.drop_last_batch and call.batch_size else 1
 
 
-def _fill(run: Run, workers: Workers, rows: range, batch_rows: int, label: str, fork: bool, spans: list[range]) -> None:
+def fill_in_workers(
+    run: Run, workers: Workers, rows: range, batch_rows: int, label: str, fork: bool, spans: list[range]
+) -> None:
+    """Has the workers compute these spans of `rows`. With `fork` they have the driver's memory, as threads do too."""
     if not spans:
         return
     call, call_rows, count = run.task.call, run.task.batch_size or len(rows), workers.num_proc or 1

@@ -78,7 +78,7 @@ class Run:
         self.expect_other_processes()
 
     def expect_other_processes(self) -> None:
-        if not self.caches:
+        if not self.caches and self.clean_up is _nothing:
             self.results.keep_while(self)
             self.clean_up = weakref.finalize(self, _remove, self.results.folder, self._owner)
 

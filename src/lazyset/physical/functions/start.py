@@ -8,6 +8,8 @@ from lazyset.features import Features
 from lazyset.features.media.paths import has_paths, may_follow_paths
 from lazyset.features.types import NULL, has_media, leaves
 from lazyset.io.file_source import FileSource
+from lazyset.physical.functions.cores import Spreading
+from lazyset.physical.functions.declared_run import DeclaredRun
 from lazyset.physical.functions.parallel import compute_in_workers, dropped_batch_size
 from lazyset.physical.functions.reuse import Caching, Function
 from lazyset.physical.functions.run import Run
@@ -23,6 +25,7 @@ from lazyset.plan.nodes import PythonFilter, PythonMap, PythonStep, is_from_file
 from lazyset.plan.positions import ENDLESS
 from lazyset.plan.steps import Call, Outputs
 from lazyset.udf.binding import with_present_variables
+from lazyset.udf.compiler import Compiler
 from lazyset.udf.row_use import columns_read
 
 Lazy = bool | Literal["always"]
@@ -30,6 +33,7 @@ FunctionOperator = MapOperator | FilterOperator
 
 _MOST_MEDIA_ROWS = 64
 _SHARE_FOR_A_COPY = 8
+_LEAST_ROWS_TO_COMPILE, _LEAST_BYTES_TO_COMPILE = 2000, 256 << 10
 
 
 @dataclass(frozen=True)
@@ -53,15 +57,18 @@ class Start:
         self.function = function = Function(child, call, outputs, caching, schedule.workers)
         # A file behind a path may change, or go, while the rows that name it stay the same.
         self._is_pure = function.proof is not None and not _has_media_by_path(child, call)
+        compiler = Compiler(outputs)
+        may_compile = function.proof and not caching.declared and _is_worth_compiling(child)
         call = replace(
             function.call,
+            why_not_compiled=compiler.obstacle(call, child.features) if may_compile else None,
             identity=function.step_identity(),
             repeatable=self._is_pure and function.identity is not None and not caching.declared,
             reusable=function.identity is not None and caching.write,
         )
         self.node: PythonMap | PythonFilter
         self.node = PythonFilter(child, call) if outputs is None else PythonMap(child, call, outputs)
-        self._task = Task(child, call, outputs)
+        self._task = Task(child, call, outputs, compiler=compiler if call.why_not_compiled == "" else None)
 
     def run(self) -> PythonStep:
         """Returns the step, with its operator started and with what the rows that have run tell of its shape."""
@@ -69,7 +76,8 @@ class Start:
         if task.outputs and task.outputs.features is not None:
             # A column that passes through must go on having the type that was declared.
             task.child = materialize_functions(task.child)
-        step = FunctionStep(self.function.new_run(task), _batch_rows(task, schedule.batch_rows))
+        run = self.function.new_run(task)
+        step = FunctionStep(run, _batch_rows(task, schedule.batch_rows), self._spreading(run))
         operator = _new_operator(step, schedule.label)
         try:
             with operator.stopwatch.running():
@@ -87,6 +95,12 @@ class Start:
             node = cast(PythonMap, operator.with_present_types(node))
         start(node, lambda: operator)
         return node
+
+    def _spreading(self, run: Run) -> Spreading | None:
+        proof, settings, schedule = self.function.proof, self.function.settings, self._schedule
+        if not (proof and settings) or schedule.workers or run.task.call.with_rank or isinstance(run, DeclaredRun):
+            return None
+        return Spreading(run, proof, settings, schedule.label)
 
     def _run_here(self, operator: FunctionOperator, run: Run) -> None:
         run.prepare(lambda spans: run.fill(spans[0], None))
@@ -155,6 +169,13 @@ def cache_files(plan: Node) -> list[str]:
     steps = (operator.step for operator in map(started, walk(plan)) if isinstance(operator, FunctionOperator))
     runs = (step.function_run for step in steps if isinstance(step, FunctionStep))
     return [reader.file.path for reader in readers if reader.mapped] + [f for run in runs for f in run.cache_files()]
+
+
+def _is_worth_compiling(child: Node) -> bool:
+    """Tells whether the sources are so large that Python would take longer than the compiler needs to start."""
+    sizes = [(ENDLESS if source.num_rows is None else source.num_rows, source.row_bytes) for source in sources(child)]
+    rows, nbytes = sum(rows for rows, _ in sizes), sum(rows * row_bytes for rows, row_bytes in sizes)
+    return rows >= _LEAST_ROWS_TO_COMPILE or nbytes >= _LEAST_BYTES_TO_COMPILE
 
 
 def _has_media_by_path(child: Node, call: Call) -> bool:

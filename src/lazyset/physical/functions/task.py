@@ -1,9 +1,11 @@
 """A function, applied to any rows of a dataset."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +22,9 @@ from lazyset.plan.identity import batch_identity, group_identities, identity_of
 from lazyset.plan.node import Node
 from lazyset.plan.positions import Positions, as_array
 from lazyset.plan.steps import Call, Derived, Outputs
+from lazyset.runtime.cores import Usage
 from lazyset.store.batches import Origin
+from lazyset.udf.compiler import Compiler, compiled_result
 from lazyset.udf.effects import Observer
 from lazyset.udf.filtering import filter_result
 from lazyset.udf.inputs import Inputs
@@ -45,6 +49,11 @@ class Computed(NamedTuple):
     """Gives the result in groups of calls that do not affect each other's types, or nothing if one group would do."""
 
 
+class Pace(NamedTuple):
+    seconds_per_row: float
+    busy_cores: float
+
+
 @dataclass
 class Task:
     child: Node
@@ -53,14 +62,18 @@ class Task:
     """How a map's results become columns, or None for a filter."""
     settings: LibrarySettings | None = None
     """The libraries' settings as they were at the call, if the function runs later."""
+    compiler: Compiler | None = None
+    paces: deque[Pace] = field(default_factory=lambda: deque(maxlen=2), init=False)
+    """Those of the latest batches."""
     _types: tuple[Features, str] | None = field(default=None, init=False)
 
     def compute(self, rows: Positions, rank: int | None, observer: Observer | None = None) -> Computed:
         """Returns the result for these rows, or for the first of them if they are slow or one of them fails."""
         access.fetch(self.child, (), rows)  # Functions beneath run first, since they may widen the types.
-        if self.settings is None:
-            return self._compute(rows, rank, observer)
-        return self.settings.apply_to(lambda: self._compute(rows, rank, observer))
+        usage, work = Usage(), partial(self._compute, rows, rank, observer)
+        computed = work() if self.settings is None else self.settings.apply_to(work)
+        self.paces.append(Pace(usage.seconds / max(len(computed.rows), 1), usage.busy_cores))
+        return computed
 
     def read(self, columns: Iterable[str], rows: Positions) -> Columns:
         return columns_of(access.fetch(self.child, list(columns), rows))
@@ -122,6 +135,8 @@ class Task:
             return read[name]
 
         inputs = Inputs(self.call, self.features, column, rows if isinstance(rows, range) else rows.tolist())
+        if self.compiler and (compiled := compiled_result(self.compiler, inputs, rank)):
+            return Computed(rows, compiled, dict(sorted(read.items())), None, list)
         with observer.watching() if observer else nullcontext():
             results = inputs.results(rank, time.monotonic() + SECONDS)
         try:

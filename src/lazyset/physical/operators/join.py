@@ -9,6 +9,7 @@ from lazyset.engines.inputs import Numbered, key_bytes
 from lazyset.features import Features
 from lazyset.features.arrays import Integers, make_table
 from lazyset.features.cast import conform
+from lazyset.features.schema import pick
 from lazyset.physical.budget import afford_bytes
 from lazyset.physical.operators.base import Rows
 from lazyset.physical.queries import QueryBuilder, relational_engine, with_comparable_keys
@@ -16,6 +17,7 @@ from lazyset.physical.results import row_bytes
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Concat, How, Join, Project, Scan, Zip
 from lazyset.plan.positions import select
+from lazyset.plan.steps import EngineName
 from lazyset.store.rows.stored import StoredRows
 
 _SIDES = ("left", "right")
@@ -48,6 +50,16 @@ def join(rows: Rows, node: Join) -> Node:
     return Zip(tuple(part for part in parts if part.columns), len(lefts))
 
 
+def join_engine(node: Join, sizes: Sequence[int]) -> EngineName:
+    """Returns the engine that pairs up sides of these lengths."""
+    return relational_engine(_key_bytes(node, sizes), max(sizes))
+
+
+def _key_bytes(node: Join, sizes: Sequence[int]) -> int:
+    sides = zip(node.parts, (node.left_keys, node.right_keys), sizes, strict=True)
+    return sum(size * key_bytes(pick(side.features, keys), row_bytes(side)) for side, keys, size in sides)
+
+
 def _matches(rows: Rows, node: Join, how: How, sizes: Sequence[int]) -> list[Integers]:
     """Returns the left row of each match in order, and unless it is a semi join the right row too."""
     keys = tuple(f"key {number}" for number in range(len(node.left_keys)))
@@ -55,9 +67,8 @@ def _matches(rows: Rows, node: Join, how: How, sizes: Sequence[int]) -> list[Int
         with_comparable_keys(rows.materialize(Project(part, dict(zip(keys, names, strict=True)))), keys)
         for part, names in zip(node.parts, (node.left_keys, node.right_keys), strict=True)
     ]
-    nbytes = sum(size * key_bytes(side.features, row_bytes(side)) for side, size in zip(sides, sizes, strict=True))
-    afford_bytes(nbytes)
-    builder = QueryBuilder(rows, engine := relational_engine(nbytes, max(sizes)))
+    afford_bytes(_key_bytes(node, sizes))
+    builder = QueryBuilder(rows, engine := join_engine(node, sizes))
     numbered = tuple(Numbered(builder.build(side), name) for side, name in zip(sides, _SIDES, strict=True))
     query = Project.keeping(Join(numbered, keys, keys, how), _SIDES[:1] if how == "semi" else _SIDES)
     return [column.to_numpy().astype(np.int64) for column in engine_for(engine).collect(query).columns]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from lazyset.features.arrays import Integers, list_parts, offsets_of, single_array
+from lazyset.features.arrays import Integers, list_parts, offsets_of, single_array, to_mask
 
 IDENTITY_BYTES = 16
 
@@ -70,7 +70,7 @@ def _buffers(array: pa.Array, bounds: Integers) -> Iterator[_Buffer]:
         array = array.dictionary_decode()
     if pa.types.is_null(kind := array.type):
         return
-    present = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else np.ones(len(array), bool)
+    present = to_mask(array.is_valid()) if array.null_count else np.ones(len(array), bool)
     yield _Buffer(present, bounds)
     if array.null_count:
         array, bounds = array.drop_null(), offsets_of(present)[bounds]
@@ -82,7 +82,7 @@ def _buffers(array: pa.Array, bounds: Integers) -> Iterator[_Buffer]:
         yield _Buffer(lengths, bounds)
         yield from _buffers(items, offsets_of(lengths)[bounds])
     elif pa.types.is_boolean(kind):
-        yield _Buffer(array.to_numpy(zero_copy_only=False), bounds)
+        yield _Buffer(to_mask(array), bounds)
     elif pa.types.is_primitive(kind) or isinstance(kind, pa.FixedSizeBinaryType):
         width = kind.byte_width
         yield _Buffer(_bytes_of(array.buffers()[1], array.offset * width, len(array) * width), bounds * width)

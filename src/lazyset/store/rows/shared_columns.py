@@ -1,6 +1,5 @@
 """When a source's decoded rows go to the store, so that processes do not each hold a copy of them."""
 
-import multiprocessing
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from lazyset.config import is_one_of_several_ranks, memory_budget
 from lazyset.plan.source import Source
-from lazyset.runtime.forks import is_forked
+from lazyset.runtime.cores import is_worker
 from lazyset.store.decoded import DecodedFiles
 
 Decoded: TypeAlias = list[tuple[pa.Array, bool]]
@@ -26,8 +25,7 @@ class SharedColumns:
     @property
     def is_wanted(self) -> bool:
         """Tells whether writing the rows pays. It does not for a lone process that has room for them."""
-        is_worker = is_forked() or multiprocessing.parent_process() is not None
-        return self._needs_decoding and (is_worker or is_one_of_several_ranks() or self._nbytes > memory_budget())
+        return self._needs_decoding and (is_worker() or is_one_of_several_ranks() or self._nbytes > memory_budget())
 
     def load_or_decode(self, names: Sequence[str], rows: range, decode: Callable[[], Sequence[pa.Array]]) -> Decoded:
         """Returns these rows from the store. They are decoded only if no process has done so yet."""

@@ -11,6 +11,7 @@ list, in every branch, whether or not any row takes that branch. Anything else m
 
 import ast
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
@@ -68,6 +69,19 @@ class Proof:
     def has_checks(self) -> bool:
         """Tells whether its code has an `assert` or a `raise`."""
         return any(isinstance(node, ast.Assert | ast.Raise) for tree in self.trees for node in ast.walk(tree))
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return self._captures.has_tokenizer
+
+    @property
+    def decodes_media(self) -> bool:
+        """Tells whether it uses a library for images or sounds. Those release the GIL."""
+        return any(package in self.packages for packages in _DECODING_PACKAGES.values() for package in packages)
+
+    def watch(self) -> list[Callable[[], bool]] | None:
+        """Returns tests that hold while the data that it captures stay as they are, or None if they are too large."""
+        return self._captures.watch()
 
     def frozen_call(self) -> Call:
         """Returns the call with a copy of the function, which no later change to what it captures can reach."""

@@ -5,9 +5,10 @@ import copy
 import datetime
 import inspect
 import marshal
+import operator
 import re
 from collections import Counter, OrderedDict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from enum import Enum, EnumType
 from functools import partial
@@ -25,6 +26,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyset.features import ClassLabel
 from lazyset.plan.identity.code import closure_of, is_users_file
 from lazyset.plan.identity.values import SCALARS, is_flat, is_plain
 from lazyset.udf.proof.allowed import RULES, listed_name
@@ -43,6 +45,7 @@ _CONTAINERS: dict[type, tuple[Kind, ...]] = {
 }
 _NESTED = Value.of(Kind.DATA, Kind.SHARED, holding=[Value.of(Kind.DATA, Kind.SHARED)])
 _MOST_KNOWN_TEXTS = 64
+_MOST_WATCHED_ITEMS = 32
 _TUPLE_FIELD = type(inspect.getattr_static(inspect.Attribute, "name"))
 
 
@@ -109,6 +112,26 @@ class Captures:
         """Returns a copy of all that is used, which nothing else can change."""
         return _Copy(self._captures).of(target)
 
+    @property
+    def has_tokenizer(self) -> bool:
+        return any(
+            interface_of(each.target) and type(each.target) is not ClassLabel for each in self._captures.values()
+        )
+
+    def watch(self) -> list[Callable[[], bool]] | None:
+        """Returns a test for each captured variable, attribute and container, or None if one would be slow."""
+        containers: list[Any] = [
+            container for container, _ in self._values.values() if type(container) not in (tuple, frozenset)
+        ]
+        if self.array_sizes or any(len(container) > _MOST_WATCHED_ITEMS for container in containers):
+            return None
+        tests: list[Callable[[], bool]] = [partial(operator.eq, each, each.copy()) for each in containers]
+        for capture in self._captures.values():
+            for name, member in capture.members.items():
+                if not (callable(member) or isinstance(member, ModuleType | property)):
+                    tests.append(partial(_is_still, _getter(capture.target, name), member))
+        return tests
+
     def _container(self, target: Any) -> Value:
         if id(target) not in self._values:
             self._values[id(target)] = target, None
@@ -148,6 +171,19 @@ def parts_of(target: Any) -> tuple[Any, ...] | None:
     if type(target) is property:
         return (target.fget,)
     return None
+
+
+def _getter(target: Any, name: Any) -> Callable[[], object]:
+    """Returns a function that gives the present value of a function's variable, a dict's item or an attribute."""
+    if type(target) is not FunctionType:
+        return partial(target.get, name) if type(target) is dict else partial(getattr, target, name, None)
+    if name not in target.__code__.co_freevars:
+        return partial(target.__globals__.get, name)
+    return partial(getattr, (target.__closure__ or ())[target.__code__.co_freevars.index(name)], "cell_contents")
+
+
+def _is_still(get: Callable[[], object], value: object) -> bool:
+    return get() is value
 
 
 def _is_constant(target: Any) -> bool:

@@ -37,7 +37,7 @@ class CsvReader(TextReader):
         "doublequote": True,
         "on_bad_lines": "error",
     }
-    ignored = ("chunksize", "engine", "float_precision", "low_memory", "mangle_dupe_cols", "memory_map", "verbose")
+    needless = ("chunksize", "engine", "float_precision", "low_memory", "mangle_dupe_cols", "memory_map", "verbose")
 
     @classmethod
     def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,11 +16,11 @@ from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.from_python import encode_array
 from lazyset.features.infer import Typed, infer_plainly
 from lazyset.features.media.base import Media
+from lazyset.features.text_arrays import TEXT, from_words, literal
 from lazyset.features.types import NULL
 from lazyset.io.formats.csv.layout import Layout
 from lazyset.io.formats.csv.nulls import null_numbers
 from lazyset.io.text import TextReader
-from lazyset.io.text_arrays import TEXT, from_words, literal
 
 _BOOL, _INTEGER, _FLOAT, _STRING = map(Value, ("bool", "int64", "float64", "string"))
 _WIDER = {

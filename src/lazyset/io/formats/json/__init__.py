@@ -16,7 +16,7 @@ class JsonReader(TextReader):
     extensions = (".jsonl", ".ndjson", ".json")
     infers_types = widens_expected = True
     defaults: ClassVar[Mapping[str, Any]] = {**TextReader.defaults, "field": None}
-    ignored = ("use_threads", "block_size", "chunksize", "newlines_in_values", "on_mixed_types")
+    needless = ("use_threads", "block_size", "chunksize", "newlines_in_values", "on_mixed_types")
 
     @cached_property
     def rows_are_lines(self) -> bool:

@@ -12,8 +12,8 @@ import pyarrow as pa
 from lazyset.features.arrays import (
     from_numbers,
 )
+from lazyset.features.text_arrays import TEXT, content, from_bounds, joined, literal
 from lazyset.io.spelling import Spelling, row_numbers, spelled_columns
-from lazyset.io.text_arrays import TEXT, content, from_bounds, joined, literal
 from lazyset.io.writer_options import require_choice, with_defaults
 
 _DEFAULTS: Mapping[str, Any] = {

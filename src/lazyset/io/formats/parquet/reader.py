@@ -28,7 +28,7 @@ class ParquetReader(Reader):
     name = "parquet"
     extensions = (".parquet", ".parq", ".pq")
     defaults: ClassVar[Mapping[str, Any]] = {"filters": None}
-    ignored = ("batch_size", "fragment_scan_options")
+    needless = ("batch_size", "fragment_scan_options")
 
     @cached_property
     def _seekable(self) -> DataFile:

@@ -1,68 +1,83 @@
-"""`map` and `filter` with a Python function. It runs when its row is wanted, and what it returns is left as it is."""
+"""Calling a stream's function in Python. It runs when its row is wanted, and what it returns is left as it is."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lazyset.config import settings
+from lazyset.features import Features
 from lazyset.features.arrays import columns_of
 from lazyset.features.infer import as_column
 from lazyset.features.records import transpose
 from lazyset.features.to_python import to_python
-from lazyset.plan.nodes import PythonFilter, PythonMap
-from lazyset.plan.steps import Call
-from lazyset.streaming.batch import ArrowRows, Record, Runner, State, StreamBatch, counted, infer_table
-from lazyset.streaming.columns import declare
-from lazyset.streaming.groups import coalesced, grouped, regrouped
+from lazyset.plan.steps import Call, Outputs
+from lazyset.streaming.batch import ArrowRows, Record, StreamBatch, infer_table
 from lazyset.udf import rules
 from lazyset.udf.calling import bound, call_each, is_async, note_place
 from lazyset.udf.filtering import batch_mask, verdict
 from lazyset.udf.inputs import Inputs
 
-
-def map_rows(node: PythonMap, state: State, runner: Runner) -> Iterator[StreamBatch]:
-    call = node.call
-    if call.batched:
-        groups = grouped(runner.batches(node.child, state["input"]), call.batch_size)
-        if call.drop_last_batch and call.batch_size:
-            groups = (group for group in groups if group.length == call.batch_size)
-        batches = regrouped(groups, state, partial(_map_batch, node))
-    else:
-        batches = _map_each(node, _numbered_windows(node, state, runner))
-    return batches if node.outputs.features is None else declare(node.outputs.features, batches)
+Numbered: TypeAlias = tuple[StreamBatch, int]
+"""Some rows, and the number of the first."""
 
 
-def filter_rows(node: PythonFilter, state: State, runner: Runner) -> Iterator[StreamBatch]:
-    call = node.call
-    if call.batched:
-        groups = grouped(runner.batches(node.child, state["input"]), call.batch_size)
-        yield from regrouped(groups, state, partial(_filter_batch, call))
-        return
-    passes = verdict if call.presenter.tabular else bool
-    for window, first in _numbered_windows(node, state, runner):
-        if isinstance(window.data, ArrowRows) and window.length > 1:
-            table, features = window.table()
-            arguments = Inputs(call, features, table.column, range(first, first + window.length)).arguments()
-        else:
-            arguments = _arguments(call, _given_rows(call, window))
-        for index, result in enumerate(_results(call, arguments, range(first, first + window.length))):
-            if passes(result):
-                yield window.slice(index, index + 1)
+class Ahead(NamedTuple):
+    """What has become of some rows, computed before they are wanted."""
+
+    rows: StreamBatch | None
+    indices: Sequence[int]
+    """For a row-wise function, which row of the input each came from."""
+    error: Exception | None = None
+    """What the function raised on the row after those."""
+
+    @classmethod
+    def kept(cls, batch: StreamBatch, indices: list[int], error: Exception | None = None) -> "Ahead":
+        """Returns the result of a filter."""
+        return cls(batch.take(np.array(indices, np.int64)) if indices else None, indices, error)
+
+    def batches(self) -> Iterator[StreamBatch]:
+        if self.rows:
+            yield self.rows
+        if self.error:
+            raise self.error
 
 
-def _numbered_windows(
-    node: PythonMap | PythonFilter, state: State, runner: Runner
-) -> Iterator[tuple[StreamBatch, int]]:
-    """Yields each window with its first row's number. The state counts rows only for a function that takes indices."""
-    call = node.call
-    seen = state["seen"] if call.with_indices else 0
-    batches = runner.batches(node.child, state["input"] if call.with_indices else state)
-    for batch in coalesced(batches, settings.concurrency) if is_async(call.function) else batches:
+@dataclass(frozen=True)
+class Function:
+    """A `map` or a `filter`, without the plan beneath it."""
+
+    call: Call
+    outputs: Outputs | None
+    """None for a filter."""
+    hints: Features
+    """The input's features, as far as they are known."""
+
+    def apply(self, batch: StreamBatch, first: int) -> Iterator[StreamBatch]:
+        """Yields what becomes of rows that begin at this number. If it is batched, they are those of one call."""
+        if self.call.batched:
+            result = _map_batch(self, batch, first) if self.outputs else _filter_batch(self.call, batch, first)
+            yield from [result] if result else ()
+            return
         for window in batch.windows():
-            yield window.with_checkpoints(counted(window, "seen", seen)) if call.with_indices else window, seen
-            seen += window.length
+            start = first + window.offset - batch.offset
+            yield from _map_each(self, window, start) if self.outputs else _filter_each(self.call, window, start)
+
+    @property
+    def remove(self) -> tuple[str, ...]:
+        return self.outputs.remove if self.outputs else ()
+
+
+def _filter_each(call: Call, window: StreamBatch, first: int) -> Iterator[StreamBatch]:
+    passes, rows = verdict if call.presenter.tabular else bool, range(first, first + window.length)
+    if isinstance(window.data, ArrowRows) and window.length > 1:
+        table, features = window.table()
+        arguments = Inputs(call, features, table.column, rows).arguments()
+    else:
+        arguments = _arguments(call, _given_rows(call, window))
+    for index, result in enumerate(_results(call, arguments, rows)):
+        if passes(result):
+            yield window.slice(index, index + 1)
 
 
 def _results(call: Call, arguments: Sequence[Iterable[Any]], rows: range) -> Iterator[Any]:
@@ -122,47 +137,44 @@ def _editable_copy(row: Record, remove: Sequence[str]) -> Record:
     return _Given(row) if remove and type(row) is dict else row.copy()
 
 
-def _merged(node: PythonMap, before: Record, given: Any, result: Any, keeps_edits: bool) -> Record:
+def _merged(function: Function, before: Record, given: Any, result: Any, keeps_edits: bool) -> Record:
     # A stream cannot know that its function will never return anything, so None counts as no new column.
     result = {} if result is None else result
     is_row = keeps_edits and type(result) is type(given) and type(given) is not dict
-    row = rules.merged(before, given if keeps_edits else before, result, is_row, node.outputs.remove)
+    row = rules.merged(before, given if keeps_edits else before, result, is_row, function.remove)
     return dict(row) if type(row) is _Given else row
 
 
-def _map_each(node: PythonMap, windows: Iterable[tuple[StreamBatch, int]]) -> Iterator[StreamBatch]:
-    call, remove = node.call, node.outputs.remove
+def _map_each(function: Function, window: StreamBatch, first: int) -> Iterator[StreamBatch]:
+    call, records, rows = function.call, window.records(), range(first, first + window.length)
     keeps_edits, merges_dicts = rules.keeps_edits(call), not rules.replaces_with_dicts(call)
-    for window, first in windows:
-        records, rows = window.records(), range(first, first + window.length)
-        given = [_editable_copy(record, remove) for record in records] if keeps_edits else _given_rows(call, window)
-        for index, result in enumerate(_results(call, _arguments(call, given), rows)):
-            if (merges_dicts and type(result) is dict) or (
-                whole := rules.replacement(call, result, rows[index])
-            ) is None:
-                row = _merged(node, records[index], given[index], result, keeps_edits)
-            elif whole is result:
-                row = dict(whole)
-            else:
-                yield StreamBatch.of_table(
-                    *infer_table(whole, 1, node.child.features), window.checkpoints, window.offset + index
-                )
-                continue
+    given = (
+        [_editable_copy(record, function.remove) for record in records] if keeps_edits else _given_rows(call, window)
+    )
+    for index, result in enumerate(_results(call, _arguments(call, given), rows)):
+        whole = None if merges_dicts and type(result) is dict else rules.replacement(call, result, rows[index])
+        if whole is None or whole is result:
+            row = _merged(function, records[index], given[index], result, keeps_edits) if whole is None else dict(whole)
             yield StreamBatch([row], 0, 1, window.checkpoints, window.offset + index)
+        else:
+            yield StreamBatch.of_table(
+                *infer_table(whole, 1, function.hints), window.checkpoints, window.offset + index
+            )
 
 
-def _map_batch(node: PythonMap, group: StreamBatch, first: int) -> StreamBatch | None:
-    call, rows, keeps_edits = node.call, range(first, first + group.length), rules.keeps_edits(node.call)
+def _map_batch(function: Function, group: StreamBatch, first: int) -> StreamBatch | None:
+    call, rows, keeps_edits = function.call, range(first, first + group.length), rules.keeps_edits(function.call)
     batch = _given_batch(call, group)
-    given = _editable_copy(batch, node.outputs.remove) if keeps_edits else batch
+    given = _editable_copy(batch, function.remove) if keeps_edits else batch
     [result] = call_each(call, _arguments(call, [given]), [rows])
     if (whole := rules.replacement(call, result, rows)) is not None:
         columns = {name: as_column(name, values) for name, values in whole.items()}
         length = rules.common_length(call, {name: len(column) for name, column in columns.items()}, [], rows)
-        return StreamBatch.of_table(*infer_table(columns, length, node.child.features), group.checkpoints)
+        return StreamBatch.of_table(*infer_table(columns, length, function.hints), group.checkpoints)
     before = batch if keeps_edits else _python_columns(group)
     columns = {
-        name: _one_per_row(name, column) for name, column in _merged(node, before, given, result, keeps_edits).items()
+        name: _one_per_row(name, column)
+        for name, column in _merged(function, before, given, result, keeps_edits).items()
     }
     lengths = {
         name: len(column) for name, column in columns.items() if name in (result or ()) or len(column) != len(rows)

@@ -6,10 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lazyset.features.arrays import (
-    Integers,
-    offsets_of,
-)
+from lazyset.features.arrays import Integers, offsets_of
 
 TEXT = pa.large_string()
 
