@@ -389,7 +389,9 @@ return Promise.all(sounds.map(loaded))
     [("#212121", "#fff"), ("#3b3b3b", "#fff"), ("#fff", "#111"), ("#ccc", "#1f1f1f"), ("#d5d5d5", "#383838")],
     ids=["light", "soft light", "dark", "soft dark", "grey"],
 )
-def test_the_pages_work_in_a_browser(browser, example_pages, tmp_path, text, ground):
+def test_the_pages_work_in_a_browser(browser, example_pages, tmp_path, monkeypatch, text, ground):
+    monkeypatch.setattr("lazyset.display.media._PAGE_SECONDS", 600)  # A busy machine would leave media out.
+    monkeypatch.setattr("lazyset.display.preview._SECONDS_FOR_A_FEW", 600)
     views = with_markup(), one(None, Value("string")), one([b"broken"], List(Image())), one(tone(75, 44_100), Audio())
     pages = "".join([*example_pages, *(view._repr_html_() for view in views)])
     path = tmp_path / "page.html"

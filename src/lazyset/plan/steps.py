@@ -95,6 +95,8 @@ class Call:
     """What kept the function from being proved, or nothing if it was."""
     why_not_compiled: str | None = None
     """What kept a proved function from being compiled, or nothing if it was. None if that was not tried."""
+    may_edit_images: bool = True
+    """False if it is proved to leave the images that it is given as they are, so that nothing need check them."""
     identity: str = ""
     """On a dataset, the identity of the function and of how it is called.
 

@@ -45,6 +45,11 @@ def may_fork(packages: Collection[str]) -> bool:
     return not any(package in packages and package in sys.modules for package in _HANG_AFTER_A_FORK)
 
 
+def may_fork_unasked(packages: Collection[str]) -> bool:
+    """Tells whether it also goes unnoticed. JAX warns of every fork, whatever the child does."""
+    return may_fork({*packages, "jax"})
+
+
 def run_in_processes(
     job: Job,
     runs: Sequence[Sequence[range]],

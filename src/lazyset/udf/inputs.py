@@ -91,6 +91,4 @@ def _present(call: Call, features: Features, read: ColumnReader, batches: list[r
     column, feature = read(name), features[name]
     if call.batched:
         return [call.presenter.column(column.slice(at.start, len(at)), feature) for at in batches]
-    return (
-        MediaValues(column, feature, call.presenter) if has_media(feature) else call.presenter.values(column, feature)
-    )
+    return MediaValues(column, feature, call) if has_media(feature) else call.presenter.values(column, feature)

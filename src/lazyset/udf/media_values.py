@@ -5,15 +5,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.features import Feature
+from lazyset.features import Feature, Image
 from lazyset.features.media.base import Media
 from lazyset.features.same import same_values
-from lazyset.plan.steps import Presenter
+from lazyset.plan.steps import Call
 
 
 class MediaValues(Sequence[Any]):
-    def __init__(self, column: pa.ChunkedArray, feature: Feature, presenter: Presenter) -> None:
-        self._column, self._feature, self._presenter = column, feature, presenter
+    def __init__(self, column: pa.ChunkedArray, feature: Feature, call: Call) -> None:
+        self._column, self._feature, self._presenter = column, feature, call.presenter
+        self._stays_as_it_is = isinstance(feature, Image) and call.presenter.name is None and not call.may_edit_images
         self.given: dict[int, Any] = {}
         self._checksums: dict[int, object] = {}
 
@@ -23,7 +24,8 @@ class MediaValues(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         if index not in self.given:
             self.given[index] = value = self._decoded(range(len(self))[index])
-            if isinstance(self._feature, Media) and value is not None and self._presenter.name is None:
+            is_watched = value is not None and self._presenter.name is None and not self._stays_as_it_is
+            if isinstance(self._feature, Media) and is_watched:
                 self._checksums[index] = self._feature.checksum(value)
         return self.given[index]
 
@@ -32,6 +34,8 @@ class MediaValues(Sequence[Any]):
         return self
 
     def was_edited(self, index: int) -> bool:
+        if self._stays_as_it_is:
+            return False
         if isinstance(self._feature, Media) and index in self._checksums:
             return self._feature.checksum(self.given[index]) != self._checksums[index]
         return not same_values(self.given[index], self._decoded(index))

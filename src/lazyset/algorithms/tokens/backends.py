@@ -75,8 +75,6 @@ CLEARED: dict[str, tuple[str, dict[str, Any]]] = {
 CLEARED_CHARACTERS = {"tokie": "\t\n\r -~\xa0-\u024f\u2010-\u2027\u2030-\u205e\u20a0-\u20bf"}
 """A text with any other goes to the tokenizer's own back end. tokie differs on controls and on rare letters."""
 
-_NOT_SETTINGS = "vocab", "merges", "trim_offsets"
-
 _threads_began_in: dict[str, int] = {}
 """The process in which each package was first used. After a fork it would wait for threads that are gone."""
 
@@ -113,7 +111,9 @@ def own_ids(backend: Any, texts: pa.Array) -> Tokens:
 @lru_cache(maxsize=2)
 def fast_backend(description: str) -> FastBackend | None:
     """Returns a faster back end for the tokenizer with this JSON, if one is installed and cleared for it."""
-    if (package := _cleared_package(json.loads(description))) is None:
+    # The vocabulary comes last, and parsing it would take as long as encoding a batch.
+    settings = description[: description.index(',"vocab":', description.index(',"model":{"type":'))] + "}}"
+    if (package := _cleared_package(json.loads(settings))) is None:
         return None
     if _threads_began_in.setdefault(package, os.getpid()) != os.getpid():
         return None
@@ -133,10 +133,9 @@ def _cleared_package(description: dict[str, Any]) -> str | None:
 
 
 def _settings(part: Any) -> Any:
+    """Returns a part of a description without its empty settings, and without the one that is only about offsets."""
     if isinstance(part, dict):
-        return {
-            key: _settings(each) for key, each in part.items() if key not in _NOT_SETTINGS and each not in (None, "")
-        }
+        return {key: _settings(each) for key, each in part.items() if key != "trim_offsets" and each not in (None, "")}
     return list(map(_settings, part)) if isinstance(part, list) else part
 
 

@@ -13,7 +13,7 @@ from lazyset.physical.workers import Workers
 from lazyset.plan.nodes import Slice
 from lazyset.plan.positions import ENDLESS
 from lazyset.runtime.cores import Usage, fills, spare_cores
-from lazyset.runtime.pool import may_fork
+from lazyset.runtime.pool import may_fork_unasked
 from lazyset.udf.proof import LibrarySettings, Proof
 
 # The least serial time that repays starting each kind of worker.
@@ -25,7 +25,7 @@ _TRIAL_BATCHES = 2
 class Spreading:
     def __init__(self, run: Run, proof: Proof, settings: LibrarySettings, label: str) -> None:
         self._run, self._settings, self._label = run, settings, label
-        self._may_fork = may_fork(proof.packages)
+        self._may_fork = may_fork_unasked(proof.packages)
         # A tokenizer cannot be shared between threads, and plain Python holds the GIL.
         self._may_use_threads = not proof.has_tokenizer and (proof.decodes_media or run.task.compiler is not None)
         self._threads_are_tried = False

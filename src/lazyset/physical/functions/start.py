@@ -62,6 +62,7 @@ class Start:
         call = replace(
             function.call,
             why_not_compiled=compiler.obstacle(call, child.features) if may_compile else None,
+            may_edit_images=function.proof is None or function.proof.may_edit_images,
             identity=function.step_identity(),
             repeatable=self._is_pure and function.identity is not None and not caching.declared,
             reusable=function.identity is not None and caching.write,

@@ -6,6 +6,7 @@ from lazyset.physical.budget import afford_function, is_preview
 from lazyset.physical.functions.cores import Spreading
 from lazyset.physical.functions.run import Run
 from lazyset.physical.operators.filter import Kept
+from lazyset.physical.reader import access
 from lazyset.physical.results import known_length, rows_per_batch
 from lazyset.plan.positions import ENDLESS
 from lazyset.udf.calling import is_async
@@ -22,6 +23,7 @@ class FunctionStep:
         self._may_join_batches = not is_async(run.task.call.function)  # Calls that overlap cannot be cut short.
         self._batches_at_once = 1
         self._lacking = 0
+        self._is_input_ready = False
         self._done_in_order = range(0)
 
     def task_rows(self, lacking: int) -> int:
@@ -34,6 +36,10 @@ class FunctionStep:
     def run(self, span: range, free: range) -> tuple[range, Any]:
         task = self.function_run.task
         afford_function(len(span), known_length(task.child))
+        if self._lacking > ENDLESS // 2 and self._spreading and not (self._is_input_ready or is_preview()):
+            # Functions beneath then know that all their rows are wanted, and may spread them too.
+            access.fetch(task.child, (), range(access.count(task.child)))
+            self._is_input_ready = True
         before = self._done_in_order if span.start == self._done_in_order.stop else range(span.start, span.start)
         if self._spreading and not is_preview() and span.start % (task.batch_size or ENDLESS) == 0:
             wanted = range(span.start, free.stop)[: max(self._lacking, len(before))]

@@ -23,6 +23,7 @@ from lazyset.plan.node import Node
 from lazyset.plan.positions import Positions, as_array
 from lazyset.plan.steps import Call, Derived, Outputs
 from lazyset.runtime.cores import Usage
+from lazyset.runtime.garbage import collector_paused
 from lazyset.store.batches import Origin
 from lazyset.udf.compiler import Compiler, compiled_result
 from lazyset.udf.effects import Observer
@@ -71,7 +72,8 @@ class Task:
         """Returns the result for these rows, or for the first of them if they are slow or one of them fails."""
         access.fetch(self.child, (), rows)  # Functions beneath run first, since they may widen the types.
         usage, work = Usage(), partial(self._compute, rows, rank, observer)
-        computed = work() if self.settings is None else self.settings.apply_to(work)
+        with nullcontext() if self.call.obstacle else collector_paused():  # An opaque one may need its cycles freed.
+            computed = work() if self.settings is None else self.settings.apply_to(work)
         self.paces.append(Pace(usage.seconds / max(len(computed.rows), 1), usage.busy_cores))
         return computed
 

@@ -16,7 +16,7 @@ from lazyset.plan.node import Node, walk
 from lazyset.plan.nodes import Generate, PythonFilter, PythonMap, PythonStep, Scan
 from lazyset.plan.steps import Outputs
 from lazyset.runtime.cores import is_worker, spare_cores
-from lazyset.runtime.pool import may_fork
+from lazyset.runtime.pool import may_fork, may_fork_unasked
 from lazyset.streaming.batch import StreamBatch
 from lazyset.streaming.functions.calling import Ahead, Function, Numbered
 from lazyset.streaming.functions.compiled import compiled_rows
@@ -122,7 +122,9 @@ class Chooser:
     def _on_spare_cores(self, tasks: Iterator[Numbered]) -> Results:
         """Runs the rest on workers, where it may. It ends early if they fail, or if what it captures changes."""
         proof, uses_threads = self._proof, self._compiler and self._compiler.uses_threads
-        if not (proof and may_fork(proof.packages) and self._is_unchanged() and _may_run_ahead(self._node.child)):
+        if not (
+            proof and may_fork_unasked(proof.packages) and self._is_unchanged() and _may_run_ahead(self._node.child)
+        ):
             return
         if uses_threads or (cores := spare_cores()) == 1:
             return

@@ -23,6 +23,7 @@ from lazyset.features.types import leaves
 from lazyset.plan.identity import identity_of
 from lazyset.plan.identity.code import version_of
 from lazyset.plan.steps import Call, Outputs
+from lazyset.udf.proof.allowed import EDITS_AN_IMAGE
 from lazyset.udf.proof.calls import Arguments
 from lazyset.udf.proof.captures import Captures
 from lazyset.udf.proof.flow import describe
@@ -78,6 +79,11 @@ class Proof:
     def decodes_media(self) -> bool:
         """Tells whether it uses a library for images or sounds. Those release the GIL."""
         return any(package in self.packages for packages in _DECODING_PACKAGES.values() for package in packages)
+
+    @property
+    def may_edit_images(self) -> bool:
+        attributes = {node.attr for tree in self.trees for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        return not EDITS_AN_IMAGE.isdisjoint(attributes | {name.rpartition(":")[2] for name in self._captures.listed})
 
     def watch(self) -> list[Callable[[], bool]] | None:
         """Returns tests that hold while the data that it captures stay as they are, or None if they are too large."""

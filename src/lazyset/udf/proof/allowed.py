@@ -179,6 +179,9 @@ ATTRIBUTES = frozenset(
 )
 """The attributes that may be read from data."""
 
+EDITS_AN_IMAGE = frozenset({"exif_transpose", "load", "paste", "putalpha", "thumbnail"})
+"""Those of the listed names through which an image may be changed in place."""
+
 CLASSES = frozenset(
     "builtins:object collections.abc:Iterable collections.abc:Mapping collections.abc:Sequence numbers:Number "
     "numpy:ndarray PIL.Image:Image".split()

@@ -302,7 +302,9 @@ class _Copy:
             return self._rebuilt(cls, *self._all(parts))
         assert capture is not None
         if interface_of(target):
-            return copy.deepcopy(target)
+            # A tokenizer keeps its vocabulary as plain data too, which `deepcopy` would go through item by item.
+            plain = [each for each in getattr(target, "__dict__", {}).values() if type(each) in (list, dict)]
+            return copy.deepcopy(target, {id(each): self._all([each])[0] for each in plain if is_plain([each])})
         return self._function(target, capture) if cls is FunctionType else self._stand_in(target, capture)
 
     def _all(self, targets: Collection[Any]) -> list[Any]:
