@@ -7,7 +7,7 @@ from weakref import WeakSet
 import pyarrow as pa
 
 from lazyset.config import memory_budget
-from lazyset.plan.positions import Positions, is_run
+from lazyset.plan.positions import Positions
 from lazyset.runtime.forks import after_fork, is_forked
 from lazyset.runtime.threads import Lock
 from lazyset.store.rows.column_batches import ColumnBatch, ColumnBatches, adjacent_runs, joined
@@ -58,8 +58,9 @@ class BatchedColumn:
         batches = batches or self.batches
         self._last_use = next(_clock)
         column = batches.read(rows)
-        gathered = len(batches.all) > 1 and not self.is_shared and not is_run(rows) and column.num_chunks == 1
-        if gathered and (again or column.nbytes <= _NARROW_BYTES * len(rows)):
+        if self.is_shared or not batches.would_gain_by_joining(rows):
+            return column
+        if again or column.nbytes <= _NARROW_BYTES * len(rows):
             overhead = _COST_OF_SORTING_A_ROW * len(rows) + _COST_OF_A_TAKE * min(len(rows), len(batches.all))
             self._pay_for_gather(column.nbytes + overhead)
         return column

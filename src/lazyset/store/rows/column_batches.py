@@ -75,6 +75,12 @@ class ColumnBatches:
         order = np.argsort(rows)
         return unsort(self._takes(rows[order]), order)
 
+    def would_gain_by_joining(self, rows: Positions) -> bool:
+        """Tells whether one batch would give these rows more quickly. Many rows in order are taken as quickly as is."""
+        if len(self.all) <= 1 or not len(rows) or is_run(rows):
+            return False
+        return len(rows) <= _SLICES_FOR_A_TAKE * len(self.all) or not is_ascending(rows)
+
     def read_numbers(self, rows: Integers) -> np.ndarray | None:
         """Returns a copy of the rows, or None unless the only batch has them, as numbers or equally long lists."""
         if self._starts != [0] or self._numbers is None:

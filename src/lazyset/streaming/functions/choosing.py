@@ -122,11 +122,9 @@ class Chooser:
     def _on_spare_cores(self, tasks: Iterator[Numbered]) -> Results:
         """Runs the rest on workers, where it may. It ends early if they fail, or if what it captures changes."""
         proof, uses_threads = self._proof, self._compiler and self._compiler.uses_threads
-        if not (
-            proof and may_fork_unasked(proof.packages) and self._is_unchanged() and _may_run_ahead(self._node.child)
-        ):
+        if uses_threads or not (proof and may_fork_unasked(proof.packages) and self._is_unchanged()):
             return
-        if uses_threads or (cores := spare_cores()) == 1:
+        if not _may_run_ahead(self._node.child) or (cores := spare_cores()) == 1:
             return
         self._task_rows = max(1, min(_MOST_TASK_ROWS, int(_TASK_SECONDS * self._rows_seen / self._seconds)))
         for (batch, first), wait in computed_ahead(self._function, self._compiler, tasks, Workers(cores), fork=True):
