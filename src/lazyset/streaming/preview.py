@@ -258,7 +258,7 @@ def _with_calls(node: Node, new_call: Callable[[PythonMap | PythonFilter], Call]
 
 def _frozen(node: PythonMap | PythonFilter) -> Call:
     """Returns a copy of the call. It is proved anew, since a stream's function sees its variables as they are now."""
-    return proof.prove(node.call, node.child.features, getattr(node, "outputs", None)).frozen_call()
+    return proof.prove(node.call, node.child.features, getattr(node, "outputs", None)).frozen(node.call)
 
 
 def _limited(call: Call, limit: Limit) -> Call:

@@ -32,7 +32,7 @@ class DeclaredRun(Run):
 
     def __init__(self, task: Task, results: Results, *, reuse: bool) -> None:
         super().__init__(task, results)
-        self._reuse = reuse
+        self._reuse, task.gives_shapes = reuse, True
         results.keep_while(self)
 
     def _start_afresh(self) -> None:

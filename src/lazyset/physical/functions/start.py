@@ -117,7 +117,7 @@ class Start:
         may_wait = lazy == "always" or isinstance(operator, FilterOperator) or self._map_may_wait(operator)
         if operator.finished or not may_wait:
             return False
-        task.call = proof.frozen_call() if proof else with_present_variables(task.call)
+        task.call = proof.frozen(task.call) if proof else with_present_variables(task.call)
         task.settings = self.function.settings
         if isinstance(operator, MapOperator):
             operator.fix_shape()

@@ -64,6 +64,8 @@ class Task:
     settings: LibrarySettings | None = None
     """The libraries' settings as they were at the call, if the function runs later."""
     compiler: Compiler | None = None
+    gives_shapes: bool = False
+    """Whether `Computed.by_shape` is wanted. It keeps the function's Python values alive."""
     paces: deque[Pace] = field(default_factory=lambda: deque(maxlen=2), init=False)
     """Those of the latest batches."""
     _types: tuple[Features, str] | None = field(default=None, init=False)
@@ -150,7 +152,7 @@ class Task:
             raise inputs.failure from inputs.failure.__cause__
         done = rows[: len(inputs.numbers)]
         used = {name: read[name].slice(0, len(done)) for name in sorted(read)}
-        return Computed(done, result, used, inputs.failure, mapped.by_shape if mapped else list)
+        return Computed(done, result, used, inputs.failure, mapped.by_shape if mapped and self.gives_shapes else list)
 
     def _file_digests(self, read: Columns) -> list[pa.Array]:
         features = self.features

@@ -89,10 +89,10 @@ class Proof:
         """Returns tests that hold while the data that it captures stay as they are, or None if they are too large."""
         return self._captures.watch()
 
-    def frozen_call(self) -> Call:
+    def frozen(self, call: Call) -> Call:
         """Returns the call with a copy of the function, which no later change to what it captures can reach."""
         function, kwargs, _ = self._captures.copy(_used_by(self.call))
-        return replace(self.call, function=function, kwargs=dict(kwargs))
+        return replace(call, function=function, kwargs=dict(kwargs))
 
 
 def prove(call: Call, features: Features, outputs: Outputs | None) -> Proof:
