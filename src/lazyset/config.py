@@ -69,6 +69,9 @@ class Settings:
     prefetch: int | str = "32MiB"
     """How far a stream reads its files ahead, on background threads. With 0 it does not."""
 
+    cache_streams: bool = field(default_factory=lambda: _flag("LAZYSET_CACHE_STREAMS", False))
+    """Whether the streams that are loaded keep what they fetch, as a `Dataset` does (`LAZYSET_CACHE_STREAMS`)."""
+
     retries: int = 8
     """How often a remote read is tried again before it fails."""
 

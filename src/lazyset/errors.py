@@ -67,7 +67,15 @@ class MediaError(LazysetError, OSError):
 
 
 class RemoteError(LazysetError, ConnectionError):
-    """A remote file could not be read, however often that was tried."""
+    """A remote file could not be read. The file itself may well be whole."""
+
+
+class UnreachableError(RemoteError):
+    """A server gave no answer, or only failures that may pass."""
+
+
+class AccessError(LazysetError, PermissionError):
+    """A server refused the credentials, or wants some."""
 
 
 class SourceChangedError(LazysetError, OSError):

@@ -245,6 +245,10 @@ def test_tokenize_refuses_what_it_cannot_do_with_the_way_out():
         ds.tokenize("gpt2", "text")
     with pytest.raises(ColumnError, match="'txt'"):
         ds.tokenize(tokenizer, "txt")
+    with pytest.raises(TypeError, match="'max_length'"):
+        ds.tokenize(tokenizer, "text", max_lenght=1)
+    with pytest.raises(TypeError, match="'remove_columns'"):
+        ds.tokenize(tokenizer, "text", remove_columns=["text"])
     with pytest.raises(ValueError, match="with_format"):
         ds.tokenize(tokenizer, "text", return_tensors="pt")
     with pytest.raises(ValueError) as raised:

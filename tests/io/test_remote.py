@@ -110,8 +110,12 @@ def test_s3_folders_globs_exports_and_forks(s3, streaming):
     )
     assert column(load("parquet", "s3://bucket/out/*.parquet", streaming, storage_options={"s3": options})) == IDS
     fs.pipe("bucket/set/test.parquet", parquet_bytes({"id": [-2], "noise": ["y"]}))
-    with pytest.raises(SourceChangedError, match=r"test\.parquet"):
-        list(splits["test"].select_columns("noise") if streaming else splits["test"])
+    if streaming:
+        with pytest.raises(SourceChangedError, match=r"test\.parquet"):
+            list(splits["test"].select_columns("noise"))
+    else:
+        assert list(splits["test"]) == [{"id": -1, "noise": "x"}]
+    assert column(lazyset.load_dataset("s3://bucket/set", split="test", storage_options=options)) == [-2]
 
 
 def test_s3_media_use_the_datasets_credentials(s3):

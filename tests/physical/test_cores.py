@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
+import numpy as np
 import pytest
 
 from lazyset import Dataset, IterableDataset
@@ -45,6 +46,7 @@ STEPS = {
 @pytest.fixture
 def spread(monkeypatch, setting):
     """The workers that were started unasked. Any function is slow enough for them."""
+    monkeypatch.setattr("lazyset.runtime.pool._HANG_AFTER_A_FORK", ("polars", "duckdb"))  # Other tests load JAX.
     started, fill, compute_ahead = [], cores.fill_in_workers, choosing.computed_ahead
     monkeypatch.setattr(cores, "fill_in_workers", lambda *args: started.append(args[1]) or fill(*args))
     monkeypatch.setattr(choosing, "computed_ahead", lambda *a, **k: started.append(a[3]) or compute_ahead(*a, **k))
@@ -165,3 +167,10 @@ def test_media_come_back_from_a_streams_workers_undecoded():
     rows = list(ds.to_iterable_dataset().map(letters, num_proc=2))
     assert all(type(dict(stored_items(row))["image"]) is Undecoded for row in rows)
     assert [row["image"].width for row in rows] == list(range(1, 10))
+
+
+def test_a_streams_workers_draw_other_numbers_in_every_pass():
+    stream = (
+        Dataset.from_dict({"n": range(200)}).to_iterable_dataset().map(lambda _: {"x": np.random.rand()}, num_proc=2)
+    )
+    assert len({row["x"] for _ in range(3) for row in stream}) == 600

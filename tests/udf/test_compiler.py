@@ -388,3 +388,27 @@ def test_a_compiled_filter_imports_no_other_engine_and_not_pandas(tmp_path):
         print(len(kept), "compiled" in kept.explain(), {"pandas", "polars", "duckdb"} & set(sys.modules))
     """
     assert run_script(tmp_path, script).stdout == "6 True set()\n"
+
+
+def twice(row):
+    made = [row["n"]]
+    return {"ids": made, "labels": made}
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (lambda row: {"labels": row["ids"]}, {}),
+        (lambda row: {"labels": row["ids"] if row["n"] > 1000 else [1]}, {}),
+        (lambda row: {"labels": row["ids"][:]}, {}),
+        (twice, {}),
+        (lambda batch: {"labels": batch["ids"].copy()}, {"batched": True, "batch_size": 300}),
+    ],
+)
+def test_a_list_in_two_columns_of_a_stream_stays_one_list(function, options):
+    ds = Dataset.from_dict({"n": range(3000), "ids": [[1, 2]] * 3000})
+    shared = [row["labels"] is row["ids"] for row in ds.to_iterable_dataset().map(function, **options)]
+    if options:
+        assert all(shared)
+    else:
+        assert shared == [(result := row | function(row))["labels"] is result["ids"] for row in ds]

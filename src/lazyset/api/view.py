@@ -146,6 +146,8 @@ class View(ABC):
         A column of messages goes through the chat template. It runs, and is cached, as a `map` of that function is.
         """
         names = [column] if pair_column is None else [column, pair_column]
+        if not all(isinstance(name, str) for name in names):
+            raise TypeError(f"tokenize takes the name of a column, and perhaps of a second, not {column!r}.")
         features = self._plan.features if self._plan.features.keys() >= set(names) else self._final_features()
         require_columns(names, features)
         is_chat = isinstance(lists := features[column], List) and isinstance(lists.feature, dict | Json)

@@ -91,7 +91,7 @@ def builder_of(
     if origin.file and (folder or files):
         raise UsageError(f"-o data_files and -o data_dir choose within a folder, and {origin.file!r} is not one.")
     files = list(sources) if len(sources) > 1 else files
-    return kind(origin, config, folder, files, None if features is None else _features(features), rest, cache, False)
+    return kind(origin, config, folder, files, None if features is None else _features(features), rest, cache)
 
 
 def require_options(given: Iterable[str], formats: Iterable[str]) -> None:

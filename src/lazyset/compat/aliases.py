@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from importlib.util import find_spec, module_from_spec
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -91,6 +91,17 @@ def _hub() -> ModuleType:
     return import_module("huggingface_hub.constants")
 
 
+def _offer_hub_constants() -> None:
+    """Makes `huggingface_hub.constants` an attribute of its package, as importing `datasets` does.
+
+    It is loaded on first use, so it still sees the environment variables that a program sets after its imports.
+    """
+    if (name := "huggingface_hub.constants") not in sys.modules and (spec := find_spec(name)) and spec.loader:
+        spec.loader = LazyLoader(spec.loader)
+        sys.modules[name] = vars(sys.modules["huggingface_hub"])["constants"] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
 class _Config(ModuleType):
     """`lazyset.config`, with the constants of `datasets` that mean something here. No assignment is lost in silence."""
 
@@ -166,6 +177,7 @@ def install(package: ModuleType) -> None:
     for path in ("utils", "utils.logging"):
         vars(_module(package, path)).update(tqdm=tqdm)
     config.__class__ = _Config
+    _offer_hub_constants()
     sys.modules[f"{package.__name__}.logging"] = vars(package)["logging"] = logging
 
 

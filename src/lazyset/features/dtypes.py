@@ -9,6 +9,9 @@ _SPELLINGS = {
     "halffloat": "float16",
     "float": "float32",
     "double": "float64",
+    "bool_": "bool",
+    "utf8": "string",
+    "large_utf8": "large_string",
     "date32[day]": "date32",
     "date64[ms]": "date64",
 }

@@ -18,6 +18,7 @@ from typing import Any
 from lazyset.io.discovery.locate import Folder, require_inside
 from lazyset.io.fs.files import DataFile
 from lazyset.store.atomic import atomic_file, keep_readable
+from lazyset.store.file_systems import make_folder
 
 _LIST = ".pending.json"
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.draft")
@@ -37,7 +38,7 @@ class Draft:
         self._stack = ExitStack()
 
     def __enter__(self) -> "Draft":
-        (self.fs or os).makedirs(self.path, exist_ok=True)
+        make_folder(self.path, self.fs)
         if not self.fs:
             self._stack.enter_context(_locked(self.path, wait=True))
             _sweep(os.path.dirname(self.path))
@@ -99,7 +100,7 @@ class Draft:
 
     def _make_folders(self, root: str) -> None:
         for folder in {posixpath.dirname(posixpath.join(root, name)) for name in self._files}:
-            (self.fs or os).makedirs(folder, exist_ok=True)
+            make_folder(folder, self.fs)
 
     def _move_to(self, root: str) -> None:
         for name, written in self._files.items():

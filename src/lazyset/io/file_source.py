@@ -14,6 +14,7 @@ from lazyset.features.schema import pick, stored_alike
 from lazyset.features.types import NULL, identical
 from lazyset.io.convert import Run
 from lazyset.io.formats.parquet.reader import ParquetReader
+from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, admit, conform_file, unsurveyed
 from lazyset.io.text import TextReader
@@ -21,6 +22,7 @@ from lazyset.plan import version1
 from lazyset.plan.identity import identity_of
 from lazyset.plan.row_size import RowSize
 from lazyset.plan.source import START, Cursor, Medium, ParquetRows, RowGroup, Source, SourceBatch
+from lazyset.runtime.threads import map_in_threads
 
 _BRIEF_PIECE_BYTES = 256 << 10
 
@@ -57,6 +59,14 @@ class FileSource(Source):
 
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
         return self._scan(self.readers[shard], shard, columns, start)
+
+    def scan_until(self, shard: int, columns: Sequence[str], start: Cursor, stop: int) -> Iterator[SourceBatch]:
+        reader = self.readers[shard]
+        if reader.file.fs:
+            reader.segments  # noqa: B018  The copy would otherwise read the footer for itself.
+            reader = copy.copy(reader)
+            reader.stop_row = stop
+        return self._scan(reader, shard, columns, start)
 
     def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[SourceBatch]:
         reader = copy.copy(self.readers[shard])
@@ -97,7 +107,7 @@ class FileSource(Source):
             if not stored_alike(features, seen) or list(features) != table.column_names:
                 table = conform_file(table, features, cursor.row, str(reader.file))
             yield SourceBatch(table, features, cursor)
-        reader.file.verify()
+        reader.file.verify(remote=whole)
         if rule and shard and seen and whole and not start.row and reader.features is None:
             self._require_same_columns(rule, reader, seen)
 
@@ -130,11 +140,22 @@ class FileSource(Source):
 
     @cached_property
     def row_groups(self) -> list[list[RowGroup]] | None:
+        self._read_footers(self.num_shards)
         known = list(takewhile(lambda row_groups: row_groups is not None, (reader.segments for reader in self.readers)))
         return [row_groups or [] for row_groups in known] if len(known) == len(self.readers) else None
 
     def shard_row_groups(self, shard: int) -> list[RowGroup] | None:
         return self.readers[shard].segments
+
+    def rows_before(self, shard: int) -> int:
+        self._read_footers(shard)
+        return super().rows_before(shard)
+
+    def _read_footers(self, count: int) -> None:
+        """Reads those of the first files side by side, if each takes a round trip."""
+        if self.medium == "network" and self.readers[0].segments is not None:
+            unread = [reader for reader in self.readers[:count] if "segments" not in vars(reader)]
+            map_in_threads(lambda reader: reader.segments, unread, REQUESTS_AT_ONCE)
 
     def shard_bytes(self, shard: int) -> int | None:
         reader = self.readers[shard]
@@ -167,7 +188,7 @@ class FileSource(Source):
         return all(reader.mapped and stored_alike(reader.features or {}, self.features) for reader in self.readers)
 
     def parquet_rows(self, shard: int, columns: Sequence[str]) -> ParquetRows | None:
-        if not (isinstance(reader := self.readers[shard], ParquetReader) and reader.is_whole_on_disk):
+        if not (isinstance(reader := self.readers[shard], ParquetReader) and (path := reader.path_for_engines)):
             return None
         found = reader.features
         if not all(name in found and identical(found[name], self.features[name]) for name in columns):
@@ -177,7 +198,7 @@ class FileSource(Source):
         self._rule.require_declared(reader)
         reader.file.verify()
         length = sum(group.num_rows for group in reader.segments)
-        return ParquetRows(reader.file.path, reader.schema, length, range(length))
+        return ParquetRows(path, reader.schema, length, range(length))
 
     def column_widths(self, shard: int) -> Mapping[str, float]:
         return reader.column_widths() if isinstance(reader := self.readers[shard], ParquetReader) else {}

@@ -18,6 +18,7 @@ from lazyset.io.convert import Run, bundles, convert, parts_of
 from lazyset.io.file_source import FileSource
 from lazyset.io.formats.arrow.reader import ArrowReader
 from lazyset.io.fs.files import DataFile
+from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, surveyed
 from lazyset.plan.source import START, SourceBatch
@@ -27,8 +28,7 @@ from lazyset.runtime.threads import map_in_threads
 T = TypeVar("T")
 R = TypeVar("R")
 
-_REMOTE_THREADS = 16
-_CONVERTING_THREADS = 2
+_CONVERTING_THREADS, _DOWNLOADING_THREADS = 2, 8
 _CROWDED_BUNDLE = 64
 _SURVEYED_FOOTERS, _SURVEYED_REMOTE_FOOTERS = 2048, 16
 
@@ -63,7 +63,7 @@ class Opening:
 
     @property
     def rule(self) -> Rule:
-        return Rule(self.union_by_name or self.format.unites_columns, self.format.mixed, self.columns)
+        return Rule(self.union_by_name or self.format.unites_columns, self.format.mixed, self.columns, not self.trusted)
 
     def stream(self, files: Sequence[DataFile]) -> Opened:
         """Reads some footers, or the first rows of a format that has none. Nothing is converted."""
@@ -130,7 +130,9 @@ class Opening:
         small = sum(len(bundle) for bundle in bundled if not bundle[0].file.fs) > _CROWDED_BUNDLE * len(bundled)
         with progress("Converting", None) as advance:
             one = partial(convert, cache=cache, target=target, again=self.convert_again, advance=advance)
-            return map_in_threads(one, bundled, self.threads or (1 if small else _CONVERTING_THREADS))
+            is_remote = any(bundle[0].file.fs for bundle in bundled)  # Each thread then mostly waits.
+            threads = _DOWNLOADING_THREADS if is_remote else 1 if small else _CONVERTING_THREADS
+            return map_in_threads(one, bundled, self.threads or threads)
 
     def _from_runs(self, runs: Sequence[Run]) -> Features:
         features = self.rule.unite(
@@ -174,4 +176,4 @@ def _chunks(pieces: Iterable[SourceBatch], name: str) -> Iterator[pa.Array]:
 
 def _each(function: Callable[[T], R], items: Sequence[T], files: Sequence[DataFile]) -> list[R]:
     """Remote files are asked at the same time, since each answer is mostly a wait."""
-    return map_in_threads(function, items, _REMOTE_THREADS if any(file.fs for file in files) else 1)
+    return map_in_threads(function, items, REQUESTS_AT_ONCE if any(file.fs for file in files) else 1)

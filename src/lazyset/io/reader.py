@@ -1,5 +1,6 @@
 """The contract that every file format meets."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,6 +38,9 @@ class Reader(ABC):
     """Whether a scan holds the interpreter, so that another thread would only take turns with its reader."""
     mixed: ClassVar[Feature] = Json()
     """The type of a column whose values have no other in common."""
+
+    stop_row = sys.maxsize
+    """No row from this one on is wanted, so a scan need not fetch ahead for it."""
 
     def __init__(
         self, file: DataFile, options: Mapping[str, Any] | None = None, declared: Features | None = None

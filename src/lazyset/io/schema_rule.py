@@ -29,6 +29,8 @@ class Rule:
     mixed: Feature
     kept: Collection[str] | None = None
     """The only columns that will be read. Files may differ in the others."""
+    fills_declared: bool = False
+    """Whether a file may lack a declared column. A card describes many files, and its user cannot correct it."""
 
     def keeps(self, column: str) -> bool:
         return self.kept is None or column in self.kept
@@ -82,7 +84,7 @@ class Rule:
 
     def require_declared(self, reader: Reader) -> None:
         """Raises if the header lacks a declared column, which is more likely misspelt than meant to be all None."""
-        if self.by_name or not reader.declared or not (header := reader.header):
+        if self.by_name or self.fills_declared or not reader.declared or not (header := reader.header):
             return
         if absent := [name for name in reader.declared if name not in header and self.keeps(name)]:
             raise SchemaError(
@@ -108,6 +110,7 @@ class Rule:
 
 _COST_OF_A_FILE = SURVEY_BYTES // 2048
 _COST_OF_A_REMOTE_FILE = SURVEY_BYTES // 16
+_COST_OF_A_REMOTE_BYTE = 32
 
 
 def surveyed(readers: Iterable[Reader]) -> Iterator[tuple[Reader, list[SourceBatch], bool]]:
@@ -117,7 +120,8 @@ def surveyed(readers: Iterable[Reader]) -> Iterator[tuple[Reader, list[SourceBat
         batches = []
         for batch in reader.survey():
             batches.append(batch)
-            if (remaining := remaining - (batch.cost or batch.table.nbytes)) <= 0:
+            remaining -= (batch.cost or batch.table.nbytes) * (_COST_OF_A_REMOTE_BYTE if reader.file.fs else 1)
+            if remaining <= 0:
                 break
         yield reader, batches, remaining > 0
         remaining -= _COST_OF_A_REMOTE_FILE if reader.file.fs else _COST_OF_A_FILE

@@ -126,7 +126,7 @@ class TextReader(Reader):
     @contextmanager
     def _open_as_utf8(self, offset: int) -> Iterator[Callable[[int], bytes]]:
         """Yields a function that reads about so many bytes of the content as UTF-8, from `offset` on."""
-        with self.file.content() as content:
+        with self.file.content(self._byte_range.stop) as content:
             stream = io.BufferedReader(content, _FIRST_BATCH_BYTES)
             encoding, errors = self._encoding(stream.peek()), self.options["encoding_errors"] or "strict"
             if encoding == "utf-8" and errors == "strict":

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from lazyset.classes import classes
+from lazyset.config import settings
 from lazyset.engines.arrow import bind_filters
 from lazyset.errors import DataWarning
 from lazyset.features import Feature, Features
@@ -17,8 +18,12 @@ from lazyset.io.discovery.locate import DataFiles
 from lazyset.io.discovery.splits import SplitPart, parse_split
 from lazyset.io.formats import READERS
 from lazyset.io.formats.parquet.reader import as_expression
+from lazyset.io.fs.files import DataFile
+from lazyset.io.fs.remote import REQUESTS_AT_ONCE
+from lazyset.io.media_urls import NamedFiles
 from lazyset.io.open_files import Opened, Opening
 from lazyset.io.shared_types import sources_alike
+from lazyset.loading.download import DownloadMode
 from lazyset.loading.origin import Origin
 from lazyset.loading.split_files import SplitFiles
 from lazyset.metadata.info import DatasetInfo
@@ -27,11 +32,13 @@ from lazyset.physical.compaction import copied
 from lazyset.physical.reader import access
 from lazyset.physical.stacking import stacked, stacked_streams
 from lazyset.plan.node import Node
-from lazyset.plan.nodes import Filter, Project, Scan, Slice
+from lazyset.plan.nodes import Filter, Project, Scan, Slice, sources
+from lazyset.runtime.threads import map_in_threads
 from lazyset.store.rows.stored import StoredRows
 from lazyset.streaming.plan_source import PlanSource
 
 _MOST_MEDIA_SHARDS = 1024
+_DOWNLOADS_AT_ONCE = 8
 _SHARED_OPTIONS = ("union_by_name", "on_bad_files")
 
 
@@ -49,9 +56,10 @@ class DatasetBuilder:
         features: Mapping[str, Feature] | None,
         options: Mapping[str, Any],
         cache_dir: str | None,
-        convert_again: bool,
+        mode: DownloadMode = DownloadMode.REUSE_DATASET_IF_EXISTS,
     ) -> None:
-        self._origin, self.cache_dir, self._convert_again = origin, cache_dir, convert_again
+        self._origin, self.cache_dir, self._mode = origin, cache_dir, mode
+        self._kept: dict[DataFile, DataFile] = {}
         data_files = origin.file if data_files is None else data_files
         files_given = data_files is not None or data_dir is not None
         if files_given and config_name not in origin.card.configs:
@@ -63,7 +71,8 @@ class DatasetBuilder:
 
         self._trusted = features is not None
         self._declared = None if features is None else Features(features).copy()
-        if features is None and not (files_given and config_name is None):  # The card describes only its own files.
+        self._is_described = not (files_given and config_name is None)  # The card describes only its own files.
+        if features is None and self._is_described:
             self._declared = origin.card.features(config.name)
 
         self._card_options = {key: value for key, value in config.options.items() if key != "features"}
@@ -90,8 +99,11 @@ class DatasetBuilder:
         )
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
-        """Converts the splits that need it. The arguments are ignored."""
-        self.as_dataset()
+        """Fetches every remote file, and converts the splits that need it. The arguments are ignored."""
+        for split in self.split_names:
+            map_in_threads(DataFile.download, self._kept_files(split), _DOWNLOADS_AT_ONCE)
+        prepared = self.as_dataset()
+        self._mode, self.info = DownloadMode.REUSE_DATASET_IF_EXISTS, next(iter(prepared.values())).info
 
     def as_dataset(self, split: Any = None, in_memory: bool = False, *, num_proc: int | None = None) -> Any:
         """Returns what `load_dataset` returns. The splits that need it are converted now."""
@@ -109,11 +121,12 @@ class DatasetBuilder:
         asked = [(text, [SplitPart(text)] if text in names else parse_split(text, names)) for text in expressions]
         needed = dict.fromkeys(part.name for _, parts in asked for part in parts)
         plans = self._plans(list(needed), streaming, threads)
-        lengths = {} if streaming else {name: plan.num_rows for name, plan in plans.items()}
+        if not streaming or settings.cache_streams:
+            self._origin.remember()
         kind, stack = (classes.IterableDataset, stacked_streams) if streaming else (classes.Dataset, stacked)
         loaded = []
         for text, parts in asked:
-            info = self._info(self._files.of(parts[0].name).format, lengths)
+            info = self._info(self._files.of(parts[0].name).format, {} if streaming else plans)
             slices = [_sliced(plans[part.name], part, not streaming) for part in parts]
             plan = slices[0] if len(slices) == 1 else stack(slices)
             loaded.append(kind._of(copied(plan, in_memory=True) if in_memory else plan, info, text))
@@ -131,9 +144,25 @@ class DatasetBuilder:
         return {split: self._narrowed(plans[split]) for split in splits}
 
     def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
-        format, files = self._files.of(split)
-        opening = self._opening(format, threads)
+        opening, files = self._opening(self._files.of(split).format, threads), self._files_for(split, streaming)
         return opening.stream(files) if streaming else opening.indexed(files)
+
+    def _files_for(self, split: str, streaming: bool) -> list[DataFile]:
+        return self._files.of(split).files if streaming and not settings.cache_streams else self._kept_files(split)
+
+    def _kept_files(self, split: str) -> list[DataFile]:
+        """Returns a split's files in the form that keeps what it fetches."""
+
+        def kept(file: DataFile) -> DataFile:
+            twin = file.kept(self.cache_dir)
+            if self._mode == DownloadMode.FORCE_REDOWNLOAD:
+                twin.download(again=True)
+            return twin
+
+        files = self._files.of(split).files
+        new = [file for file in files if file.fs and file not in self._kept]
+        self._kept.update(zip(new, map_in_threads(kept, new, REQUESTS_AT_ONCE), strict=True))
+        return [self._kept.get(file, file) for file in files]
 
     def _opening(self, format: str, threads: int | None = None) -> Opening:
         reader = READERS[format]
@@ -146,17 +175,19 @@ class DatasetBuilder:
         if self._filters is None and self._columns is not None:  # A filter may read any column.
             shared["columns"] = frozenset(self._columns)
         opening = Opening(reader, reader.checked_options(options), self._declared, self._trusted, **shared)
-        return replace(opening, cache_dir=self.cache_dir, convert_again=self._convert_again, threads=threads)
+        again = self._mode != DownloadMode.REUSE_DATASET_IF_EXISTS
+        return replace(opening, cache_dir=self.cache_dir, convert_again=again, threads=threads)
 
     def _media_plans(self, format: str, splits: Sequence[str], streaming: bool) -> dict[str, Node]:
         options = self._options_for(format, media_folder.OPTIONS)
         everywhere = [file for split in self.split_names for file in self._files.of(split).files]
-        files_by_split = {split: self._files.of(split).files for split in splits}
+        files_by_split = {split: self._files_for(split, streaming) for split in splits}
         read = media_folder.read_media_folder(format, files_by_split, everywhere, options, self._declared)
         plans: dict[str, Node] = {}
         for split, (table, features) in read.items():
             rows = StoredRows.of([table], features, f"{format} of {table.num_rows} rows", from_files=True)
             rows.file_identities, plan = [file.identity for file in files_by_split[split]], Scan.of(rows)
+            rows.named_files = NamedFiles(files_by_split[split])
             shards = max(1, min(table.num_rows, _MOST_MEDIA_SHARDS))
             plans[split] = Scan.of(PlanSource(plan, shards)) if streaming else plan
         return plans
@@ -173,23 +204,30 @@ class DatasetBuilder:
             plan = Filter(plan, (bind_filters(as_expression(self._filters), plan.features),))
         return plan if self._columns is None else Project.keeping(plan, list(self._columns))
 
-    def _info(self, format: str, lengths: Mapping[str, int | None]) -> DatasetInfo:
-        described = self._origin.card.info(self.config.name)
-        counts = {each.get("name"): each for each in described.get("splits") or () if isinstance(each, dict)}
-        sizes = {
-            name: {key: counts.get(name, {}).get(key, 0) for key in ("num_bytes", "num_examples")}
-            for name in self.split_names
-        }
-        for name, length in lengths.items():
-            if length is not None:
-                sizes[name]["num_examples"] = length
+    def _info(self, format: str, plans: Mapping[str, Node]) -> DatasetInfo:
+        """Returns the description. The sizes are the card's, or else those of the splits that have been opened."""
+        told = self._origin.card.sizes(self.config.name) if self._is_described else {"splits": {}}
+        splits = {}
+        for name in self.split_names:
+            num_bytes, num_examples = (
+                told["splits"].get(name, {}).get(key) or 0 for key in ("num_bytes", "num_examples")
+            )
+            if plan := plans.get(name):
+                groups = (group for source in sources(plan) for shard in source.row_groups or () for group in shard)
+                num_bytes = num_bytes or sum(group.nbytes for group in groups)
+                num_examples = num_examples if plan.num_rows is None else plan.num_rows
+            splits[name] = SplitInfo(name, num_bytes, num_examples)
+        files = {getattr(file, "archive", file) for name in plans for file in self._files.of(name).files}
+        download_size = told.get("download_size") or sum(file.stamp[0] or 0 for file in files) or None
+        dataset_size = told.get("dataset_size") or sum(split.num_bytes for split in splits.values()) or None
         return DatasetInfo(
             builder_name=format,
             dataset_name=self._origin.name,
             config_name=self.config.name,
-            splits={name: SplitInfo(name, **size) for name, size in sizes.items()},
-            download_size=described.get("download_size"),
-            dataset_size=described.get("dataset_size"),
+            splits=splits,
+            download_size=download_size,
+            dataset_size=dataset_size,
+            size_in_bytes=download_size and dataset_size and download_size + dataset_size,
         )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class DownloadMode(StrEnum):
-    """Whether earlier conversions are reused. Any mode but the first converts text files again."""
+    """What is reused. The second mode converts text files again, and the third also fetches remote files again."""
 
     REUSE_DATASET_IF_EXISTS = "reuse_dataset_if_exists"
     REUSE_CACHE_IF_EXISTS = "reuse_cache_if_exists"
@@ -26,7 +26,7 @@ class DownloadConfig:
     """Of these settings, only `cache_dir`, `force_download`, `token` and `storage_options` have an effect.
 
     `proxies` and `local_files_only` raise: set `HTTPS_PROXY` or `HF_HUB_OFFLINE=1` instead. The others are
-    ignored, since files are neither downloaded whole nor extracted. `settings.retries` is the number of retries.
+    ignored, since there is no step of its own that downloads or extracts. `settings.retries` is the number of retries.
     """
 
     cache_dir: str | None = None

@@ -74,10 +74,10 @@ def load_dataset_builder(
     origin = Origin.find(
         path, revision, download.token if token is None else token, storage_options or download.storage_options
     )
-    reuse = DownloadMode.REUSE_DATASET_IF_EXISTS
-    again = download.force_download or DownloadMode(download_mode or reuse) != reuse
+    mode = DownloadMode(download_mode or DownloadMode.REUSE_DATASET_IF_EXISTS)
+    mode = DownloadMode.FORCE_REDOWNLOAD if download.force_download else mode
     return DatasetBuilder(
-        origin, name, data_dir, data_files, features, config_kwargs, cache_dir or download.cache_dir, again
+        origin, name, data_dir, data_files, features, config_kwargs, cache_dir or download.cache_dir, mode
     )
 
 

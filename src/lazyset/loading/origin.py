@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazyset.errors import DatasetNotFoundError
-from lazyset.io.discovery.card import Card
+from lazyset.io.discovery.card import CARD_FILES, Card
 from lazyset.io.discovery.layout import format_names
 from lazyset.io.discovery.locate import Folder
-from lazyset.io.fs.hub import Token, is_repository_name, repository_url
+from lazyset.io.fs.hub import HubUrl, Token, is_repository_name
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,11 @@ class Origin:
         cls, path: str | os.PathLike[str], revision: str | None, token: Token, options: Mapping[str, Any] | None
     ) -> "Origin":
         """Returns what `path` names. A format is tried first, then a folder, a file and a repository on the Hub."""
-        url, here = os.fspath(path), Folder(os.curdir, options, token)
+        url, here = os.fspath(path), Folder(os.curdir, options, token, revision)
         if isinstance(path, str) and path in format_names():
             return cls(path, here, Card(None), format=path)
         name = os.path.basename(url.rstrip("/") if "://" in url else os.path.abspath(url))
+        name = name.partition("@")[0] if HubUrl.parse(url) else name
         if not (folder := here / url).exists():
             if url.endswith(".py"):
                 raise DatasetNotFoundError(
@@ -44,8 +45,13 @@ class Origin:
                 raise DatasetNotFoundError(
                     f"{url!r} is neither a folder, a file nor one of the formats {format_names()}."
                 )
-            endpoint = (options or {}).get("hf", options or {}).get("endpoint")
-            folder = here / repository_url(url, revision, token, endpoint)
-        elif revision is not None:
+            folder = here.on_hub(url)
+        elif revision is not None and not HubUrl.parse(url):
             raise ValueError(f"revision= is for a dataset on the Hub, and {url!r} is a folder. Leave it out.")
-        return cls(name, folder, Card(folder.file("README.md")))
+        return cls(name, folder, Card(*map(folder.file, CARD_FILES)))
+
+    def remember(self) -> None:
+        """Keeps the card and what the Hub has said, so that the same load works offline."""
+        for file in self.card.files:
+            file.kept(None).download()
+        self.folder.remember()

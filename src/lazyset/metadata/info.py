@@ -12,6 +12,7 @@ from typing import Any
 from lazyset.features import Features
 from lazyset.metadata.records import brief_repr, known_fields
 from lazyset.metadata.splits import SplitDict, SplitInfo
+from lazyset.store.file_systems import make_folder
 
 INFO_FILE = "dataset_info.json"
 _TEXTS = ("description", "citation", "homepage", "license")
@@ -133,7 +134,7 @@ class DatasetInfo:
         """Writes dataset_info.json, and LICENSE if there is a license."""
         text = json.dumps(self.to_dict(), indent=4 if pretty_print else None)
         system, folder = _located(dataset_info_dir, storage_options)
-        system.makedirs(folder, exist_ok=True)
+        make_folder(folder, system)
         system.pipe_file(f"{folder}/{INFO_FILE}", text.encode())
         if self.license:
             system.pipe_file(f"{folder}/LICENSE", self.license.encode())

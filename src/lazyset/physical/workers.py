@@ -2,13 +2,12 @@
 
 import hashlib
 import os
-import pickle
 import posixpath
 import uuid
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from typing import Any
 from lazyset.config import cache_root, settings
 from lazyset.errors import WorkerError
 from lazyset.io.fs.file_systems import file_system
-from lazyset.runtime.pickling import pickled_job
+from lazyset.runtime.pickling import pickled_job, unpickled_job
 from lazyset.runtime.pool import run_in_processes
 from lazyset.runtime.scheduler import Job, schedule
 from lazyset.runtime.threads import run_in_threads
@@ -79,11 +78,12 @@ class Workers:
         executor = self.futures_executor
         futures: list[Future[Any]] = []
         with self._scratch() as folder:
-            folder.write("job", content := pickled_job(job))
-            digest = hashlib.sha256(content).hexdigest()
+            file_systems: list[object] = []
+            folder.write("job", content := pickled_job(job, file_systems))
+            named = _Named(folder, hashlib.sha256(content).hexdigest(), file_systems)
 
             def submit(task: range, _: int) -> Future[Any]:
-                futures.append(executor.submit(_run_task, folder, digest, task))
+                futures.append(executor.submit(_run_task, named, task))
                 return futures[-1]
 
             try:  # The executor knows which of its workers is idle, so it is given all the tasks at once.
@@ -96,14 +96,16 @@ class Workers:
                 _load_job.cache_clear()
 
 
-def _run_task(folder: Folder, digest: str, task: range) -> Any:
-    return _load_job(_Named(folder, digest))(task, 0)
+def _run_task(named: "_Named", task: range) -> Any:
+    return _load_job(named)(task, 0)
 
 
 @dataclass(frozen=True)
 class _Named:
     folder: Folder
     digest: str
+    file_systems: list[object] = field(compare=False)
+    """Those that the job uses. They come with each task, so that no credentials are stored."""
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -120,4 +122,4 @@ def _load_job(named: _Named) -> Job:
         ) from None
     if hashlib.sha256(content).hexdigest() != named.digest:
         raise WorkerError(f"The job in {named.folder.path!r} was changed after it was written. Run it again.")
-    return pickle.loads(content)
+    return unpickled_job(content, named.file_systems)

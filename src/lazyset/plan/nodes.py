@@ -801,6 +801,11 @@ def sources(root: Node) -> list[Source]:
     return list(dict.fromkeys(node.source for node in walk(root) if isinstance(node, Scan)))
 
 
+def named_files(root: Node) -> list[object]:
+    """Returns what to send along with a plan's rows, so that the remote files that they name can still be read."""
+    return [source.named_files for source in sources(root) if source.named_files]
+
+
 def is_from_files(root: Node) -> bool:
     """Tells whether `datasets` would hold these rows in files, which is where it reuses a function's result."""
     calls = (node.call for node in walk(root) if isinstance(node, PythonStep))

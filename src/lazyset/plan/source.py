@@ -59,12 +59,18 @@ class Source(ABC):
 
     from_files = False
     """Whether the rows came from files, as opposed to the program's memory."""
+    named_files: object = None
+    """What another process needs to read the remote files that the rows name. Unpickling it is enough."""
     calls_python = False
     """Whether reading the rows runs a function of the user's."""
 
     @abstractmethod
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
         """Yields a shard's rows from exactly `start` to its end, in batches bounded by bytes and never empty."""
+
+    def scan_until(self, shard: int, columns: Sequence[str], start: Cursor, stop: int) -> Iterator[SourceBatch]:
+        """Yields what `scan` does, for a reader who ends before the row `stop`. It may end anywhere after that."""
+        return self.scan(shard, columns, start)
 
     def scan_briefly(self, shard: int, columns: Sequence[str], start: Cursor) -> Iterator[SourceBatch]:
         """Yields what `scan` does, for a reader who wants only a few rows."""
@@ -101,6 +107,17 @@ class Source(ABC):
     def shard_rows(self, shard: int) -> int | None:
         row_groups = self.shard_row_groups(shard)
         return None if row_groups is None else sum(group.num_rows for group in row_groups)
+
+    def rows_before(self, shard: int) -> int:
+        """Returns the number of rows in the earlier shards, without opening the later ones."""
+        starts = self._shard_starts
+        while (counted := len(starts) - 1) < shard:
+            starts[counted + 1] = starts[counted] + (self.shard_rows(counted) or 0)
+        return starts[shard]
+
+    @cached_property
+    def _shard_starts(self) -> dict[int, int]:
+        return {0: 0}
 
     def shard_bytes(self, shard: int) -> int | None:
         """Returns the size of a shard that has no row groups, but that `scan_bytes` can enter anywhere."""

@@ -1,9 +1,12 @@
 """Jobs and errors on their way between processes."""
 
+import io
 import pickle
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import cloudpickle
 
@@ -11,8 +14,44 @@ from lazyset.errors import WorkerError
 from lazyset.plan.identity.code import is_users_module
 
 
-def pickled_job(job: object) -> bytes:
-    """Returns a pickle with the user's modules as they are here, if possible. A worker may import another version."""
+class _Pickler(cloudpickle.Pickler):
+    withheld: list[object]
+
+    def persistent_id(self, value: object) -> int | None:
+        if not hasattr(type(value), "unstrip_protocol"):
+            return None
+        if not any(each is value for each in self.withheld):
+            self.withheld.append(value)
+        return next(index for index, each in enumerate(self.withheld) if each is value)
+
+
+class _Unpickler(pickle.Unpickler):
+    withheld: Sequence[object] = ()
+
+    def persistent_load(self, index: int) -> object:
+        return self.withheld[index]
+
+
+def unpickled_job(content: bytes, withheld: Sequence[object]) -> Any:
+    unpickler = _Unpickler(io.BytesIO(content))
+    unpickler.withheld = withheld
+    return unpickler.load()
+
+
+def _dumps(job: object, withheld: list[object] | None) -> bytes:
+    if withheld is None:
+        return cloudpickle.dumps(job, protocol=5)
+    pickler = _Pickler(content := io.BytesIO(), protocol=5)
+    pickler.withheld = withheld
+    pickler.dump(job)
+    return content.getvalue()
+
+
+def pickled_job(job: object, withheld: list[object] | None = None) -> bytes:
+    """Returns a pickle with the user's modules as they are here, if possible. A worker may import another version.
+
+    File systems hold credentials. For a pickle that goes to a disk, they are put in the list `withheld` instead.
+    """
     modules = [each for each in list(sys.modules.values()) if is_users_module(each) and getattr(each, "__file__", None)]
     known = cloudpickle.list_registry_pickle_by_value()
     added = {
@@ -22,11 +61,11 @@ def pickled_job(job: object) -> bytes:
         for module in added.values():
             cloudpickle.register_pickle_by_value(module)
         with suppress(Exception):
-            return cloudpickle.dumps(job, protocol=5)
+            return _dumps(job, withheld)
     finally:
         for module in added.values():
             cloudpickle.unregister_pickle_by_value(module)
-    return cloudpickle.dumps(job, protocol=5)
+    return _dumps(job, withheld)
 
 
 def portable_error(error: Exception, place: str) -> Exception:

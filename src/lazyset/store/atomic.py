@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 import pyarrow as pa
 
-from lazyset.store.file_systems import names_in
+from lazyset.store.file_systems import make_folder, names_in
 
 
 class FileInUse(Protocol):
@@ -32,7 +32,7 @@ class Staging:
     def __init__(self, folder: str, fs: Any = None) -> None:
         self._folder, self._fs = folder, fs
         self._staged: list[str] = []
-        (fs or os).makedirs(folder, exist_ok=True)
+        make_folder(folder, fs)
 
     def __enter__(self) -> "Staging":
         return self

@@ -13,7 +13,7 @@ from lazyset.store.leases import held, hold
 LABEL = "label"
 """The file in which an entry says what it is."""
 
-_KINDS = ("results", "converted", "decoded", "copies", "jobs")
+_KINDS = ("results", "converted", "decoded", "fetched", "copies", "jobs")
 _SHARE_OF_DISK = 4
 
 
@@ -49,9 +49,7 @@ def entries() -> list[Entry]:
     for path in (path for kind in _KINDS for path in (root / kind).glob("*")):
         with suppress(OSError):  # Another process may be removing it.
             used = path.stat().st_mtime
-            found.append(
-                (path, sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path])), used)
-            )
+            found.append((path, sum(map(_space_taken, path.iterdir() if path.is_dir() else [path])), used))
     live = held(root)
     return sorted(
         (Entry(path, nbytes, used, path in live) for path, nbytes, used in found), key=lambda entry: entry.used
@@ -87,3 +85,9 @@ def _evict(most: int) -> int:
         if total > most * 0.9:  # With room to spare, so that the next write does not list the cache again.
             total -= sum(gone.nbytes for gone in remove([entry]))
     return total
+
+
+def _space_taken(path: Path) -> int:
+    """Returns a file's size, without the holes of a sparse one."""
+    status = path.stat()
+    return min(status.st_size, getattr(status, "st_blocks", status.st_size) * 512)

@@ -2,7 +2,10 @@
 
 import os
 import posixpath
+from contextlib import suppress
 from typing import Any
+
+_OBJECT_STORES = frozenset({"abfs", "az", "gcs", "gs", "oss", "s3"})
 
 
 def in_this_process(fs: Any) -> Any:
@@ -18,3 +21,16 @@ def names_in(folder: str, fs: Any) -> list[str]:
     except FileNotFoundError:  # An object store has no empty folders.
         return []
     return [posixpath.basename(path) for path in paths]
+
+
+def make_folder(folder: str, fs: Any) -> None:
+    """Makes a folder and those above it. An object store has no folders, and fsspec would make the bucket instead."""
+    if fs is None or _OBJECT_STORES.isdisjoint([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol):
+        (fs or os).makedirs(folder, exist_ok=True)
+        return
+    bucket = folder.partition("/")[0]
+    try:
+        with suppress(PermissionError):  # Some may write to a bucket that they may not look at.
+            fs.info(bucket)
+    except FileNotFoundError:
+        raise FileNotFoundError(f"There is no bucket {bucket!r}. Check its name, or create it first.") from None

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from lazyset.store.atomic import atomic_file
-from lazyset.store.file_systems import in_this_process, names_in
+from lazyset.store.file_systems import in_this_process, make_folder, names_in
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Folder:
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         if fs := in_this_process(self.fs):  # Readers check a digest, so a store without renaming needs none.
-            fs.makedirs(self.path, exist_ok=True)
+            make_folder(self.path, fs)
             fs.pipe_file(self.path_of(name), bytes(content))
             return
         with atomic_file(self.path_of(name)) as file:

@@ -80,10 +80,12 @@ def _own_lease(root: Path) -> int:
     key = os.getpid(), root
     if key not in _descriptors or not os.fstat(_descriptors[key]).st_nlink:
         (root / "leases").mkdir(parents=True, exist_ok=True)
-        path = root / "leases" / uuid.uuid4().hex
+        # Windows cannot rename a file that is open. It has no locks either, so nobody removes the lease.
+        path = root / "leases" / (uuid.uuid4().hex + ".lease" * (sys.platform == "win32"))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
         _flock(descriptor, "LOCK_EX")
-        path.rename(path.with_suffix(".lease"))  # Only now, or it would be taken for one that was left behind.
+        if path.suffix != ".lease":
+            path.rename(path.with_suffix(".lease"))  # Only now, or it would be taken for one that was left behind.
         _descriptors[key] = descriptor
     return _descriptors[key]
 

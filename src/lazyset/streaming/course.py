@@ -41,6 +41,8 @@ class Course:
         parts = []
         for lane in self.lanes:
             node, layout = lane.build(plan, epoch)
+            if layout != lane.layout:  # Older states were cut after every footer had been read.
+                node, layout = lane.build(plan, epoch, lazily=False)
             if layout != lane.layout:
                 raise StateError(
                     "The state does not fit: its files would now be cut or ordered differently. Check that its epoch "

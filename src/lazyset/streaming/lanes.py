@@ -51,10 +51,10 @@ class Lane:
             seeds += [node.seed] if isinstance(node, Seeded) else []
         return cls(tuple(splits), tuple(seeds), worker)
 
-    def build(self, plan: Node, epoch: int) -> tuple[Node, str]:
+    def build(self, plan: Node, epoch: int, *, lazily: bool = True) -> tuple[Node, str]:
         """Returns the plan that reads this lane, whichever rank `plan` is for, and its layout."""
         applied = self._applied(plan, count(1), iter(self.seeds))
-        node = spread_shuffles(share(without_splits(applied), *self.worker), epoch)
+        node = spread_shuffles(share(without_splits(applied), *self.worker, lazily=lazily), epoch)
         arrangement = [_arrangement(each) for each in _in_order(node) if not isinstance(each, Prefetch)]
         layout = version1.digest(arrangement)[:10]
         for stride in self.strides:

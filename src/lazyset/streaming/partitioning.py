@@ -91,10 +91,13 @@ def resharded(node: Node) -> Node:
     )
 
 
-def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal: bool = False) -> Node:
+def share(
+    node: Node, index: int, count: int, *, contiguous: bool = False, equal: bool = False, lazily: bool = False
+) -> Node:
     """Returns one of `count` shares, with as little work in common as the steps and the files allow.
 
-    With `equal`, the shares have equal numbers of rows if footers tell.
+    With `equal`, the shares have equal numbers of rows if footers tell. With `lazily`, a stride through remote files
+    is shared out before their footers are read.
     """
     if count == 1:
         return node
@@ -118,12 +121,14 @@ def share(node: Node, index: int, count: int, *, contiguous: bool = False, equal
         return _share_of_scan(node, index, count, contiguous)
     if isinstance(node, Interleave) and divides(node) and (most := _most_readers(node)) < count:
         # A reader that lacked one of the inputs would skew the mixture.
-        return share(node, index, most, contiguous=contiguous) if index < most else Slice(node, 0, 0)
+        return share(node, index, most, contiguous=contiguous, lazily=lazily) if index < most else Slice(node, 0, 0)
     if divides(node):
         equal = equal or (isinstance(node, nodes.Repeat) and node.times is None)
-        children = [share(child, index, count, contiguous=contiguous, equal=equal) for child in node.children]
+        children = [
+            share(child, index, count, contiguous=contiguous, equal=equal, lazily=lazily) for child in node.children
+        ]
         return _over(node, children, index)
-    if (narrow := pushed_into_scan(node)) is not None:
+    if (narrow := (_lazy_stride(node, count) if lazily else None) or pushed_into_scan(node)) is not None:
         return share(narrow, index, count, contiguous=contiguous, equal=equal)
     return strided(node, index, count)
 
@@ -168,6 +173,15 @@ def without_splits(node: Node) -> Node:
     ):
         return with_shards(child, range(rank, shards, world_size))
     return strided(child, rank, world_size)
+
+
+def _lazy_stride(node: Node, readers: int) -> Node | None:
+    """Returns a stride through many remote files as a scan that reads each footer only when it comes to it."""
+    if not (isinstance(node, Stride) and node.even is None and isinstance(node.child, Scan)):
+        return None
+    partitions = Partitions.of(node.child.source).strided_lazily(node.index, node.count)
+    has_many = partitions and len(partitions) >= readers * _SHARDS_THAT_EVEN_OUT
+    return with_partitions(node.child, partitions) if partitions and has_many else None
 
 
 def _over(node: Node, children: Sequence[Node], salt: int) -> Node:

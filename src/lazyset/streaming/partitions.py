@@ -25,6 +25,8 @@ class Partition(NamedTuple):
     shard: int
     rows: range | None = None
     span: range | None = None
+    stride: tuple[int, int] | None = None
+    """An index and a count: the shard's part of every so many rows of the source. Earlier footers tell which."""
 
 
 class Partitions(Source):
@@ -47,6 +49,9 @@ class Partitions(Source):
         if partition.rows is not None or partition.span is not None:
             return partition.rows
         count = self.whole.shard_rows(partition.shard)
+        if count is not None and partition.stride:
+            index, step = partition.stride
+            return range((index - self.whole.rows_before(partition.shard)) % step, count, step)
         return None if count is None else range(count)
 
     def sliced(self, start: int, stop: int | None, step: int = 1) -> list[Partition] | None:
@@ -65,6 +70,13 @@ class Partitions(Source):
                 kept.append(Partition(partition.shard, chosen))
             before += len(rows)
         return kept
+
+    def strided_lazily(self, index: int, count: int) -> list[Partition] | None:
+        """Returns the partitions of every so many rows without reading footers yet, or None if those are at hand."""
+        is_whole = self.partitions == tuple(map(Partition, range(self.whole.num_shards)))
+        if not (is_whole and self.medium == "network" and self.whole.shard_rows(0) is not None):
+            return None
+        return [Partition(shard, stride=(index, count)) for shard in range(self.num_shards)]
 
     def cut(self, partition: Partition, count: int, least: int = 1) -> list[Partition]:
         """Returns the partition cut into at most `count` consecutive ones, if the format allows any cut.
@@ -110,14 +122,14 @@ class Partitions(Source):
         partition = self.partitions[shard]
         if partition.span is not None:
             return self.whole.scan_bytes(partition.shard, partition.span, columns, start)
-        if partition.rows is not None:
-            return self._scan_rows(partition.shard, partition.rows, columns, start.row)
+        if partition.rows is not None or partition.stride:
+            return self._scan_rows(partition.shard, self.rows_of(partition) or range(0), columns, start.row)
         return self.whole.scan(partition.shard, columns, start)
 
     def _scan_rows(self, shard: int, rows: range, columns: Sequence[str], done: int) -> Iterator[SourceBatch]:
         if done >= len(rows):
             return
-        for batch in self.whole.scan(shard, columns, Cursor(rows[done])):
+        for batch in self.whole.scan_until(shard, columns, Cursor(rows[done]), rows[-1] + 1):
             first = batch.cursor.row
             if wanted := rows[done : bisect_left(rows, first + batch.table.num_rows)]:
                 if rows.step == 1:
@@ -134,9 +146,8 @@ class Partitions(Source):
 
     def parquet_rows(self, shard: int, columns: Sequence[str]) -> ParquetRows | None:
         partition = self.partitions[shard]
-        file = (
-            None if partition.rows and partition.rows.step != 1 else self.whole.parquet_rows(partition.shard, columns)
-        )
+        is_strided = partition.stride or (partition.rows and partition.rows.step != 1)
+        file = None if is_strided else self.whole.parquet_rows(partition.shard, columns)
         return file if file is None or partition.rows is None else file._replace(rows=partition.rows)
 
     @property
@@ -162,7 +173,8 @@ class Partitions(Source):
     @property
     def layout(self) -> str:
         bounds = [
-            [extent and (extent.start, extent[-1], extent.step) for extent in (partition.rows, partition.span)]
+            partition.stride
+            or [extent and (extent.start, extent[-1], extent.step) for extent in (partition.rows, partition.span)]
             for partition in self.partitions
         ]
         return version1.digest([partition.shard for partition in self.partitions], bounds)

@@ -3,9 +3,14 @@
 A stream's state knows them by their code, so a change to that breaks stored states.
 """
 
+import re
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from functools import partial
+from inspect import signature
 from typing import Any
+
+_UNLISTED = "add_prefix_space", "split_special_tokens"
 
 
 def tokenizing_function(tokenizer: Any, options: Mapping[str, Any], *, is_chat: bool) -> Callable[..., Any]:
@@ -22,11 +27,22 @@ def tokenizing_function(tokenizer: Any, options: Mapping[str, Any], *, is_chat: 
             "tokenize gives one list of tokens for each row. For tensors use with_format, and for overflowing tokens "
             "map(..., batched=True)."
         )
+    _require_known(tokenizer, options, is_chat=is_chat)
     if not is_chat:
         return partial(tokenize, tokenizer, **options)
     options = {name: value for name, value in options.items() if name not in ("tokenize", "return_dict")}
     is_usual = options.keys() <= tokenize_chat.__kwdefaults__.keys()  # type: ignore[union-attr]
     return partial(tokenize_chat if is_usual else tokenize_any_chat, tokenizer, **options)
+
+
+def _require_known(tokenizer: Any, options: Mapping[str, Any], *, is_chat: bool) -> None:
+    """Raises for an option that the tokenizer would pass over. A chat template may take any variable of its own."""
+    known = [*signature(tokenizer.apply_chat_template if is_chat else tokenizer.__call__).parameters, *_UNLISTED]
+    template = str(tokenizer.chat_template) + str(options.get("chat_template")) if is_chat else ""
+    if unknown := [name for name in options if name not in known and not re.search(rf"\b{name}\b", template)]:
+        close = get_close_matches(unknown[0], known, n=1, cutoff=0.8)
+        advice = f"Did you mean {close[0]!r}?" if close else "For the options of map, map the tokenizer yourself."
+        raise TypeError(f"tokenize passes its options to the tokenizer, which has no {unknown[0]!r}. {advice}")
 
 
 def tokenize(tokenizer: Any, /, *texts: str, **options: Any) -> Any:

@@ -20,7 +20,7 @@ from lazyset.physical.reader import access, operator_of, verify_sources
 from lazyset.physical.results import is_pending, materialize_functions, with_present_types
 from lazyset.physical.vector_index import Attached, inherited
 from lazyset.plan.node import Node
-from lazyset.plan.nodes import Filter, Slice, WithColumns
+from lazyset.plan.nodes import Filter, Slice, WithColumns, named_files
 from lazyset.plan.optimize import optimize
 
 
@@ -77,7 +77,8 @@ class Indexed(View):
 
         Deferred work is finished first, so that no process repeats it.
         """
-        state = {"_indexes": self._indexes} if self._indexes else None
+        extras = {"_indexes": self._indexes, "_named_files": named_files(self._plan)}
+        state = {name: value for name, value in extras.items() if value} or None
         return type(self)._of, (access.materialize(self._plan), self._info, self._split, self._format), state
 
     @cached_property

@@ -1,5 +1,6 @@
-"""A dataset card: the YAML at the top of README.md, which may declare configs and features."""
+"""A dataset card: the YAML at the top of README.md, which may declare configs and features, and two files beside it."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,8 @@ from lazyset.io.discovery.locate import require_inside
 from lazyset.io.fs.files import DataFile
 from lazyset.io.limits import MOST_CARD_BYTES, MOST_CARD_VALUES, MOST_DEPTH
 from lazyset.io.text import encoding_of
+
+CARD_FILES = "README.md", ".huggingface.yaml", "dataset_infos.json"
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$\n?", re.DOTALL | re.MULTILINE)
 
@@ -24,9 +27,15 @@ class Config:
 
 
 class Card:
-    def __init__(self, file: DataFile | None) -> None:
-        self._name = str(file)
-        self.metadata, self.text = self._read(file) if file else ({}, "")
+    def __init__(
+        self, readme: DataFile | None, standalone: DataFile | None = None, older_infos: DataFile | None = None
+    ) -> None:
+        self._name = "README.md"
+        self.files = [file for file in (readme, standalone, older_infos) if file]
+        self._older_infos = self._read_infos(older_infos) if older_infos else {}
+        self.metadata, self.text = self._read(readme) if readme else ({}, "")
+        if standalone:
+            self.metadata = self.metadata | self._parsed(self._whole_text(standalone))
         try:
             self.configs = {config.name: config for config in map(self._config, self.metadata.get("configs") or ())}
         except (AttributeError, KeyError, TypeError):
@@ -47,10 +56,19 @@ class Card:
         unnamed = config if len(self.configs) <= 1 else "default"
         return next((entry for entry in entries if str(entry.get("config_name", unnamed)) == config), {})
 
+    def sizes(self, config: str) -> dict[str, Any]:
+        """Returns the config's `download_size` and `dataset_size`, and its `splits` by name, where they are told."""
+        info = self.info(config) or self._older_info(config)
+        listed = info.get("splits") or ()
+        splits = listed.values() if isinstance(listed, dict) else listed
+        return info | {"splits": {each.get("name"): each for each in splits if isinstance(each, dict)}}
+
     def features(self, config: str) -> Features | None:
         described = self.configs.get(config, Config()).options.get("features") or self.info(config).get("features")
         try:
-            return Features.from_card(described) if described else None
+            if described:
+                return Features.from_card(described)
+            return Features.from_dict(older) if (older := self._older_info(config).get("features")) else None
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise self._error(f"its features cannot be read ({error}). Pass features= in their place") from None
 
@@ -71,9 +89,31 @@ class Card:
             options.pop(key, None)
         return Config(name, splits or None, folder, bool(options.pop("default", False)), options)
 
-    def _read(self, file: DataFile) -> tuple[dict[str, Any], str]:
+    def _older_info(self, config: str) -> dict[str, Any]:
+        # A push used to name its only config after the repository.
+        infos = self._older_infos
+        return infos.get(config) or (next(iter(infos.values())) if len(infos) == 1 and config == "default" else {})
+
+    def _read_infos(self, file: DataFile) -> dict[str, dict[str, Any]]:
+        try:
+            return {name: dict(info) for name, info in json.loads(self._whole_text(file) or "{}").items()}
+        except CardError:
+            raise
+        except (AttributeError, TypeError, ValueError, RecursionError) as error:
+            raise self._error(f"it is not a JSON object with an entry for each config ({error})") from None
+
+    def _whole_text(self, file: DataFile) -> str:
+        if len(content := self._content(file)) > MOST_CARD_BYTES:
+            raise self._error(f"it is larger than {MOST_CARD_BYTES >> 20} MiB")
+        return content.decode(encoding_of(content), "replace")
+
+    def _content(self, file: DataFile) -> bytes:
+        self._name = str(file)
         with file.open() as stream:
-            content = stream.read(MOST_CARD_BYTES + 1)
+            return stream.read(MOST_CARD_BYTES + 1)
+
+    def _read(self, file: DataFile) -> tuple[dict[str, Any], str]:
+        content = self._content(file)
         text = content.decode(encoding_of(content), "replace")
         if match := _FRONT_MATTER.match(text):
             return self._parsed(match[1]), text[match.end() :]

@@ -6,7 +6,7 @@ import posixpath
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, TypeAlias
@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 from lazyset.errors import DataFilesNotFoundError, DataWarning, OutsideFolderError
 from lazyset.io.discovery.left_out import warn_left_out
 from lazyset.io.fs.archives import members_of, tar_members_of
-from lazyset.io.fs.file_systems import file_system
+from lazyset.io.fs.file_systems import file_system, options_for
 from lazyset.io.fs.files import DataFile
-from lazyset.io.fs.hub import Token
+from lazyset.io.fs.hub import HubUrl, Token
 from lazyset.io.fs.retry import retried
 
 Patterns: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -36,9 +36,26 @@ class Folder:
     url: str
     storage_options: Mapping[str, Any] | None = None
     token: Token = None
+    revision: str | None = None
+    """That of the URLs on the Hub that name none."""
+    commits: dict[tuple[str, str | None], Any] = field(default_factory=dict, compare=False, repr=False)
+    """The commit that each revision on the Hub was at when first named. The folders beneath this one share them."""
 
     def __truediv__(self, name: str | os.PathLike[str] | None) -> "Folder":
-        return Folder(self._joined(os.fspath(name)), self.storage_options, self.token) if name else self
+        return replace(self, url=self._joined(os.fspath(name))) if name else self
+
+    def on_hub(self, repository: str) -> "Folder":
+        """Returns the top folder of a dataset on the Hub."""
+        return self / f"hf://{self._commit(repository, self.revision).root}"
+
+    def at(self, url: str) -> DataFile:
+        """Returns the file at a URL, without asking whether there is one."""
+        return DataFile(*reversed(self._open(url)))
+
+    def remember(self) -> None:
+        """Keeps what the Hub has said so far, for the next load."""
+        for commit in self.commits.values():
+            commit.remember()
 
     def exists(self) -> bool:
         fs, path = self._open(self.url)
@@ -48,11 +65,12 @@ class Folder:
         fs, path = self._open(self._joined(name))
         if fs is None:
             return DataFile(path) if os.path.isfile(path) else None
+        if "http" in fs.protocol:
+            (file := DataFile(path, fs)).stamp  # noqa: B018  It raises if there is no such file.
+            return file
         try:
             info = retried(partial(fs.info, path), DataFile(path, fs))
-        except FileNotFoundError:
-            if "http" in fs.protocol:
-                raise
+        except DataFilesNotFoundError:
             return None
         return DataFile(path, fs, info) if info.get("type", "file") == "file" else None
 
@@ -78,7 +96,7 @@ class Folder:
         unmatched: list[str] = []
         for pattern in (os.fspath(each) for each in listed):
             if "://" in pattern and pattern.startswith("http"):
-                found = [DataFile(*reversed(self._open(pattern)))]
+                found = [self.at(pattern)]
             elif file := self.file(pattern):
                 found = [file]
             else:
@@ -122,7 +140,21 @@ class Folder:
         return posixpath.join(self.url, name.removeprefix("./"))
 
     def _open(self, url: str) -> tuple[Any, str]:
-        return file_system(url, self.storage_options, self.token)
+        if parts := HubUrl.parse(url):
+            commit = self._commit(parts.repository, parts.revision or self.revision)
+            return commit, posixpath.join(commit.root, parts.path).rstrip("/")
+        fs, path = file_system(url, self.storage_options, self.token)
+        if fs:
+            fs.invalidate_cache()  # fsspec would answer from a listing of any age.
+        return fs, path
+
+    def _commit(self, repository: str, revision: str | None) -> Any:
+        from lazyset.io.fs.hub_commit import HubCommit  # The Hub's client is slow to import.
+
+        if (repository, revision) not in self.commits:
+            commit = HubCommit(repository, revision, **options_for("hf://", self.storage_options, self.token))
+            self.commits[repository, revision] = self.commits.setdefault((commit.name, commit.commit), commit)
+        return self.commits[repository, revision]
 
 
 def unzipped(files: Sequence[DataFile]) -> list[DataFile]:

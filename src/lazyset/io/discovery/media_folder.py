@@ -14,7 +14,6 @@ from lazyset.features.media.base import Media
 from lazyset.io.discovery.media_metadata import Metadata, is_metadata, path_of
 from lazyset.io.discovery.splits import SPLIT_WORDS
 from lazyset.io.fs.files import DataFile
-from lazyset.io.fs.urls import url_of
 
 MEDIA_FOLDERS: dict[str, tuple[str, type[Media]]] = {
     "imagefolder": ("image", Image),
@@ -60,7 +59,7 @@ def _labelled(
 ) -> tuple[pa.Table, Features]:
     column, kind = MEDIA_FOLDERS[format]
     media = [file for file in files if not is_metadata(file)]
-    columns, features = {column: encode_array(list(map(url_of, media)), kind())}, Features({column: kind()})
+    columns, features = {column: encode_array(list(map(str, media)), kind())}, Features({column: kind()})
     paths = [path_of(file) for file in everywhere if not is_metadata(file)]
     labels = sorted(set(map(_folder_name, paths)))
     # Folders that are all alike, that lie at different depths, or that only name the splits, are not classes.

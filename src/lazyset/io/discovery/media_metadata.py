@@ -21,7 +21,6 @@ from lazyset.io.discovery.locate import require_inside
 from lazyset.io.file_source import FileSource
 from lazyset.io.formats import READERS
 from lazyset.io.fs.files import DataFile
-from lazyset.io.fs.urls import url_of
 from lazyset.io.open_files import Opened, Opening
 from lazyset.io.shared_types import sources_alike
 
@@ -83,7 +82,7 @@ class Metadata:
                 raise DataFilesNotFoundError(f"{str(file)!r}, row {row}, names {name!r}, which is not among the files.")
             used.add(path)
             if path in media:
-                return url_of(media[path])
+                return str(media[path])
             elsewhere.add(row)
             return None
 

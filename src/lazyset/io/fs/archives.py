@@ -1,6 +1,6 @@
 """Files inside zip and tar archives. Nothing is extracted under a member's name."""
 
-import io
+import copy
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from lazyset.errors import DatasetGenerationError, LazysetError
 from lazyset.io.fs import tar
 from lazyset.io.fs.compression import DAMAGE
 from lazyset.io.fs.files import DataFile
+from lazyset.io.fs.remote import SMALL_BYTES
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_of
 
@@ -35,8 +36,20 @@ class _Member(DataFile):
         return identity_of(self.archive.identity, self._inner_path, self.stamp)
 
     @property
-    def on_disk(self) -> bool:
-        return False
+    def local_path(self) -> None:
+        return None
+
+    @cached_property
+    def remote(self) -> None:
+        return None
+
+    def kept(self, root: str | None) -> DataFile:
+        twin = copy.copy(self)
+        twin.archive = self.archive.kept(root)
+        return twin
+
+    def download(self, *, again: bool = False) -> None:
+        self.archive.download()
 
     def verify(self, *, remote: bool = False) -> None:
         self.archive.verify(remote=remote)
@@ -62,8 +75,9 @@ class ZipMember(_Member):
         return version1.digest(self.stamp)
 
     @contextmanager
-    def open(self) -> Iterator[Any]:
-        with opened_zip(self.archive) as archive, archive.open(self.member) as stream:
+    def open(self, stop: int | None = None) -> Iterator[Any]:
+        end = self.member.header_offset + self.member.compress_size + SMALL_BYTES  # Its own header lies in between.
+        with opened_zip(self.archive, end) as archive, archive.open(self.member) as stream:
             yield stream
 
 
@@ -85,16 +99,18 @@ class TarMember(_Member):
         return version1.digest(self.archive.signature, self._offset)
 
     @contextmanager
-    def open(self) -> Iterator[Any]:
+    def open(self, stop: int | None = None) -> Iterator[Any]:
         with self._content.content() as stream:
             stream.seek(self._offset)
-            with tarfile.TarFile(fileobj=_buffered(stream)) as archive:
+            with tarfile.TarFile(fileobj=stream) as archive:
                 yield archive.extractfile(next(iter(archive)))
 
 
 def tar_members_of(archive: DataFile) -> list[TarMember]:
     try:
-        content = archive.seekable_copy()
+        # Only a pass over all of it tells what it holds, so a remote one is not fetched a second time.
+        content = archive.kept(None).seekable_copy()
+        content.download()
         with content.content() as stream:
             found = sorted(
                 (name.removeprefix("./"), offset)
@@ -115,15 +131,13 @@ def members_of(archive: DataFile) -> list[ZipMember]:
 
 
 @contextmanager
-def opened_zip(archive: DataFile) -> Iterator[zipfile.ZipFile]:
-    with archive.seekable_copy().open() as stream:
+def opened_zip(archive: DataFile, stop: int | None = None) -> Iterator[zipfile.ZipFile]:
+    with archive.seekable_copy().open(stop) as stream:
         try:
-            opened = zipfile.ZipFile(_buffered(stream))
+            opened = zipfile.ZipFile(stream)
+        except LazysetError:
+            raise
         except (zipfile.BadZipFile, OSError, ValueError) as error:
             raise DatasetGenerationError(f"{str(archive)!r} is not a whole zip archive: {error}. Replace it.") from None
         with opened:
             yield opened
-
-
-def _buffered(stream: Any) -> Any:
-    return io.BufferedReader(stream, 1 << 20) if isinstance(stream, io.RawIOBase) else stream

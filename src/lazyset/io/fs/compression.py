@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import re
 import zipfile
@@ -16,6 +15,7 @@ DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError)
 """What reading a truncated or corrupt stream raises."""
 
 _SUFFIX = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|lz4)$")
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # pzstd begins with a frame that is skipped.
 _BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
 
 
@@ -27,14 +27,15 @@ def decompressed(stream: Any) -> AbstractContextManager[Any]:
     head = stream.read(10)
     stream.seek(0)
     if head.startswith(b"\x1f\x8b\x08"):
-        return gzip.GzipFile(fileobj=_buffered(stream), mode="rb")
+        return gzip.GzipFile(fileobj=stream, mode="rb")
     if _BZIP2.match(head):
-        return bz2.BZ2File(_buffered(stream))
+        return bz2.BZ2File(stream)
     if head.startswith(b"\xfd7zXZ\0"):
-        return lzma.LZMAFile(_buffered(stream))
-    for magic, codec in ((b"\x28\xb5\x2f\xfd", "zstd"), (b"\x04\x22\x4d\x18", "lz4")):
-        if head.startswith(magic):
-            return pa.CompressedInputStream(_buffered(stream), codec)
+        return lzma.LZMAFile(stream)
+    if _ZSTD.match(head):
+        return pa.CompressedInputStream(stream, "zstd")
+    if head.startswith(b"\x04\x22\x4d\x18"):
+        return pa.CompressedInputStream(stream, "lz4")
     return nullcontext(stream)
 
 
@@ -45,8 +46,3 @@ def skip_to(stream: Any, offset: int) -> None:
         return
     while offset and (data := stream.read(min(offset, 8 << 20))):
         offset -= len(data)
-
-
-def _buffered(stream: Any) -> Any:
-    """Returns the stream with a buffer if it is remote, so that a decompressor's small reads are not requests."""
-    return io.BufferedReader(stream, 4 << 20) if isinstance(stream, io.RawIOBase) else stream

@@ -7,6 +7,8 @@ from typing import Any
 from lazyset.extras import require
 from lazyset.io.fs.hub import Token, with_token
 
+_KEYS = "hf", "http", "https", "s3", "gs", "gcs", "az"
+
 
 def file_system(url: str, storage_options: Mapping[str, Any] | None, token: Token = None) -> tuple[Any, str]:
     """Returns the file system (None for the local disk), and the path within it.
@@ -19,12 +21,7 @@ def file_system(url: str, storage_options: Mapping[str, Any] | None, token: Toke
     if protocol == "file":
         return None, url.removeprefix("file://")
     if "::" not in url:
-        keyed = {
-            key: options.pop(key)
-            for key in ("hf", "http", "https", "s3", "gs", "gcs", "az", protocol)
-            if key in options
-        }
-        options = with_token(protocol, url, options | keyed.get(protocol, {}), token)
+        options = options_for(url, options, token)
         if protocol in ("http", "https"):
             from lazyset.io.fs.http import Http
 
@@ -34,3 +31,10 @@ def file_system(url: str, storage_options: Mapping[str, Any] | None, token: Toke
     from fsspec.core import url_to_fs
 
     return url_to_fs(url, **options)
+
+
+def options_for(url: str, storage_options: Mapping[str, Any] | None, token: Token) -> dict[str, Any]:
+    """Returns the options of the file system that holds a URL."""
+    protocol, options = url.partition("://")[0], dict(storage_options or {})
+    keyed = {key: options.pop(key) for key in (*_KEYS, protocol) if key in options}
+    return with_token(protocol, url, options | keyed.get(protocol, {}), token)

@@ -1,20 +1,30 @@
 """Plain HTTP. fsspec's own needs aiohttp, fails after a fork, and mistakes a whole file for the range it asked for."""
 
 import os
+import warnings
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, Self
 from urllib.parse import urlsplit, urlunsplit
 
 import httpx2
+import xxhash
 
-from lazyset.errors import SourceChangedError
+from lazyset.errors import AccessError, CacheWarning, DataFilesNotFoundError, UnreachableError
+from lazyset.io.fs.recent import recent_bytes
+from lazyset.io.fs.remote import SMALL_BYTES, Info, RemoteFile, is_same_version
+from lazyset.io.fs.retry import retried
+from lazyset.store.fetched import load_record, save_record
 
 _TIMEOUT_SECONDS = 60
+_PROBE_BYTES = 8 << 10
+_RANGE_REFUSALS = (400, 405, 406, 416, 501)
+_PROBES_OF_A_NEW_ETAG = 3
+
 _clients: dict[int, httpx2.Client] = {}
 
 
-class _StatusError(ConnectionError):
+class _StatusError(OSError):
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"status {response.status_code}")
         self.response = response
@@ -23,7 +33,7 @@ class _StatusError(ConnectionError):
 class Http:
     """As much of a file system as single URLs need."""
 
-    protocol = ("http", "https")
+    protocol: tuple[str, ...] = ("http", "https")
 
     def __init__(
         self, headers: Mapping[str, str] | None = None, auth: tuple[str, str] | None = None, **others: Any
@@ -34,7 +44,9 @@ class Http:
         client.pop("trust_env", None)
         if unknown := [*others, *client]:
             raise ValueError(f"For HTTP, storage_options takes 'headers' and 'auth', not {unknown[0]!r}.")
-        self._seen: dict[str, dict[str, Any]] = {}
+        # The client would quote such a value in its error.
+        if odd := [name for name, value in self.headers.items() if value != value.strip() or not value.isprintable()]:
+            raise ValueError(f"The header {odd[0]!r} has a line break, or a space at its end. Copy its value again.")
 
     def unstrip_protocol(self, url: str) -> str:
         """Returns the URL without the password and the query, either of which may be a secret."""
@@ -44,63 +56,203 @@ class Http:
     def isdir(self, url: str) -> bool:
         return False
 
-    def isfile(self, url: str) -> bool:
-        return True
+    def invalidate_cache(self) -> None:
+        pass
 
-    def info(self, url: str) -> dict[str, Any]:
-        """Returns the file's `size`, which may be None, its `ETag`, and as `ranges` whether the server sends parts."""
-        with self._get(url, {"Range": "bytes=0-0"}) as response:
-            self._seen[url] = _info(response)
-            return self._seen[url]
-
-    def cat_file(self, url: str, start: int, end: int) -> bytes:
-        """Returns the range, or as much of its start as arrived."""
-        parts: list[bytes] = []
-        with self._get(url, {"Range": f"bytes={start}-{end - 1}"}) as response:
-            self._require_unchanged(url, response)
-            if not response.headers.get("content-range", "").startswith(f"bytes {start}-"):
-                raise ConnectionError("the server did not send the range that was asked for")
-            with suppress(httpx2.TransportError):
-                parts.extend(response.iter_raw())
-        return b"".join(parts)
-
-    def download(self, url: str) -> Generator[bytes, None, None]:
-        with self._get(url, {}) as response:
-            self._require_unchanged(url, response)
-            yield from response.iter_raw()
-
-    def _require_unchanged(self, url: str, response: httpx2.Response) -> None:
-        now = _info(response)
-        if any(self._seen.get(url, now)[key] != now[key] for key in ("size", "ETag")):
-            raise SourceChangedError(f"{self.unstrip_protocol(url)!r} changed after it was loaded. Load it again.")
+    def remote_file(self, url: str, info: Info | None) -> RemoteFile:
+        return HttpFile(self, url, self.unstrip_protocol(url), info)
 
     @contextmanager
-    def _get(self, url: str, headers: Mapping[str, str]) -> Iterator[httpx2.Response]:
-        with _client().stream("GET", url, headers={**self.headers, **headers}, auth=self._auth) as response:
-            status, name = response.status_code, self.unstrip_protocol(url)
-            if status in (404, 410):
-                raise FileNotFoundError(f"There is no file at {name!r}. Check the URL.")
-            if status in (401, 403):
-                raise PermissionError(
-                    f"{name!r} answered {status}. Pass storage_options={{'headers': ...}} to sign in."
-                )
-            if status >= 400 and status != 416:  # An empty file has no first byte.
-                raise _StatusError(response)
+    def get(self, url: str, headers: Mapping[str, str], *, signed_in: bool = True) -> Iterator[httpx2.Response]:
+        """Yields the answer, whatever its status."""
+        sent = {name: value for name, value in self.headers.items() if signed_in or name.lower() != "authorization"}
+        auth = self._auth if signed_in else None
+        with self._client().stream(
+            "GET", url, headers=sent | dict(headers), auth=auth, timeout=_TIMEOUT_SECONDS
+        ) as got:
+            yield got
+
+    def require_success(self, response: httpx2.Response, name: str) -> None:
+        if (status := response.status_code) in (404, 410):
+            raise DataFilesNotFoundError(f"There is no file at {name!r}. Check the URL.")
+        if status in (401, 403):
+            raise AccessError(f"{name!r} answered {status}. Pass storage_options={{'headers': ...}} to sign in.")
+        if status >= 300:
+            raise _StatusError(response)
+
+    def _client(self) -> httpx2.Client:
+        """Returns this process's client, since a forked child must not share its parent's connections."""
+        if os.getpid() not in _clients:
+            _clients[os.getpid()] = httpx2.Client(follow_redirects=True)
+        return _clients[os.getpid()]
+
+
+class HttpFile(RemoteFile):
+    """Every answer says which version it is of.
+
+    Some servers give a new date or ETag each time. Then the content decides: the file is read again in one answer,
+    which must agree with every byte that this process has been given.
+    """
+
+    def __init__(self, http: Http, url: str, name: str, info: Info | None) -> None:
+        super().__init__(name, info)
+        self._http, self._url = http, url
+        self._location: httpx2.URL | None = None
+        """Where the URL last led. Asking there saves a round trip, and on the Hub a request of the rate limit."""
+        self._digests: dict[range, int] = {}
+        self._has_moving_version = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_location": None}
+
+    @property
+    def has_ranges(self) -> bool:
+        return super().has_ranges and not self._has_moving_version
+
+    @property
+    def _place(self) -> object:
+        return self._url, self._http.headers
+
+    def kept(self, root: str | None) -> Self:
+        if not self.is_immutable and self.info["ETag"] and self.info != load_record(self._place):
+            save_record(self.info, self.name, self._place)
+        return super().kept(root)
+
+    def _first_stat(self) -> Info:
+        known = load_record(self._place)
+        try:
+            info, start = retried(self._probe, self.name, patient=known is None)
+        except UnreachableError:
+            if known is None:
+                raise
+            warnings.warn(f"{self.name!r} cannot be reached, so it is read as it was last time.", CacheWarning, 2)
+            return known
+        self._known_info = info
+        recent_bytes.add(self.identity, 0, start)
+        self._digests[range(len(start))] = xxhash.xxh3_64_intdigest(start)
+        return info
+
+    def _stat(self) -> Info:
+        return self._probe()[0]
+
+    def _probe(self) -> tuple[Info, bytes]:
+        """Returns what the server says of the file, and its first bytes."""
+        self._location = None
+        with self._get(range(_PROBE_BYTES)) as response:
+            info, start = _info(response), b""
+            if response.status_code == 206 and not info["ranges"]:  # It tells no size, so its parts are of no use.
+                return info, start
+            for data in response.iter_raw():
+                if len(start := start + data) > SMALL_BYTES:
+                    return info, start
+        return info if info["size"] is not None else info | {"length": len(start)}, start
+
+    def _fetch(self, span: range) -> Generator[bytes, None, None]:
+        if not self._has_moving_version:
+            with self._get(span if self.has_ranges else None) as response:
+                if self.is_immutable or is_same_version(self.info, now := _info(response)):
+                    yield from self._noted(_part(response, span), span.start)
+                    return
+            self._require_doubt(now)
+        yield from self._noted(self._compared(span), span.start)
+
+    def _confirm(self) -> None:
+        if not is_same_version(self.info, now := retried(self._stat, self.name)):
+            self._require_doubt(now)
+            retried(lambda: list(self._compared(range(0))), self.name)
+
+    def _require_doubt(self, now: Info) -> None:
+        """Raises unless the other version may still be the same content."""
+        before = self.info
+        if None not in (before["size"], now["size"]) and before["size"] != now["size"]:
+            raise self._changed()
+        has_new_etag = now["ETag"] != now["date"] and (now["date"] is None or now["date"] != before["date"])
+        if has_new_etag and all(is_same_version(now, self._stat()) for _ in range(_PROBES_OF_A_NEW_ETAG)):
+            raise self._changed()
+        self._has_moving_version = True
+
+    def _compared(self, span: range) -> Iterator[bytes]:
+        """Yields the span from an answer with the whole file. It first compares what has been read before."""
+        with self._get(None) as response:
+            body, earlier = _Body(response.iter_raw(SMALL_BYTES)), sorted(self._digests, key=lambda each: each.start)
+            for seen in earlier:
+                body.forget(min(seen.start, span.start) if span else seen.start)
+                if xxhash.xxh3_64_intdigest(body.read(seen)) != self._digests[seen]:
+                    raise self._changed()
+            for start in span[::SMALL_BYTES]:
+                body.forget(start)
+                if not (data := body.read(range(start, min(start + SMALL_BYTES, span.stop)))):
+                    return
+                yield data
+
+    def _noted(self, pieces: Iterator[bytes], start: int) -> Iterator[bytes]:
+        for data in pieces:
+            if not self.is_immutable:
+                self._digests[range(start, start + len(data))] = xxhash.xxh3_64_intdigest(data)
+            start += len(data)
+            yield data
+
+    @contextmanager
+    def _get(self, span: range | None) -> Iterator[httpx2.Response]:
+        """Yields a successful answer. It holds the span, or the whole file if the server will not send less."""
+        headers = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+        if location := self._location:
+            with self._http.get(str(location), headers, signed_in=_is_same_origin(location, self._url)) as response:
+                if response.is_success:  # Otherwise its signature may have expired.
+                    yield response
+                    return
+        with self._http.get(self._url, headers) as response:
+            if not (span and response.status_code in _RANGE_REFUSALS):
+                self._http.require_success(response, self.name)
+                self._location = response.url if response.history else None
+                yield response
+                return
+        with self._get(None) as response:
             yield response
 
 
-def _client() -> httpx2.Client:
-    """Returns this process's client, since a forked child must not share its parent's connections."""
-    if os.getpid() not in _clients:
-        _clients[os.getpid()] = httpx2.Client(follow_redirects=True, timeout=_TIMEOUT_SECONDS)
-    return _clients[os.getpid()]
+class _Body:
+    """An answer that is read forwards, and of which only the bytes since the last `forget` are held."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._held, self._start, self._least = chunks, bytearray(), 0, 0
+
+    def forget(self, before: int) -> None:
+        self._least = max(self._least, before)
+
+    def read(self, span: range) -> bytes:
+        while True:
+            passed = min(self._least - self._start, len(self._held))
+            del self._held[:passed]
+            self._start += passed
+            if self._start + len(self._held) >= span.stop or not (data := next(self._chunks, b"")):
+                return bytes(self._held[span.start - self._start : span.stop - self._start])
+            self._held += data
+
+
+def _part(response: httpx2.Response, span: range) -> Iterator[bytes]:
+    """Yields the span from an answer that holds it, or the whole file."""
+    position = span.start if response.status_code == 206 else 0
+    if response.status_code == 206 and not response.headers.get("content-range", "").startswith(f"bytes {position}-"):
+        raise OSError("the server sent another range than it was asked for")
+    for data in response.iter_raw(SMALL_BYTES):
+        if wanted := data[max(0, span.start - position) : span.stop - position]:
+            yield wanted
+        if (position := position + len(data)) >= span.stop and response.status_code != 206:
+            return
 
 
 def _info(response: httpx2.Response) -> dict[str, Any]:
-    headers, ranged = response.headers, response.status_code in (206, 416)
-    size = headers.get("content-range", "").rpartition("/")[2] if ranged else headers.get("content-length", "")
+    headers, is_part = response.headers, response.status_code == 206
+    size = headers.get("content-range", "").rpartition("/")[2] if is_part else headers.get("content-length", "")
     return {
-        "size": 0 if response.status_code == 416 else int(size) if size.isdigit() else None,
+        "size": int(size) if size.isdigit() else None,
         "ETag": headers.get("etag") or headers.get("last-modified"),
-        "ranges": ranged and size.isdigit(),
+        "date": headers.get("last-modified"),
+        "ranges": is_part and size.isdigit(),
     }
+
+
+def _is_same_origin(location: httpx2.URL, url: str) -> bool:
+    other = httpx2.URL(url)
+    return (location.scheme, location.host, location.port) == (other.scheme, other.host, other.port)

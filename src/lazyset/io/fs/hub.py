@@ -1,50 +1,47 @@
-"""Dataset repositories on the Hugging Face Hub, through its own client."""
+"""What lazyset knows of the Hub without asking it: names, URLs and tokens."""
 
 import re
-from typing import Any
-
-from lazyset.errors import DatasetNotFoundError
-from lazyset.io.fs.retry import retried
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 Token = str | bool | None
 
 _REPOSITORY = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_URL = re.compile(r"hf://datasets/([^/@*]+/[^/@*]+)(?:@(refs/(?:convert|pr)/[^/]+|[^/]+))?(?:/(.*))?")
+
+
+class HubUrl(NamedTuple):
+    repository: str
+    revision: str | None
+    path: str
+
+    @classmethod
+    def parse(cls, url: str) -> "HubUrl | None":
+        """Returns the parts of the URL of something in a dataset on the Hub, or None for any other URL."""
+        match = _URL.fullmatch(url)
+        return match and cls(match[1], match[2] and unquote(match[2]), match[3] or "")
 
 
 def is_repository_name(name: str) -> bool:
     return _REPOSITORY.fullmatch(name) is not None
 
 
-def repository_url(name: str, revision: str | None, token: Token, endpoint: str | None = None) -> str:
-    """Returns the URL of one commit, so that a push cannot change the files under a dataset."""
-    from huggingface_hub import HfApi, errors
+def secret_of(token: Token) -> str | None:
+    """Returns the token that was given, or else that of the user who is logged in."""
+    from huggingface_hub import get_token
 
-    try:
-        info = retried(lambda: HfApi(endpoint, token).dataset_info(name, revision=revision, timeout=60), name)
-    except errors.RevisionNotFoundError:
-        problem = f"The Hub's dataset {name!r} has no revision {revision!r}. Check its branches and tags."
-    except errors.GatedRepoError:
-        problem = f"The Hub's dataset {name!r} is gated. Ask for access on its page, and pass token=."
-    except errors.RepositoryNotFoundError:
-        problem = f"{name!r} is neither a folder, a format, nor a dataset on the Hub. If it is private, pass token=."
-    except errors.OfflineModeIsEnabled:
-        problem = (
-            f"{name!r} is neither a folder nor a format, and HF_HUB_OFFLINE keeps lazyset from asking the Hub. It "
-            "must ask even for a dataset that was loaded before. To work offline, save a copy with to_parquet first."
-        )
-    else:
-        return f"hf://datasets/{info.id}@{info.sha}"
-    raise DatasetNotFoundError(problem)
+    secret = token if isinstance(token, str) else None if token is False else get_token()
+    if secret is not None and not re.fullmatch(r"[!-~]+", secret):  # An HTTP client would quote it in its error.
+        raise ValueError("The token is empty, or has a space, a line break or another odd character. Copy it again.")
+    return secret
 
 
 def with_token(protocol: str, url: str, options: dict[str, Any], token: Token) -> dict[str, Any]:
     """Returns the storage options, with the token if and only if the URL is the Hub's."""
     if protocol == "hf":
         return options if token is None else {"token": token} | options
-    from huggingface_hub import constants, get_token
+    from huggingface_hub import constants
 
-    if token is False or not url.startswith(constants.ENDPOINT.rstrip("/") + "/"):
-        return options
-    if secret := token if isinstance(token, str) else get_token():
+    if url.startswith(constants.ENDPOINT.rstrip("/") + "/") and (secret := secret_of(token)):
         return options | {"headers": {"Authorization": f"Bearer {secret}"} | options.get("headers", {})}
     return options

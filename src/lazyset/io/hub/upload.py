@@ -1,33 +1,42 @@
-"""Pushing Parquet shards to a dataset on the Hub. They are uploaded one by one, and appear in one commit."""
+"""Pushing Parquet shards to a dataset on the Hub. They are uploaded one by one, and readers see them all at once."""
 
+import copy
 import json
 import os
-import re
+import posixpath
 import tempfile
-import time
 import traceback
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, errors, get_token
+from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, errors
+from huggingface_hub.utils.sha import git_hash
 
 from lazyset.config import cache_folder, settings
 from lazyset.errors import CardError, RemoteError
 from lazyset.io.discovery.card import Card
 from lazyset.io.discovery.locate import Folder
 from lazyset.io.formats.parquet.writer import write_parquet
-from lazyset.io.fs.hub import Token
-from lazyset.io.fs.retry import retried
+from lazyset.io.fs.hub import Token, secret_of
+from lazyset.io.fs.retry import is_transient, retried, status_of, wait_after
 from lazyset.io.hub.card_update import CardUpdate, Push
 from lazyset.io.limits import MOST_CARD_BYTES
 
 Shards = Iterable[Iterable[pa.Table]]
+Files = Mapping[str, RepoFile]
+Changes = Callable[[str, Files], list[Any]]
+"""Gives the operations that remain to be done on top of a commit with these files."""
 
 _CARD, _OLD_INFOS = "README.md", "dataset_infos.json"
 _OVERTAKEN = (409, 412)
+_MOST_OPERATIONS = 100
+"""The Hub advises no more for a commit."""
+_STAGING = ".pushing"
+"""The start of the name of a folder for shards on their way. Readers pass over it, unless the card names it."""
 # The Hub's viewer reads by pages, and its storage skips the chunks that it has already.
 _PARQUET = {"write_page_index": True, "use_content_defined_chunking": True}
 
@@ -43,9 +52,7 @@ class Commit:
 
 
 def upload(push: Push, shards: Mapping[str, Shards], commit: Commit, token: Token) -> CommitInfo:
-    secret = token if isinstance(token, str) else get_token()
-    if secret is not None and not re.fullmatch(r"[!-~]+", secret):  # An HTTP client would quote it in its error.
-        raise ValueError("The token is empty, or has a space, a line break or another odd character. Copy it again.")
+    secret = secret_of(token)
     try:
         with tempfile.TemporaryDirectory(dir=cache_folder("spill")) as scratch:
             return _Upload(push, commit, token, scratch).run(shards)
@@ -62,19 +69,28 @@ class _Upload:
         self._api = HfApi(token=token, library_name="lazyset")
         self._repo_id = self._repository()
         self._where: dict[str, Any] = {"repo_type": "dataset", "revision": commit.revision}
+        self._replaced: set[str] = set()
+        """The shards that the card named before the push was staged."""
+        self._pull_request: CommitInfo | None = None
         self._sizes = {split: {"num_bytes": 0, "num_examples": 0} for split in push.splits}
 
     def run(self, shards: Mapping[str, Shards]) -> CommitInfo:
-        self._update(*self._head())  # What cannot be committed is refused before the long part.
+        self._update(self._push, *self._head())  # What cannot be committed is refused before the long part.
         added = [addition for split, parts in shards.items() for addition in self._upload_split(split, parts)]
-        for attempt in range(settings.retries):
-            try:
-                return self._commit_all(added)
-            except errors.HfHubHTTPError as error:
-                if error.response.status_code not in _OVERTAKEN:
-                    raise
-            time.sleep(settings.retry_wait * (attempt + 1))
-        return self._commit_all(added)
+        head = self._head()
+        if len(self._everything(self._push, added, *head)) > _MOST_OPERATIONS:
+            self._stage(added)
+        return self._apply(partial(self._everything, self._push, added))
+
+    def _stage(self, added: list[CommitOperationAdd]) -> None:
+        """Has the card name a hidden copy of the shards, so that their usual place can change over many commits."""
+        push = replace(self._push, folder=posixpath.join(self._push.folder, f"{_STAGING}-{uuid.uuid4().hex[:8]}"))
+        copies = list(map(copy.copy, added))  # The Hub stores equal content once.
+        for each in copies:
+            each.path_in_repo = posixpath.join(push.folder, posixpath.basename(each.path_in_repo))
+        self._replaced = self._update(self._push, *self._head()).superseded()
+        self._apply(lambda sha, files: _absent(copies, files))
+        self._apply(lambda sha, files: self._description(push, added, sha, files))
 
     def _repository(self) -> str:
         """Returns the repository's full name, after creating it and the branch if they are missing."""
@@ -90,26 +106,29 @@ class _Upload:
         return info.id
 
     def _info(self, name: str, revision: str | None = None) -> Any:
-        try:
-            return retried(lambda: self._api.dataset_info(name, revision=revision, timeout=60), name)
-        except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
-            return None
+        def ask() -> Any:
+            try:
+                return self._api.dataset_info(name, revision=revision, timeout=60)
+            except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+                return None
+
+        return retried(ask, name)
 
     def _head(self) -> tuple[str, dict[str, RepoFile]]:
         """Returns the revision's latest commit, and its files."""
         api, name = self._api, self._repo_id
-        sha = retried(lambda: api.dataset_info(name, revision=self._commit.revision, timeout=60), name).sha
+        sha = retried(lambda: api.dataset_info(name, revision=self._where["revision"], timeout=60), name).sha
         tree = retried(lambda: list(api.list_repo_tree(name, recursive=True, revision=sha, repo_type="dataset")), name)
         return str(sha), {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
     def _file(self, sha: str, name: str) -> Any:
         return Folder(f"hf://datasets/{self._repo_id}@{sha}", None, self._token).file(name)
 
-    def _update(self, sha: str, files: Mapping[str, RepoFile]) -> CardUpdate:
+    def _update(self, push: Push, sha: str, files: Files) -> CardUpdate:
         if _CARD in files and files[_CARD].size > MOST_CARD_BYTES:
             raise CardError(f"The card of {self._repo_id!r} is over {MOST_CARD_BYTES >> 20} MiB. Shorten it.")
         card = Card(self._file(sha, _CARD) if _CARD in files else None)
-        return CardUpdate(self._push, card, {path: file.size for path, file in files.items()})
+        return CardUpdate(push, card, {path: file.size for path, file in files.items()})
 
     def _upload_split(self, split: str, shards: Shards) -> list[CommitOperationAdd]:
         added = [self._upload_shard(split, tables) for tables in shards]
@@ -136,28 +155,58 @@ class _Upload:
             os.remove(path)
         return addition
 
-    def _commit_all(self, added: list[CommitOperationAdd]) -> CommitInfo:
-        """Commits on top of the latest commit. The Hub refuses if another came first, so no edit of a card is lost."""
-        sha, files = self._head()
-        update, commit = self._update(sha, files), self._commit
-        card = update.text(self._sizes, sum(addition.upload_info.size for addition in added))
-        stale = update.superseded() - {addition.path_in_repo for addition in added}
-        stored = {(path, file.lfs.sha256) for path, file in files.items() if file.lfs}
-        operations: list[Any] = [
-            *(each for each in added if (each.path_in_repo, each.upload_info.sha256.hex()) not in stored),
-            *(CommitOperationDelete(path, is_folder=False) for path in sorted(stale)),
-            CommitOperationAdd(_CARD, card.encode()),
-            *(self._without_old_info(sha) if _OLD_INFOS in files else ()),
+    def _everything(self, push: Push, added: list[CommitOperationAdd], sha: str, files: Files) -> list[Any]:
+        """Returns all that the push has yet to change. Staged shards go last, once the card no longer names them."""
+        staged = {path for path in files if path.startswith(posixpath.join(push.folder, f"{_STAGING}-"))}
+        staged = {path for path in staged if posixpath.basename(path).partition("-")[0] in push.splits}
+        stale = self._update(push, sha, files).superseded() | (self._replaced & files.keys())
+        stale -= staged | {addition.path_in_repo for addition in added}
+        return [
+            *_absent(added, files),
+            *_deletions(stale),
+            *self._description(push, added, sha, files),
+            *_deletions(staged),
         ]
-        return self._api.create_commit(
+
+    def _description(self, push: Push, added: list[CommitOperationAdd], sha: str, files: Files) -> list[Any]:
+        card = self._update(push, sha, files).text(self._sizes, sum(each.upload_info.size for each in added))
+        return [*(self._without_old_info(sha) if _OLD_INFOS in files else ()), CommitOperationAdd(_CARD, card.encode())]
+
+    def _apply(self, changes: Changes) -> CommitInfo:
+        """Commits the changes in order, and returns the last commit.
+
+        Each goes on top of the latest commit, and the Hub refuses it if another came first. So no edit of a card is
+        lost, and a commit whose answer was lost is not made twice.
+        """
+        while True:
+            for attempt in range(settings.retries + 1):
+                try:
+                    made, is_last = self._commit_first(changes)
+                    break
+                except Exception as error:
+                    is_overtaken = status_of(error) in _OVERTAKEN
+                    if attempt == settings.retries or not (is_overtaken or is_transient(error)):
+                        raise
+                    wait_after(error, attempt, self._repo_id)
+            if is_last:
+                return made
+
+    def _commit_first(self, changes: Changes) -> tuple[CommitInfo, bool]:
+        """Commits as many changes as the Hub advises. Returns the commit, and whether none are left."""
+        sha, files = self._head()
+        operations, commit = changes(sha, files), self._commit
+        made = self._api.create_commit(
             self._repo_id,
-            operations,
+            list(map(copy.copy, operations[:_MOST_OPERATIONS])),  # The client takes each only once.
             commit_message=commit.message,
             commit_description=commit.description,
-            create_pr=commit.create_pr,
+            create_pr=commit.create_pr and self._pull_request is None,
             parent_commit=sha,
             **self._where,
         )
+        if commit.create_pr and made.pr_url and self._pull_request is None:
+            self._pull_request, self._where["revision"] = made, made.pr_revision
+        return self._pull_request or made, len(operations) <= _MOST_OPERATIONS
 
     def _without_old_info(self, sha: str) -> list[Any]:
         """Returns operations that drop this config from dataset_infos.json, which `datasets` trusts over the card."""
@@ -170,3 +219,21 @@ class _Upload:
         return [
             CommitOperationAdd(_OLD_INFOS, json.dumps(others).encode()) if others else CommitOperationDelete(_OLD_INFOS)
         ]
+
+
+def _absent(added: list[CommitOperationAdd], files: Files) -> list[CommitOperationAdd]:
+    """Returns the additions whose content is not yet at its path."""
+
+    def is_there(addition: CommitOperationAdd) -> bool:
+        if (file := files.get(addition.path_in_repo)) is None:
+            return False
+        if file.lfs:
+            return file.lfs.sha256 == addition.upload_info.sha256.hex()
+        with addition.as_file() as content:
+            return file.blob_id == git_hash(content.read())
+
+    return [addition for addition in added if not is_there(addition)]
+
+
+def _deletions(paths: Iterable[str]) -> list[CommitOperationDelete]:
+    return [CommitOperationDelete(path, is_folder=False) for path in sorted(paths)]

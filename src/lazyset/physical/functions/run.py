@@ -14,6 +14,7 @@ from lazyset.physical.functions.placed import Placed
 from lazyset.physical.functions.task import Computed, Task
 from lazyset.physical.functions.writer import Writer
 from lazyset.physical.reader import access
+from lazyset.plan.nodes import named_files
 from lazyset.plan.positions import Positions
 from lazyset.plan.steps import Derived
 from lazyset.runtime.forks import fork_count
@@ -38,6 +39,7 @@ class Run:
         self._forks_before: int | None = None
         self._is_worker = False
         self.clean_up: Callable[[], object] = _nothing
+        self._named_files: list[object] = []
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -99,6 +101,7 @@ class Run:
         twin = self.fresh()
         twin._is_worker, twin.why_uncached, twin.clean_up = True, "", _nothing
         if not forked:
+            twin._named_files = named_files(self.task.child)
             twin.task = replace(self.task, child=access.materialize(self.task.child))
         return twin
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 
 import numpy as np
 import pyarrow as pa
@@ -54,10 +54,11 @@ class RowGroups:
         return [(n, rows[cuts[n] : cuts[n + 1]]) for n in np.flatnonzero(np.diff(cuts)).tolist()]
 
     def decode(self, source: Source, names: Sequence[str], first: int) -> Iterator[pa.Table]:
-        """Yields a table for each row group from `first` on."""
-        tables = self._scan(source, names, self.starts[first])
+        """Yields a table for the row group `first`, and for each that continues it."""
+        last = next(group for group in count(first + 1) if group not in self.continuations)
+        tables = self._scan(source, names, range(self.starts[first], self.starts[last]))
         spare = None
-        for group in range(first, len(self)):
+        for group in range(first, last):
             slices, lacking = [], self.starts[group + 1] - self.starts[group]
             while lacking:
                 table = next(tables) if spare is None else spare
@@ -76,7 +77,8 @@ class RowGroups:
                 return concat_tables(tables)
         return None
 
-    def _scan(self, source: Source, names: Sequence[str], row: int) -> Iterator[pa.Table]:
-        for shard in range(bisect_right(self._shard_starts, row) - 1, source.num_shards):
-            for batch in source.scan(shard, names, Cursor(max(0, row - self._shard_starts[shard]))):
+    def _scan(self, source: Source, names: Sequence[str], rows: range) -> Iterator[pa.Table]:
+        for shard in range(bisect_right(self._shard_starts, rows.start) - 1, source.num_shards):
+            before = self._shard_starts[shard]
+            for batch in source.scan_until(shard, names, Cursor(max(0, rows.start - before)), rows.stop - before):
                 yield batch.table

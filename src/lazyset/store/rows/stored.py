@@ -51,7 +51,7 @@ class StoredRows(Source):
     def __reduce__(self) -> tuple[Any, ...]:
         # Copied, since a pickled slice would carry all that it was cut from.
         tables = [compacted(batch.table) for batch in self.scan(0, list(self.features))]
-        return type(self).of, (tables, self.features, self._label, self.from_files)
+        return type(self).of, (tables, self.features, self._label, self.from_files), {"named_files": self.named_files}
 
     def set_feature(self, name: str, feature: Feature) -> None:
         """Adds a column, or casts the rows that one has. A failed cast changes nothing."""

@@ -57,6 +57,8 @@ def _as_arrow(records: list[Record], name: str) -> tuple[pa.Array, Feature]:
 
 
 def _finish(batch: StreamBatch, kept_column: Callable[[str], list[Any]], found: Evaluated) -> Ahead:
+    if found.may_share:
+        raise Untranslatable("a list or a dict in two places")
     length = int(found.lengths.sum()) if len(found.lengths) else batch.length
     columns = [
         kept_column(name) if value is None else list(python_values(value, length))

@@ -5,18 +5,21 @@ the function had run here.
 """
 
 import pickle
+import random
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 from weakref import WeakSet
 
 import cloudpickle
+import numpy as np
 
 from lazyset.errors import WorkerError
 from lazyset.features.arrays import compacted
@@ -42,8 +45,13 @@ Submit: TypeAlias = Callable[[bytes], Callable[[], bytes]]
 class _Job:
     function: Function
     compiler: Compiler | None
+    seed: int | None = None
+    """For the global generators of worker processes, which would otherwise draw the same numbers in every pass."""
 
     def __call__(self, task: bytes, rank: int = 0) -> bytes:
+        if self.seed is not None:
+            _seed_generators(self.seed + rank)
+            self.seed = None
         content, first = pickle.loads(task)
         batch, results, error = _unpacked(content, _row_before, 0), [], None
         try:
@@ -96,6 +104,8 @@ def _in_pool(job: _Job, count: int, fork: bool) -> Iterator[Submit]:
         running[rank].append(future := pool.submit(task, rank))
         return lambda: pool.result_of(_ended(future), rank)
 
+    if job.function.call.obstacle:  # A proved function draws nothing.
+        job = replace(job, seed=int(np.random.randint(1 << 31)))
     with Pool(job, count, fork=fork, warm=not job.function.call.obstacle) as pool:
         yield submit
 
@@ -129,6 +139,13 @@ def _run_on_executor(job: bytes, task: bytes) -> bytes:
 def _unpickled(job: bytes, thread: int) -> _Job:
     """Returns the job, once for each thread, since a tokenizer cannot be shared."""
     return pickle.loads(job)
+
+
+def _seed_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
 
 
 def _ended(future: Future[bytes]) -> Future[bytes]:

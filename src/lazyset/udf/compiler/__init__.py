@@ -7,7 +7,7 @@ which that could differ from Python, or for which Python would raise, fails a gu
     frame.py        rows, their variables, and guards   loops.py         loops over a row's own list
     merging.py      one value from several branches     rules/           the operations
     conversion.py   from Arrow, and back                evaluation.py    a whole call
-    results.py      a dataset's typed columns
+    results.py      a dataset's typed columns           sharing.py       one list in two columns
 """
 
 from lazyset.udf.compiler.conversion import python_values

@@ -21,6 +21,7 @@ from lazyset.udf.compiler.frame import Evaluation, Frame
 from lazyset.udf.compiler.interpreter import returns_of
 from lazyset.udf.compiler.merging import merged, spans_of
 from lazyset.udf.compiler.rules import apply, truth
+from lazyset.udf.compiler.sharing import items_of_batch, may_share
 from lazyset.udf.compiler.values import (
     Constant,
     Dict,
@@ -60,6 +61,8 @@ class Evaluated:
     lengths: Integers
     """For a batched function, how many rows each call gave."""
     may_resize: bool
+    may_share: bool = False
+    """Whether a row may hold one list or dict in two places."""
 
 
 def why_never(call: Call) -> str:
@@ -127,7 +130,8 @@ class Compiler:
         count = len(numbers if sizes is None else sizes)
         frame = Frame(Evaluation(np.zeros(count, bool), self._kept), np.arange(count), np.arange(count))
         began = next(clock)
-        row = Dict({name: Pending(partial(_column, frame, read, sizes, name), name) for name in names}, InputRow)
+        given = {name: Pending(partial(_column, frame, read, sizes, name), name) for name in names}
+        row = Dict(dict(given), InputRow)
         frame.variables[_ROW] = row
         args: list[Value] = [row]
         if call.input_columns is not None:
@@ -139,7 +143,9 @@ class Compiler:
         with np.errstate(all="ignore"):
             ways = returns_of(frame, call.function, args, {k: Constant(v) for k, v in call.kwargs.items()}, began)
         self.uses_threads |= frame.evaluation.uses_threads
-        return _filtered(frame, ways, sizes) if self.outputs is None else _mapped(frame, ways, sizes, self.outputs)
+        if self.outputs is None:
+            return _filtered(frame, ways, sizes)
+        return _mapped(frame, ways, sizes, self.outputs, {name: held for name, held in given.items() if held.is_known})
 
 
 def _column(frame: Frame, read: ColumnReader, sizes: Integers | None, name: str) -> Value:
@@ -159,14 +165,17 @@ def _filtered(frame: Frame, ways: list[tuple[Frame, Value]], sizes: Integers | N
     return Evaluated(frame.evaluation.for_python, {}, truth(frame.inner(verdicts.owners), verdicts.flat), sizes, False)
 
 
-def _mapped(frame: Frame, ways: list[tuple[Frame, Value]], sizes: Integers | None, outputs: Outputs) -> Evaluated:
-    rows, shapes = [], set()
+def _mapped(
+    frame: Frame, ways: list[tuple[Frame, Value]], sizes: Integers | None, outputs: Outputs, read: dict[str, Pending]
+) -> Evaluated:
+    rows, shapes, shares = [], set(), False
     for way, value in ways:
         if not isinstance(returned := opened(value), Dict):
             raise Untranslatable(f"a {value.kind.__name__} as a map's result")
         after: Any = way.variables[_ROW]
         row = rules.merged({}, after.members, returned.members, returned.kind is InputRow, outputs.remove)
         rows.append((way.indices, Dict(row)))
+        shares = shares or _may_share(row, read, is_batch=sizes is not None)
         passes_through = any(_is_own(name, row[name]) and name not in returned.members for name in row)
         shapes.add(not row or (sizes is not None and (returned.kind is InputRow or not passes_through)))
     whole: Any = merged(list(rows), frame.length, frame.give_up)
@@ -181,7 +190,15 @@ def _mapped(frame: Frame, ways: list[tuple[Frame, Value]], sizes: Integers | Non
     if not whole.members:
         raise Untranslatable("a result without columns")
     columns = {name: changed.get(name) for name in whole.members}
-    return Evaluated(frame.evaluation.for_python, columns, None, lengths, only(shapes, "columns"))
+    return Evaluated(frame.evaluation.for_python, columns, None, lengths, only(shapes, "columns"), shares)
+
+
+def _may_share(row: dict[str, Held], read: dict[str, Pending], *, is_batch: bool) -> bool:
+    changed = [held for name, held in row.items() if not _is_own(name, held)]
+    kept: list[Held] = [read[name] for name, held in row.items() if _is_own(name, held) and name in read]
+    if is_batch:
+        changed, kept = ([item for column in each for item in items_of_batch(column)] for each in (changed, kept))
+    return may_share(changed, kept)
 
 
 def _is_own(name: str, held: Held) -> bool:

@@ -150,6 +150,10 @@ class Pending:
     def value(self) -> "Value":
         return frozen(self._compute())
 
+    @property
+    def is_known(self) -> bool:
+        return "value" in vars(self)
+
 
 Value: TypeAlias = Constant | Scalars | Sequence | Dict
 Held: TypeAlias = Value | Pending

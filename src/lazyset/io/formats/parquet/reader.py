@@ -1,7 +1,9 @@
 """Parquet. Opening reads the footer; scans seek by row group."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import accumulate
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -13,13 +15,14 @@ from lazyset.features import Features
 from lazyset.features.cast import conform
 from lazyset.features.schema import pick
 from lazyset.io.fs.files import DataFile
-from lazyset.io.fs.streams import RangeStream
+from lazyset.io.fs.read_ahead import ready
+from lazyset.io.fs.streams import RemoteStream
 from lazyset.io.limits import check_features
 from lazyset.io.reader import Reader
 from lazyset.plan.source import Cursor, RowGroup, SourceBatch
 
 _MOST_BATCH_ROWS = 1 << 17
-_MOST_HELD_BYTES = 128 << 20
+_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 1 << 20, 8 << 20
 _LEAST_WIDTH = 8
 """The footer gives encoded sizes, and runs of equal numbers encode to almost nothing."""
 
@@ -51,8 +54,9 @@ class ParquetReader(Reader):
         return self._footer[1]
 
     @property
-    def is_whole_on_disk(self) -> bool:
-        return self.file.on_disk and self.file.seekable and self.options["filters"] is None
+    def path_for_engines(self) -> str | None:
+        """Returns where an engine can read exactly these rows, if it can."""
+        return self.file.local_path if self.file.seekable and self.options["filters"] is None else None
 
     @cached_property
     def features(self) -> Features:
@@ -97,37 +101,38 @@ class ParquetReader(Reader):
         features = (
             self.features if columns is None else pick(self.features, filter(self.features.__contains__, columns))
         )
+        starts = [0, *accumulate(group.num_rows for group in self.segments)]
+        wanted = range(bisect_right(starts, start.row) - 1, min(bisect_left(starts, self.stop_row), len(self.segments)))
         with self._seekable.open() as stream:
-            # Pre-buffering would hold a whole file's column chunks in memory.
+            is_remote = isinstance(stream, RemoteStream)
             parquet = pq.ParquetFile(
-                stream, metadata=self._footer[0], pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+                stream,
+                metadata=self._footer[0],
+                pre_buffer=False,  # It would hold a whole file's column chunks in memory.
+                buffer_size=_REMOTE_BUFFER_BYTES if is_remote else _BUFFER_BYTES,
+                page_checksum_verification=True,
             )
-            row = 0
-            for number, segment in enumerate(self.segments):
-                if segment.num_rows and row + segment.num_rows > start.row:
-                    if isinstance(stream, RangeStream):
-                        stream.hold(self._ranges(number, features))
-                    for offset, batch in self._batches(parquet, number, list(features)):
-                        if row + offset + batch.num_rows > start.row:
-                            table = conform(pa.Table.from_batches([batch]), features, row + offset)
-                            yield SourceBatch(table, features, Cursor(row + offset))
-                row += segment.num_rows
+            spans_of = cache(partial(self._spans, features))
+            for number in ready(stream, wanted, len(self.segments), spans_of) if is_remote else wanted:
+                for offset, batch in self._batches(parquet, number, list(features)):
+                    if (row := starts[number] + offset) + batch.num_rows > start.row:
+                        yield SourceBatch(conform(pa.Table.from_batches([batch]), features, row), features, Cursor(row))
 
-    def _ranges(self, number: int, columns: Collection[str]) -> list[tuple[int, int]]:
-        """The bytes of these columns in a row group, unless they are too many to hold at once."""
-        group, ranges = self._footer[0].row_group(self._groups[number]), []
+    def _spans(self, columns: Collection[str], number: int) -> list[range]:
+        """Returns where the bytes of these columns lie in a row group."""
+        group, spans = self._footer[0].row_group(self._groups[number]), []
         for chunk in map(group.column, range(group.num_columns)):
             if chunk.path_in_schema in columns or chunk.path_in_schema.partition(".")[0] in columns:
                 start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
-                ranges.append((start, start + chunk.total_compressed_size))
-        return ranges if sum(stop - start for start, stop in ranges) <= _MOST_HELD_BYTES else []
+                spans.append(range(start, start + chunk.total_compressed_size))
+        return spans
 
     def _batches(self, parquet: Any, number: int, columns: list[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
         (num_rows, nbytes), group = self.segments[number], self._groups[number]
         # A batch has an overhead for each of its columns, so a wide one is larger.
         most_bytes = min(self.batch_bytes * max(1, len(columns) // 4), BATCH_BYTES)
         size, done = max(1, min(_MOST_BATCH_ROWS, most_bytes * num_rows // max(nbytes, 1))), 0
-        while True:
+        while num_rows:
             try:
                 offset = 0
                 for batch in parquet.iter_batches(size, [group], columns, use_threads=False):

@@ -56,7 +56,7 @@ class WebDatasetReader(Reader):
                 table, features = decoder.table(archive, samples, row) if tells else (table.slice(0, 0), features)
                 end = int(samples.members.stops[-1])
                 share = max(len(samples.members) / _SURVEYED_MEMBERS, table.nbytes / _SURVEYED_PARSED_BYTES)
-                cost = int(SURVEY_BYTES * share) if self._seeks else 4 * (end - offset)
+                cost = int(SURVEY_BYTES * share) if self._seeks else (end - offset) * (1 if self.file.fs else 4)
                 yield SourceBatch(table, features, _cursor(samples, row), cost)
                 offset, row = end, row + len(samples)
         self._surveyed = batches

@@ -72,7 +72,7 @@ def _chain(blocks: Blocks) -> tuple[Integers, Blocks, Integers]:
     is_candidate[0] = True
     places = np.flatnonzero(is_candidate)
     headers = blocks.take(places[:-1], axis=0)
-    sizes = _octal(headers[:, SIZE])
+    sizes = np.where(headers[:, KIND] == FOLDER, 0, _octal(headers[:, SIZE]))
     leads_on = (sizes >= 0) & (places[:-1] + 1 + (sizes + BLOCK - 1) // BLOCK == places[1:])
     # A header's checksum counts its own field as spaces, and has one byte after its terminator.
     checksums = headers[:, CHECKSUM]

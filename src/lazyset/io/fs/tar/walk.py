@@ -8,6 +8,7 @@ from lazyset.io.fs.tar.headers import (
     BLOCK,
     CUT_OFF,
     FILES,
+    FOLDER,
     KIND,
     LINKS,
     LONG_NAME,
@@ -100,7 +101,7 @@ class Walk:
             if kind in LINKS:
                 raise not_stored_whole(repr(given_path or name_of(header)))
             if kind not in (LONG_NAME, PAX):
-                return "", size
+                return "", 0 if kind == FOLDER else size  # Some programs give a folder a size, but no content.
             extension = read_extension(kind, bytes(window.take(size)))
             given_path = given_path if extension.path is None else extension.path
             given_size = given_size if extension.size is None else extension.size

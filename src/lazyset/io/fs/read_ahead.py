@@ -1,0 +1,80 @@
+"""Fetching a file whose reader knows which bytes it will want, as that of Parquet does for each row group."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
+
+from lazyset.io.fs.remote import REQUESTS_AT_ONCE, SHARE_FETCHED_TWICE, RemoteFile
+from lazyset.io.fs.streams import GROWTH, TAIL_BYTES, RemoteStream
+from lazyset.runtime.threads import map_in_threads
+from lazyset.store.fetched import merged
+
+SpansOf = Callable[[int], list[range]]
+"""Gives the bytes that are read of the part with this number."""
+
+_LARGEST_GAP = 32 << 10
+_LEAST_WINDOW_BYTES, _MOST_WINDOW_BYTES = 2 << 20, 32 << 20
+_MOST_HELD_BYTES = 128 << 20
+_SHARE_THAT_IS_ALL = 0.8
+
+
+def ready(stream: RemoteStream, wanted: range, count: int, spans_of: SpansOf) -> Iterator[int]:
+    """Yields the numbers of the wanted parts, of `count` in all, each when the stream can read it without a request."""
+    if stream.file.is_kept:
+        return _through_the_cache(stream.file, wanted, count, spans_of)
+    return _through_memory(stream, wanted, spans_of)
+
+
+def _through_memory(stream: RemoteStream, wanted: range, spans_of: SpansOf) -> Iterator[int]:
+    """The first part comes alone. Later ones come in growing windows, each while the one before is being decoded."""
+
+    def fetch(spans: list[range]) -> list[tuple[int, bytes]]:
+        spans = spans if sum(map(len, spans)) <= _MOST_HELD_BYTES else []  # A larger part is read piece by piece.
+        return map_in_threads(lambda span: (span.start, stream.file.read(span)), spans, REQUESTS_AT_ONCE)
+
+    pool, nbytes = ThreadPoolExecutor(1, "lazyset"), 0
+    coming: Future[list[tuple[int, bytes]]] | None = None
+    parts, spans = _window(wanted, spans_of, 0)
+    try:
+        while parts:
+            stream.hold(coming.result() if coming else fetch(spans))
+            nbytes += sum(map(len, spans))
+            size = min(max(GROWTH * nbytes, _LEAST_WINDOW_BYTES), _MOST_WINDOW_BYTES)
+            present, (parts, spans) = parts, _window(range(parts.stop, wanted.stop), spans_of, size)
+            coming = pool.submit(fetch, spans) if parts and present.start > wanted.start else None
+            yield from present
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _through_the_cache(file: RemoteFile, wanted: range, count: int, spans_of: SpansOf) -> Iterator[int]:
+    """Nothing here is thrown away. So the more has been read of a file, the more is fetched beyond the wanted parts."""
+    for number in wanted:
+        if file.missing(spans_of(number)) and not file.local_path:
+            _keep_from(file, range(number, wanted.stop), count, spans_of)
+        yield number
+
+
+def _keep_from(file: RemoteFile, wanted: range, count: int, spans_of: SpansOf) -> None:
+    every = merged(chain.from_iterable(map(spans_of, range(count))))
+    total = sum(map(len, every))
+    fetched = total - sum(map(len, file.missing(every)))
+    is_first_look = fetched <= TAIL_BYTES  # Those came with the footer.
+    spans = _window(wanted, spans_of, max(GROWTH * fetched, _LEAST_WINDOW_BYTES))[1]
+    if not is_first_look:
+        spans = _window(range(wanted.start, count), spans_of, max(GROWTH * fetched, sum(map(len, spans))))[1]
+    enough = _SHARE_THAT_IS_ALL if is_first_look else SHARE_FETCHED_TWICE
+    if total >= _SHARE_THAT_IS_ALL * len(file.whole) and fetched + sum(map(len, spans)) >= enough * total:
+        file.download()
+    else:
+        file.keep(spans)
+
+
+def _window(parts: range, spans_of: SpansOf, most_bytes: int) -> tuple[range, list[range]]:
+    """Returns the first parts that fit in so many bytes, but at least one, and the requests that fetch them."""
+    taken: list[list[range]] = []
+    for spans in map(spans_of, parts):
+        if (most_bytes := most_bytes - sum(map(len, spans))) < 0 and taken:
+            break
+        taken.append(spans)
+    return parts[: len(taken)], merged(chain.from_iterable(taken), _LARGEST_GAP)
