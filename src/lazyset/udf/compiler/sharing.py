@@ -28,7 +28,7 @@ def _births(held: Held) -> Iterator[int | None]:
     """Yields a number for each list or dict that the function is known to have made, and None for any other."""
     if not _is_container(value := forced(held)):
         return
-    if not isinstance(value, Sequence | Dict) or value.birth.time < 0:
+    if not isinstance(value, Sequence | Dict) or (value.birth.time < 0 and not value.birth.is_unique):
         yield None
         return
     yield id(value.birth)

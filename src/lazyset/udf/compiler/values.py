@@ -81,6 +81,8 @@ class Birth:
     """
 
     time: int = field(default_factory=clock.__next__)
+    is_unique: bool = False
+    """Whether it is known to be no other list or dict, even after it may no longer be changed."""
 
 
 @dataclass(frozen=True, eq=False)

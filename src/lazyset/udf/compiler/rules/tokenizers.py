@@ -17,6 +17,7 @@ from lazyset.udf.compiler.rules.operands import present, truth
 from lazyset.udf.compiler.rules.table import Known, apply, rule
 from lazyset.udf.compiler.values import (
     NONE,
+    Birth,
     Constant,
     Dict,
     Held,
@@ -107,7 +108,10 @@ def _encoded(
         lengths, outputs = kept[Encoder, id(tokenizer)].encode(columns, batch_sizes, _constants(options))
     except Unsupported as reason:
         raise Untranslatable(str(reason)) from None
-    return {name: Sequence(Spans.packed(lengths, from_numpy(values))) for name, values in outputs.items()}
+    return {
+        name: Sequence(Spans.packed(lengths, from_numpy(values)), birth=Birth(is_unique=True))
+        for name, values in outputs.items()
+    }
 
 
 def _constants(options: dict[str, Value]) -> dict[str, Any]:
