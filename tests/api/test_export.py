@@ -88,9 +88,10 @@ def test_a_source_that_changed_or_vanished_is_named(parquet, streaming):
     assert column(kept) == [1]
 
 
-def test_a_struct_without_fields_names_the_way_out(tmp_path):
-    with pytest.raises(ValueError, match="Json"):
-        Dataset.from_dict({"d": [{}]}).to_parquet(tmp_path / "x.parquet")
+def test_a_struct_without_fields_is_written_as_json(tmp_path):
+    rows = [{"d": {}, "tools": [{"name": "clock", "properties": {}}]}, {"d": None, "tools": []}]
+    Dataset.from_list(rows).to_parquet(path := str(tmp_path / "x.parquet"))
+    assert list(Dataset.from_parquet(path)) == rows
 
 
 def test_parquet_keeps_a_dictionary_only_for_columns_that_repeat(tmp_path):

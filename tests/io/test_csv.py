@@ -327,3 +327,55 @@ def test_untidy_files_read_alike_in_both_modes(
     assert_identical(read_in_legs(lambda: load("csv", str(folder), True), 5), list(indexed))
     if indexed.features["a"] == Value("string"):
         assert all(found in (written, None) for found, (written, _) in zip(indexed["a"], rows, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("id,text\n1,so\rgood\r\n2,bad\n", {"lineterminator": "\n"}, [(1, "so\rgood"), (2, "bad")]),
+        ("id,text\r1,so\ngood\r2,bad\r", {"lineterminator": "\r"}, [(1, "so\ngood"), (2, "bad")]),
+        ("id,text\r\n1,a\nb\rc\r\n2,d\r\n", {"lineterminator": "\r\n"}, [(1, "a\nb\rc"), (2, "d")]),
+        ('id,text\n1,a\n2,"b\nand "odd" too"\n3,"c\nd"\n', {"on_bad_lines": "skip"}, [(1, "a"), (3, "c\nd")]),
+        ('id,text\n1,"never closed\n2,b\n', {"on_bad_lines": "skip"}, [(2, "b")]),
+        ('1::"Home" again\n', {"sep": "::", "names": ["id", "title"]}, [(1, '"Home" again')]),
+        ('"size"\n"a",5\n"b",6\n', {"index_col": 0}, [(5, "a"), (6, "b")]),
+        ("a,b\n1,2,x\n3,4,y\n", {"index_col": False}, [(1, 2), (3, 4)]),
+        ("a,b\n1,2,x\n3,4,y\n", {"usecols": ["b"]}, [(2,), (4,)]),
+        ('"a","b","c"\n"1","2.5","true"\n"NA","null","N/A"\n', {}, [(1, 2.5, True), (None, None, None)]),
+        ("a,b\n+0.5,-007\n-0.25,1\n+1e3,2\n", {}, [(0.5, "-007"), (-0.25, "1"), (1000.0, "2")]),
+        ("a\nTrue\nFalse\n", {"features": Features(a=Value("int64"))}, [(1,), (0,)]),
+        ("a\n1.0\n0\n", {"features": Features(a=Value("bool"))}, [(True,), (False,)]),
+        ("1;a\n2;b\n", {"header": None}, [(1, "a"), (2, "b")]),
+        ("a;b;c\n1;2\n3;4;5\n", {}, [(1, 2, None), (3, 4, 5)]),
+        ("a\tb\nx\t3\ny\t8,20\n", {"sep": "\t"}, [("x", "3"), ("y", "8,20")]),
+        ('a\tb\n1\t"two\nlines"\n', {}, [(1, "two\nlines")]),
+    ],
+)
+def test_every_option_and_spelling_does_its_job(write, streaming, content, options, expected):
+    assert_identical(
+        [tuple(row.values()) for row in load("csv", write("a.csv", content), streaming, **options)], expected
+    )
+
+
+def test_bars_in_a_file_without_a_header_are_text(write, streaming):
+    with pytest.warns(DataWarning, match="sep='|'"):
+        assert column(load("csv", write("a.csv", "<|q|>1\n<|q|>2\n"), streaming, header=None), "0") == [
+            "<|q|>1",
+            "<|q|>2",
+        ]
+
+
+@pytest.mark.parametrize("before", [1, 20_000])
+def test_stray_quotes_among_tabs_swallow_no_rows(write, streaming, before):
+    path = write("ner.tsv", "word\ttag\n" + "She\tO\n" * before + '"\tO\nleft\tO\n\nRome\tLOC\n"\tO\n')
+    with pytest.raises(DatasetGenerationError, match=f"line {before + 2}: .*quoting=3"):
+        list(load("csv", path, streaming))
+    assert [len(list(load("csv", path, streaming, quoting=kind))) for kind in (3, 1)] == [before + 4, before + 1]
+
+
+def test_a_large_file_is_typed_on_threads_as_it_would_be_in_order(write, monkeypatch):
+    monkeypatch.setattr(text, "_BATCH_BYTES", 20_000)
+    lines = [f"{n},{n if n < 40_000 else n + 0.5},{n if n != 70_000 else '007'}\n" for n in range(80_000)]
+    ds = load("csv", write("a.csv", "a,b,c\n" + "".join(lines)))
+    assert [feature.dtype for feature in ds.features.values()] == ["int64", "float64", "string"]
+    assert list(ds["a"]) == list(range(80_000)) and ds[70_000] == {"a": 70_000, "b": 70_000.5, "c": "007"}

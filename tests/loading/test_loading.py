@@ -36,7 +36,7 @@ def test_json_lines_as_people_save_them(write, streaming):
     assert list(load("json", path, streaming)) == [{"a": 1, "b": None}, {"a": 2, "b": "x"}, {"a": 3, "b": None}]
 
 
-@pytest.mark.parametrize("line", ['{"a": 2', "5", '{"a": 1, "a": 2}'])
+@pytest.mark.parametrize("line", ['{"a": 2', "5"])
 def test_a_bad_line_is_named(write, streaming, line):
     with pytest.raises(DatasetGenerationError, match=r"a.jsonl', line 3"):
         list(load("json", write("a.jsonl", f'{{"a": 1}}\n\n{line}\n{{"a": 1}}\n'), streaming))

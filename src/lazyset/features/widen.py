@@ -24,6 +24,9 @@ from lazyset.features.types import (
     with_members,
 )
 
+_PLAIN_NUMBERS = Value("int64"), Value("float64")
+"""`datasets` reads integers beside a blank as floats, so its programs join the two."""
+
 
 def widen(left: Feature, right: Feature, *, use_json: bool = True) -> Feature:
     """Returns the narrowest feature that holds values of both.
@@ -74,13 +77,15 @@ def fill_nulls(known: Feature, found: Feature) -> Feature:
 
 
 def aligned(datasets: Iterable[Features]) -> Features:
-    """Returns the columns of all the datasets. A shared column's types may differ only by nulls and offset widths."""
+    """Returns the columns of all the datasets. A shared column may differ only by nulls, offsets, or int and float."""
     united = Features()
     for number, features in enumerate(datasets):
         for name, feature in features.items():
             known = united[name] = fill_nulls(united.get(name, NULL), feature)
             filled = fill_nulls(feature, known)
-            if _narrow(filled) != _narrow(known):
+            if filled != known and filled in _PLAIN_NUMBERS and known in _PLAIN_NUMBERS:
+                united[name] = Value("float64")
+            elif _narrow(filled) != _narrow(known):
                 raise SchemaError(
                     f"Column {name!r} is {feature} in dataset {number}, but {known} in an earlier one. "
                     "Give it one type with cast_column."
@@ -118,6 +123,8 @@ def _common_scalar(left: Feature, right: Feature) -> Feature | None:
         return Value("uint64" if both_integers and common.kind == "f" else common.name)
     for same_kind in (pa.types.is_timestamp, pa.types.is_duration, pa.types.is_decimal, pa.types.is_time):
         if same_kind(first) and same_kind(second):
+            if pa.types.is_timestamp(first) and first.tz and second.tz and first.tz != second.tz:
+                first, second = (pa.timestamp(side.unit, "UTC") for side in (first, second))  # The moments stay.
             schemas = [pa.schema({"_": side}) for side in (first, second)]
             try:
                 return Value(str(pa.unify_schemas(schemas, promote_options="permissive").types[0]))

@@ -20,7 +20,7 @@ from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import conform_file
 from lazyset.plan.identity import identity_of, unique_identity
 from lazyset.plan.source import START, SourceBatch
-from lazyset.runtime.threads import map_in_threads
+from lazyset.runtime.threads import map_in_threads, thread_count
 from lazyset.store.atomic import atomic_file
 from lazyset.store.entries import LABEL, note_growth, use
 from lazyset.store.leases import held_parts, locked
@@ -123,6 +123,7 @@ def _write_entry(
 
 
 def _read(reader: Reader, target: Features | None, guess: Features) -> Iterator[_Rows]:
+    reader.threads = 1 if (reader.file.stamp[0] or 0) <= _SMALL_FILE_BYTES else thread_count()
     for batch in _without_early_empties(reader.scan(None, START, target or guess)):
         features = target or batch.features
         table = batch.table
@@ -201,6 +202,7 @@ def _open_runs(folder: Path, bundle: Sequence[Reader]) -> list[Run] | None:
         for start, count, file_rows in layout.runs:
             parts = [ArrowReader(DataFile(_part_path(folder, layout.prefix, start, n))) for n in range(count)]
             for part in parts:
+                part.is_trusted = True
                 use(folder, part.file, layout.prefix)
             rows = sum(group.num_rows for part in parts for group in part.segments or ())
             runs.append(Run(bundle[start], parts, file_rows or [rows], identity))

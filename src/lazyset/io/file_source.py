@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, takewhile
 
+import pyarrow as pa
+
 from lazyset.errors import DatasetGenerationError, SchemaError
 from lazyset.features import Features
-from lazyset.features.arrays import slice_table
+from lazyset.features.arrays import columns_of, make_table, slice_table
 from lazyset.features.schema import pick, stored_alike
 from lazyset.features.types import NULL, identical
 from lazyset.io.convert import Run
@@ -30,7 +32,8 @@ _BRIEF_PIECE_BYTES = 256 << 10
 class FileSource(Source):
     """If `surveyed`, the features come from the first files or rows only, and the later ones are held to them.
 
-    If the readers are those of Arrow copies, `converted` tells of the files that were copied.
+    If the readers are those of Arrow copies, `converted` tells of the files that were copied. `constants` has
+    a row for each reader, with the columns whose value is the same throughout its file.
     """
 
     from_files = True
@@ -44,9 +47,13 @@ class FileSource(Source):
         *,
         surveyed: bool = False,
         converted: Sequence[Run] = (),
+        constants: Sequence[pa.Table] = (),
     ) -> None:
         self.readers = readers
         self.features = features
+        self._constants = constants
+        named = constants[0].column_names if constants else ()
+        self._in_files = Features({name: feature for name, feature in features.items() if name not in named})
         self.num_shards = len(readers)
         self._label = label
         self._rule = rule
@@ -89,11 +96,24 @@ class FileSource(Source):
     def _scan(
         self, reader: Reader, shard: int, columns: Sequence[str], start: Cursor, *, whole: bool = True
     ) -> Iterator[SourceBatch]:
+        if len(own := [name for name in columns if name in self._in_files]) == len(columns):
+            return self._scan_file(reader, shard, columns, start, whole)
+        batches = self._scan_file(reader, shard, own, start, whole)
+        return (self._with_constants(batch, self._constants[shard], columns) for batch in batches)
+
+    def _with_constants(self, batch: SourceBatch, constants: pa.Table, columns: Sequence[str]) -> SourceBatch:
+        count, found = batch.table.num_rows, columns_of(batch.table)
+        arrays = {name: found[name] if name in found else pa.repeat(constants[name][0], count) for name in columns}
+        return batch._replace(table=make_table(arrays, count), features=pick(self.features | batch.features, columns))
+
+    def _scan_file(
+        self, reader: Reader, shard: int, columns: Sequence[str], start: Cursor, whole: bool
+    ) -> Iterator[SourceBatch]:
         self._rule.require_declared(reader)
         rule, features, seen = self._rule if self._surveyed else None, pick(self.features, columns), Features()
         if rule and reader.features:
             self._check_footer(rule, reader, reader.features)
-        for piece in reader.scan(columns, start, self.features):
+        for piece in reader.scan(columns, start, self._in_files):
             seen = piece.features
             skipped = max(0, start.row - piece.cursor.row)
             if skipped >= piece.table.num_rows:
@@ -101,7 +121,7 @@ class FileSource(Source):
             if rule:
                 if shard and seen.keys() - self.features.keys():
                     self._require_same_columns(rule, reader, seen)
-                features = pick(admit(piece, self.features, str(reader.file)), columns)
+                features = pick(admit(rule, piece, self.features, columns, str(reader.file)), columns)
             cursor = Cursor(piece.cursor.row + skipped, piece.cursor.bookmark)
             table = slice_table(piece.table, skipped, piece.table.num_rows) if skipped else piece.table
             if not stored_alike(features, seen) or list(features) != table.column_names:
@@ -120,15 +140,16 @@ class FileSource(Source):
             rule.require_same_classes(name, str(self.readers[0].file), known, str(reader.file), feature)
 
     def _require_same_columns(self, rule: Rule, reader: Reader, seen: Features) -> None:
-        rule.require_same_columns(str(self.readers[0].file), self.features, str(reader.file), seen)
+        rule.require_same_columns(str(self.readers[0].file), self._in_files, str(reader.file), seen)
 
     @cached_property
     def identity(self) -> str:
+        constants = [row.to_pylist() for row in self._constants]
         if self._conversions or not self.readers:
-            return identity_of(self._conversions, self.features)
+            return identity_of(self._conversions, self.features, *constants)
         first = self.readers[0]
         how = first.identity_with(first.options, first.declared)
-        return identity_of(how, [reader.file.identity for reader in self.readers], self.features)
+        return identity_of(how, [reader.file.identity for reader in self.readers], self.features, *constants)
 
     @cached_property
     def file_ends(self) -> list[int]:
@@ -185,7 +206,9 @@ class FileSource(Source):
 
     @cached_property
     def mapped(self) -> bool:
-        return all(reader.mapped and stored_alike(reader.features or {}, self.features) for reader in self.readers)
+        return not self._constants and all(
+            reader.mapped and stored_alike(reader.features or {}, self._in_files) for reader in self.readers
+        )
 
     def parquet_rows(self, shard: int, columns: Sequence[str]) -> ParquetRows | None:
         if not (isinstance(reader := self.readers[shard], ParquetReader) and (path := reader.path_for_engines)):

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain
+from functools import partial, reduce
+from itertools import chain, groupby
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -13,7 +13,9 @@ from lazyset.config import STREAM_BATCH_BYTES, cache_folder
 from lazyset.errors import DatasetGenerationError, DataWarning
 from lazyset.features import Features
 from lazyset.features.media.trust import untrusted
-from lazyset.features.schema import stored_alike
+from lazyset.features.schema import pick, stored_alike
+from lazyset.features.types import NULL
+from lazyset.features.widen import fill_nulls
 from lazyset.io.convert import Run, bundles, convert, parts_of
 from lazyset.io.file_source import FileSource
 from lazyset.io.formats.arrow.reader import ArrowReader
@@ -45,6 +47,15 @@ class Opened:
 
 
 @dataclass(frozen=True)
+class Constants:
+    """The columns that have one value throughout each file, and come from its path."""
+
+    features: Features
+    rows: Mapping[str, pa.Table]
+    """A row for each file, by its name."""
+
+
+@dataclass(frozen=True)
 class Opening:
     """How to read a split's files."""
 
@@ -60,10 +71,17 @@ class Opening:
     threads: int | None = None
     columns: Collection[str] | None = None
     """The only ones that will be read, if that is known."""
+    constants: Constants | None = None
 
     @property
     def rule(self) -> Rule:
-        return Rule(self.union_by_name or self.format.unites_columns, self.format.mixed, self.columns, not self.trusted)
+        return Rule(
+            by_name=self.union_by_name or self.format.unites_columns,
+            mixed=self.format.mixed,
+            kept=self.columns,
+            fills_declared=not self.trusted or self.constants is not None,
+            unites_fields=not self.format.infers_types,
+        )
 
     def stream(self, files: Sequence[DataFile]) -> Opened:
         """Reads some footers, or the first rows of a format that has none. Nothing is converted."""
@@ -90,7 +108,7 @@ class Opening:
         if all(segments is not None for segments in _each(lambda reader: reader.segments, readers, files)):
             features = self.declared or self._from_footers(readers)
             return Opened(self.format, features, partial(_values, readers), partial(self._source, readers, readers))
-        converted = self._converted(bundles(readers), self.declared)
+        converted = self._converted(self._bundles(readers), self.declared)
         runs = list(chain.from_iterable(converted))
         features, source = self.declared or self._from_runs(runs), partial(self._converted_source, readers, converted)
         return Opened(self.format, features, partial(_values, parts_of(runs)), source)
@@ -101,12 +119,20 @@ class Opening:
         # Parts from before a type widened would need a cast at every read, so such files are converted again.
         stale = {
             place: bundle
-            for place, bundle in enumerate(bundles(readers))
+            for place, bundle in enumerate(self._bundles(readers))
             if not all(stored_alike(part.features, features) for part in parts_of(converted[place]))
         }
         fresh = dict(zip(stale, self._converted(list(stale.values()), features), strict=True))
         runs = [run for place, own in enumerate(converted) for run in fresh.get(place, own)]
         return self._source(readers, parts_of(runs), features, converted=runs)
+
+    def _bundles(self, readers: Sequence[Reader]) -> list[list[Reader]]:
+        """Returns the groups of files that are converted together. Those must have the same constants."""
+        if self.constants is None:
+            return bundles(readers)
+        rows = self.constants.rows
+        alike = groupby(readers, lambda reader: rows[str(reader.file)].to_pylist())
+        return [bundle for _, group in alike for bundle in bundles(list(group))]
 
     def _readers(self, files: Sequence[DataFile]) -> list[Reader]:
         readers = _each(lambda file: self.format(file, self.options, self.declared), files, files)
@@ -122,7 +148,15 @@ class Opening:
 
     def _from_footers(self, readers: Sequence[Reader]) -> Features:
         found = _each(lambda reader: reader.features or Features(), readers, [reader.file for reader in readers])
-        return self.rule.unite((str(reader.file), features) for reader, features in zip(readers, found, strict=True))
+        names = [str(reader.file) for reader in readers]
+        if all(features == found[0] for features in found):
+            return self.rule.unite(zip(names, found, strict=True))
+        telling = (
+            Features(features | dict.fromkeys(reader.empty_columns(), NULL))
+            for reader, features in zip(readers, found, strict=True)
+        )
+        united = self.rule.unite(zip(names, telling, strict=True))
+        return reduce(lambda known, features: Features(fill_nulls(dict(known), dict(features))), found, united)
 
     def _converted(self, bundled: Sequence[list[Reader]], target: Features | None) -> list[list[Run]]:
         cache = cache_folder("converted", self.cache_dir)
@@ -157,7 +191,16 @@ class Opening:
             features = untrusted(features, remote=any(reader.file.fs for reader in named))
         first = named[0].file.name if named else "no files"
         label = f"{self.format.name} {first}" + f" and {len(named) - 1} more" * (len(named) > 1)
-        return FileSource(readers, features, label, self.rule, surveyed=surveyed, converted=converted)
+        # Declared features name a constant too, so then only a header tells whether the files have it themselves.
+        own = features if self.declared is None else (named and named[0].header) or ()
+        constants: list[pa.Table] = []
+        if self.constants and (added := [name for name in self.constants.features if name not in own]):
+            origins = [run.first for run in converted for _ in run.parts] if converted else readers
+            constants = [self.constants.rows[str(reader.file)].select(added) for reader in origins]
+            features = Features(features | pick(self.constants.features, added))
+        return FileSource(
+            readers, features, label, self.rule, surveyed=surveyed, converted=converted, constants=constants
+        )
 
 
 def open_arrow(path: str) -> FileSource:

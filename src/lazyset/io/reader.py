@@ -39,6 +39,8 @@ class Reader(ABC):
     mixed: ClassVar[Feature] = Json()
     """The type of a column whose values have no other in common."""
 
+    threads = 1
+    """How many threads a scan may use. There are more only if all of the file is wanted."""
     stop_row = sys.maxsize
     """No row from this one on is wanted, so a scan need not fetch ahead for it."""
 
@@ -83,6 +85,10 @@ class Reader(ABC):
     def header(self) -> Collection[str] | None:
         """Returns the names of the columns, if the file states them apart from its rows."""
         return self.features
+
+    def empty_columns(self) -> Collection[str]:
+        """Returns the columns that are known to hold no value. Their types say nothing of other files' values."""
+        return ()
 
     @property
     def segments(self) -> list[RowGroup] | None:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -31,6 +32,14 @@ class Rule:
     """The only columns that will be read. Files may differ in the others."""
     fills_declared: bool = False
     """Whether a file may lack a declared column. A card describes many files, and its user cannot correct it."""
+    unites_fields: bool = False
+    """Whether structs may differ in their fields. In a typed format, an absent field is not told from a None."""
+
+    def widen(self, left: Feature, right: Feature) -> Feature:
+        if self.unites_fields:
+            with suppress(TypeError):
+                return widen(left, right, use_json=False)
+        return widen(left, right)
 
     def keeps(self, column: str) -> bool:
         return self.kept is None or column in self.kept
@@ -48,7 +57,12 @@ class Rule:
             for column, feature in features.items():
                 if _labels(feature):
                     self.require_same_classes(column, *labelled.setdefault(column, (name, feature)), name, feature)
-                wider = widen(united.get(column, NULL), feature)
+                wider = self.widen(known := united.get(column, NULL), feature)
+                if isinstance(wider, Json) and self.keeps(column) and _is_moment(known) and _is_moment(feature):
+                    raise SchemaError(
+                        f"Column {column!r} is {feature} in {name!r}, but {known} in an earlier file, and only one "
+                        "has a time zone. Pass features= with a zone, to read the others as UTC."
+                    )
                 united[column] = self.mixed if isinstance(wider, Json) and feature != wider else wider
         return united
 
@@ -133,12 +147,12 @@ def loses_labels(feature: Feature, wider: Feature) -> bool:
     return len(_labels(wider)) < len(_labels(feature)) or any(label not in _labels(wider) for label in _labels(feature))
 
 
-def admit(batch: SourceBatch, surveyed: Features, file: str) -> Features:
-    """Returns the surveyed features with their null types filled in, and raises if the batch does not fit them."""
+def admit(rule: Rule, batch: SourceBatch, surveyed: Features, wanted: Collection[str], file: str) -> Features:
+    """Returns the surveyed features with their null types filled in, and raises if a wanted or new column misfits."""
     features = Features({name: fill_nulls(known, batch.features.get(name, NULL)) for name, known in surveyed.items()})
     for name, column in columns_of(batch.table).items():
         known, in_batch = features.get(name), batch.features[name]
-        if known is not None and widen(known, in_batch) == known:
+        if known is not None and (name not in wanted or rule.widen(known, in_batch) == known):
             continue
         values = column.to_pylist() if known is None else to_python(column, in_batch)
         for row, value in enumerate(values, batch.cursor.row):
@@ -161,6 +175,10 @@ def unsurveyed(file: str, row: int, name: str, found: Feature, known: Feature | 
         f"{file!r}, row {row}, column {name!r}: found {found}, but the rows that the stream surveyed "
         f"{expectation}. Pass features= to declare the columns, or load without streaming=True."
     )
+
+
+def _is_moment(feature: Feature) -> bool:
+    return isinstance(feature, Value) and pa.types.is_timestamp(feature.pa_type)
 
 
 def _labels(feature: Feature) -> list[ClassLabel]:

@@ -15,13 +15,14 @@ from lazyset.features import Feature, Features
 from lazyset.io.discovery import media_folder
 from lazyset.io.discovery.card import Config
 from lazyset.io.discovery.locate import DataFiles
+from lazyset.io.discovery.partitions import may_pass, partition_of, partition_table
 from lazyset.io.discovery.splits import SplitPart, parse_split
 from lazyset.io.formats import READERS
 from lazyset.io.formats.parquet.reader import as_expression
 from lazyset.io.fs.files import DataFile
 from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.media_urls import NamedFiles
-from lazyset.io.open_files import Opened, Opening
+from lazyset.io.open_files import Constants, Opened, Opening
 from lazyset.io.shared_types import sources_alike
 from lazyset.loading.download import DownloadMode
 from lazyset.loading.origin import Origin
@@ -145,6 +146,13 @@ class DatasetBuilder:
 
     def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
         opening, files = self._opening(self._files.of(split).format, threads), self._files_for(split, streaming)
+        partitions = [partition_of(file.found_as) for file in self._files.of(split).files]
+        table, features = partition_table(partitions, self._declared) if any(partitions) else (None, None)
+        if table is not None and features:
+            rows = {str(file): table.slice(number, 1) for number, file in enumerate(files)}
+            opening = replace(opening, constants=Constants(features, rows))
+            if self._filters is not None:  # With none left, the first still tells the features.
+                files = [files[number] for number in may_pass(table, self._filters) or [0]]
         return opening.stream(files) if streaming else opening.indexed(files)
 
     def _files_for(self, split: str, streaming: bool) -> list[DataFile]:
@@ -182,12 +190,13 @@ class DatasetBuilder:
         options = self._options_for(format, media_folder.OPTIONS)
         everywhere = [file for split in self.split_names for file in self._files.of(split).files]
         files_by_split = {split: self._files_for(split, streaming) for split in splits}
-        read = media_folder.read_media_folder(format, files_by_split, everywhere, options, self._declared)
+        others = {split: self._files.others_of(split) for split in self.split_names}
+        read = media_folder.read_media_folder(format, files_by_split, everywhere, others, options, self._declared)
         plans: dict[str, Node] = {}
         for split, (table, features) in read.items():
             rows = StoredRows.of([table], features, f"{format} of {table.num_rows} rows", from_files=True)
             rows.file_identities, plan = [file.identity for file in files_by_split[split]], Scan.of(rows)
-            rows.named_files = NamedFiles(files_by_split[split])
+            rows.named_files = NamedFiles(files_by_split[split] + others[split])
             shards = max(1, min(table.num_rows, _MOST_MEDIA_SHARDS))
             plans[split] = Scan.of(PlanSource(plan, shards)) if streaming else plan
         return plans

@@ -1,5 +1,6 @@
 """What the first argument of `load_dataset` names."""
 
+import glob
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Origin:
     format: str | None = None
     """The format, if the user named one."""
     file: str | None = None
-    """The file, if the user named a single file and no format."""
+    """The file, or the glob, if the user named that and no format."""
 
     @classmethod
     def find(
@@ -39,7 +40,7 @@ class Origin:
                 raise DatasetNotFoundError(
                     f"{url!r} is a loading script, which lazyset never runs. Load its data files."
                 )
-            if here.file(url):
+            if here.file(url) or glob.has_magic(url):
                 return cls(name.partition("?")[0], here, Card(None), file=url)
             if not isinstance(path, str) or not is_repository_name(url):
                 raise DatasetNotFoundError(

@@ -3,9 +3,11 @@
 import copy
 import os
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -65,6 +67,24 @@ def map_in_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def mapped_ahead(function: Callable[[T], R], items: Iterator[T], threads: int) -> Iterator[R]:
+    """Yields each item's result in order, while threads compute the next few. An error too comes in its turn."""
+    if threads == 1:
+        yield from map(function, items)
+        return
+    waiting: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads, "lazyset") as pool:
+        while True:
+            try:
+                waiting.extend(pool.submit(function, item) for item in islice(items, threads + 1 - len(waiting)))
+            except Exception as error:
+                waiting.append(failed := Future[R]())
+                failed.set_exception(error)
+            if not waiting:
+                return
+            yield waiting.popleft().result()
 
 
 def run_in_threads(

@@ -66,7 +66,13 @@ class Passes:
 
     @property
     def is_resuming(self) -> bool:
-        return self._loaded is not None and not (self._is_owner and self._board and self._board.claimed_among)
+        is_claimed = self._is_owner and self._board and self._board.claimed_among
+        return self._loaded is not None and not (is_claimed or self._is_spent)
+
+    @property
+    def _is_spent(self) -> bool:
+        """Tells whether a pass has reached its end. One that only looked at the first rows leaves a state in place."""
+        return self._latest is not None and self._latest[1].exhausted
 
     def begin(self) -> tuple[Delivery, Iterator[StreamBatch]]:
         self._catch_up()
@@ -76,7 +82,8 @@ class Passes:
         board = self._board if worker and not self._is_owner else None
         missed = bool(board and worker and not self._take_part(board, worker))
         course = self.next_course(worker or Seat())
-        self._set_loaded(None)
+        if worker or not self.is_resuming:
+            self._set_loaded(None)
         self._latest = course, Delivery(course.position), worker or Seat()
         node = course.build(self._plan, self._epoch)
         return self._latest[1], _refusal() if missed else Pass(node, self._epoch).batches(node, course.position)
@@ -163,7 +170,11 @@ class Passes:
                 self._board.epoch, self._board.epoch_serial = epoch, self._epoch_serial
 
     def _catch_up(self) -> None:
-        """Brings a worker's copy up to the epoch that the parent has set."""
+        """Drops a state that a whole pass has spent, and brings a worker's copy up to the parent's epoch."""
+        if self._loaded is not None and self._is_spent:
+            latest = self._latest
+            self._set_loaded(None)
+            self._latest = latest
         board = self._board
         if board and not self._is_owner and current_worker() and board.epoch_serial != self._epoch_serial:
             if board.epoch != self._epoch:
@@ -200,6 +211,7 @@ def _refusal() -> Iterator[StreamBatch]:
 def _before_fork() -> None:
     if "torch.utils.data" in sys.modules:
         for passes in list(_alive):
+            passes._catch_up()
             passes._share()
 
 

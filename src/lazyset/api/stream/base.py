@@ -8,15 +8,16 @@ from typing import Any, Self
 
 from lazyset.api.arguments import at_least
 from lazyset.api.view import View
-from lazyset.errors import SchemaError, require_columns
+from lazyset.errors import DataWarning, SchemaError, require_columns
 from lazyset.features import Features
 from lazyset.formatting import Format
 from lazyset.metadata.info import DatasetInfo
-from lazyset.plan.node import Node
+from lazyset.plan.node import Node, walk
+from lazyset.plan.nodes import Slice, WindowShuffle
 from lazyset.streaming.batch import State
 from lazyset.streaming.expressions import explain_stream
 from lazyset.streaming.groups import grouped
-from lazyset.streaming.partitioning import count_shards, without_splits
+from lazyset.streaming.partitioning import count_shards, is_endless, without_splits
 from lazyset.streaming.passes import Passes
 from lazyset.streaming.preview import PreviewedColumns, carried, preview_columns
 from lazyset.streaming.stream_source import as_query_input
@@ -108,7 +109,14 @@ class Streamed(View):
 
         A state that has been loaded is dropped if this changes the epoch.
         """
-        self._passes.set_epoch(at_least(0, "epoch", epoch))
+        if at_least(0, "epoch", epoch) and _slices_a_shuffle(self._plan):
+            warnings.warn(
+                "take and skip come after a shuffle here, so each epoch has other rows, and rows that were held out "
+                "come back. Hold them out first, as in stream.skip(n).shuffle(seed).",
+                DataWarning,
+                stacklevel=2,
+            )
+        self._passes.set_epoch(int(epoch))
 
     def state_dict(self) -> State:
         """Returns the position just after the last row that the latest pass delivered, as small JSON without rows.
@@ -121,7 +129,7 @@ class Streamed(View):
         return self._passes.save()
 
     def load_state_dict(self, state_dict: State | list[State], *, strict: bool = True) -> None:
-        """Makes the next pass, and only that one, begin where the state was taken. It seeks if the format allows.
+        """Makes passes begin where the state was taken, until one reaches its end. They seek if the format allows.
 
         Given a list with the state of every old rank, this rank takes its share of the rows that they had left. Without
         `strict`, the code of its functions and the values that they capture may have changed.
@@ -197,3 +205,8 @@ class IterableColumn:
         if not isinstance(column_name, str):
             raise TypeError(f"A stream's column is indexed by field name, not by {column_name!r}. Iterate over it.")
         return IterableColumn(self, column_name)
+
+
+def _slices_a_shuffle(plan: Node) -> bool:
+    slices = (node for node in walk(plan) if isinstance(node, Slice) and not is_endless(node.child))
+    return any(isinstance(inner, WindowShuffle) for node in slices for inner in walk(node))

@@ -45,9 +45,15 @@ def of_format(
     """Returns the files without the `optional` ones of another format. A file that the user named always stays."""
     kept = [file for file in files if file not in optional or belongs(file, format)]
     others = [file for file in files if file in optional and not belongs(file, format)]
-    if inferred and (data := [file for file in others if any(belongs(file, other) for other in format_names())]):
-        warn_left_out(data, f"the format is {format}")
+    if kept:
+        warn_left_out([file for file in others if not inferred or _may_be_data(file)], f"the format is {format}")
     return kept or list(files)
+
+
+def _may_be_data(file: DataFile) -> bool:
+    """Tells whether any part of the name is a format's extension, as in `chat.jsonl.1`."""
+    suffixes = {f".{part}" for part in file.name.lower().split(".")[1:]}
+    return any(not suffixes.isdisjoint(extensions_of(format)) for format in format_names())
 
 
 def with_tars_opened(files: Sequence[DataFile], format: str) -> list[DataFile]:
@@ -57,7 +63,7 @@ def with_tars_opened(files: Sequence[DataFile], format: str) -> list[DataFile]:
     if format in MEDIA_FOLDERS:
         raise ValueError(f"{str(tars[0])!r} is a tar archive. Unpack it for {format!r}, or load it as 'webdataset'.")
     opened = untarred(files)
-    kept = of_format(opened, format, {file for file in opened if isinstance(file, TarMember)}, inferred=False)
+    kept = [file for file in opened if not isinstance(file, TarMember) or belongs(file, format)] or opened
     warn_left_out(sorted(set(opened) - set(kept), key=str), f"the format is {format}", "To choose, unpack the archive.")
     return kept
 
@@ -85,12 +91,25 @@ def _assigned(files: Mapping[str, DataFile], media: bool) -> tuple[dict[str, lis
         unassigned = splits.pop(None, [])
         shared = [file for file in unassigned if media and is_metadata(file)]
         unassigned = [file for file in unassigned if file not in shared]
-        # Among many pictures, one may well be called `test.png`.
-        if splits and not (media and unassigned and tier is _split_of_file):
+        # Among many pictures, one may well be called `test.png`, and among the folders of classes one `Train`.
+        is_class = tier is _split_of_folder and _is_one_class_of_many(files, unassigned, splits)
+        if splits and not (media and unassigned and (tier is _split_of_file or is_class)):
             usual = [split for split in SPLIT_WORDS if split in splits]
             order = usual + sorted(set(map(str, splits)) - set(usual))
             return {split: splits[split] + shared for split in order}, unassigned
     return {"train": list(files.values())}, []
+
+
+def _is_one_class_of_many(
+    files: Mapping[str, DataFile], unassigned: list[DataFile], splits: Mapping[str | None, list[DataFile]]
+) -> bool:
+    """Tells whether the only split's folder holds its files directly, as the folders beside it do."""
+    others = set(unassigned)
+    names = [name for name, file in files.items() if not is_metadata(file)]
+    holds_directly = all(
+        _split_named_in(name.split("/")[-2]) for name in names if "/" in name and files[name] not in others
+    )
+    return len(splits) == 1 and holds_directly and len({name.count("/") for name in names}) == 1
 
 
 def _split_of_shard(name: str) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 from lazyset.errors import DataFilesNotFoundError, DataWarning, OutsideFolderError
@@ -23,6 +24,8 @@ Patterns: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 DataFiles: TypeAlias = Patterns | Mapping[str, Patterns]
 
 _HIDDEN = re.compile(r"(^|/)\.(?!\.?/)|(^|/)__[^/]*/")
+_BOOKKEEPING = re.compile(r"(^|/)_((temporary|spark_metadata)/|(SUCCESS|(common_)?metadata|(started|committed)_\w+)$)")
+"""What Spark and Hadoop leave beside their output. `_temporary` holds the files of tasks that failed."""
 _NOT_DATA = {
     "README.md", "LICENSE.txt", "config.json", "dataset_dict.json", "dataset_info.json", "dataset_infos.json",
     "dummy_data.zip", "requirements.txt",
@@ -84,6 +87,8 @@ class Folder:
             listed = {posixpath.relpath(path, root): DataFile(path, fs, info) for path, info in found.items()}
         else:
             listed = {name: DataFile(os.path.join(root, name)) for name in _walk(root)}
+        for name, file in listed.items():
+            file.found_as = name
         return {name: listed[name] for name in sorted(listed) if may_be_data(name)}
 
     def match(self, patterns: Patterns) -> tuple[list[DataFile], set[DataFile]]:
@@ -127,7 +132,11 @@ class Folder:
             names = (os.path.join(folder, name) for name in sorted(glob.glob(rest, root_dir=folder, recursive=True)))
             files = {name: DataFile(name) for name in names if os.path.isfile(name)}
         parts = path.replace(os.sep, "/").split("/")
+        literal = len(list(takewhile(lambda part: not glob.has_magic(part), parts)))
+        for name, file in files.items():
+            file.found_as = "/".join(name.replace(os.sep, "/").split("/")[literal:])
         shown = [file for name, file in files.items() if not _is_hidden_from(parts, name)]
+        shown = [file for file in shown if not _BOOKKEEPING.search(file.found_as)]
         unwanted = _NOT_DATA - {parts[-1]}
         if "." in parts[-1]:
             others = [file for file in shown if file.name in unwanted]
@@ -176,7 +185,7 @@ def untarred(files: Sequence[DataFile]) -> list[DataFile]:
 
 
 def may_be_data(path: str) -> bool:
-    return not _HIDDEN.search(path) and posixpath.basename(path) not in _NOT_DATA
+    return not (_HIDDEN.search(path) or _BOOKKEEPING.search(path)) and posixpath.basename(path) not in _NOT_DATA
 
 
 def require_inside(path: str, named_by: str) -> None:

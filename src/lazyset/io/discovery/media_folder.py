@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from lazyset.features.arrays import make_table
 from lazyset.features.cast import conform
 from lazyset.features.from_python import encode_array
 from lazyset.features.media.base import Media
+from lazyset.io.discovery.left_out import warn_left_out
 from lazyset.io.discovery.media_metadata import Metadata, is_metadata, path_of
 from lazyset.io.discovery.splits import SPLIT_WORDS
 from lazyset.io.fs.files import DataFile
@@ -30,12 +32,14 @@ def read_media_folder(
     format: str,
     splits: Mapping[str, Sequence[DataFile]],
     everywhere: Sequence[DataFile],
+    others: Mapping[str, Sequence[DataFile]],
     options: Mapping[str, Any],
     declared: Features | None,
 ) -> dict[str, tuple[pa.Table, Features]]:
     """Returns each split's rows, which hold paths, and its features.
 
-    `everywhere` has the files of every split, since all splits share their labels.
+    `everywhere` has the files of every split, since all splits share their labels. `others` has the files that do
+    not look like this medium, and count only if metadata names them.
     """
     if unknown := [name for name in options if name not in OPTIONS]:
         raise ValueError(f"The format {format!r} has no option {unknown[0]!r}. It takes {OPTIONS}.")
@@ -47,8 +51,11 @@ def read_media_folder(
     read = {}
     for split, files in splits.items():
         if any(map(is_metadata, described.get(split, ()))):
-            table, features = metadata.rows(files, set(map(path_of, everywhere)))
+            table, features = metadata.rows(
+                files, others[split], set(map(path_of, chain(everywhere, *others.values())))
+            )
         else:
+            warn_left_out(others[split], f"the format is {format}")
             table, features = _labelled(format, files, everywhere, options)
         read[split] = (table, features) if declared is None else (_as_declared(table, features, declared), declared)
     return read

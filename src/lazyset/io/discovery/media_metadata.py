@@ -43,12 +43,14 @@ class Metadata:
         self._column, self._feature = column, feature
         self._sources = sources_alike({path_of(file): self._opened(file, declared) for file in files})
 
-    def rows(self, files: Sequence[DataFile], everywhere: Collection[str]) -> tuple[pa.Table, Features]:
+    def rows(
+        self, files: Sequence[DataFile], others: Sequence[DataFile], everywhere: Collection[str]
+    ) -> tuple[pa.Table, Features]:
         """Returns the rows of metadata that are about the split with these files, and their features."""
-        media = {path_of(file): file for file in files if not is_metadata(file)}
+        media = {path_of(file): file for file in (*others, *files) if not is_metadata(file)}
         used: set[str] = set()
         parts = [(str(file), *self._described(file, media, everywhere, used)) for file in filter(is_metadata, files)]
-        unused = [file for path, file in media.items() if path not in used]
+        unused = [file for file in files if not is_metadata(file) and path_of(file) not in used]
         warn_left_out(unused, "not in any metadata file", "Pass drop_metadata=True to load every file.")
         features = Opening(READERS["json"]).rule.unite((name, feature) for name, _, feature in parts)
         return pa.concat_tables([conform(table, features) for _, table, _ in parts]), features

@@ -29,6 +29,9 @@ _PROBES, _PROBE_BYTES = 16, 4096
 class DataFile:
     """A file on the local disk, or on the file system `fs`. `info` is its entry in a listing, if one is at hand."""
 
+    found_as = ""
+    """Its path within the folder that was listed, or from the first wildcard of the glob that matched it."""
+
     def __init__(self, path: str, fs: Any = None, info: Mapping[str, Any] | None = None) -> None:
         self.fs = fs
         self.path = path if fs else os.path.abspath(path)

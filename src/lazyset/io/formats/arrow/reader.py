@@ -1,6 +1,6 @@
 """Arrow IPC, in both its file and its stream layout. Local, uncompressed files are memory-mapped."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
@@ -20,9 +20,13 @@ _FILE_MAGIC = b"ARROW1"
 class ArrowReader(Reader):
     name = "arrow"
     extensions = (".arrow", ".feather", ".ipc", ".arrows")
+    is_trusted = False
+    """Whether lazyset wrote the file into its own cache, so that its values need no check."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("file", "options", "declared", "batch_bytes")}
+        return {name: vars(self)[name] for name in ("file", "options", "declared", "batch_bytes")} | {
+            "is_trusted": self.is_trusted
+        }
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -69,10 +73,31 @@ class ArrowReader(Reader):
         indexed = vars(self).get("_mapped_batches")
         with self._open() if indexed is None else nullcontext((None, indexed)) as (_, batches):
             row = 0
-            for batch in batches:
+            for number, batch in enumerate(batches):
                 if row + batch.num_rows > start.row:
+                    self._validate(batch, number, features)
                     yield SourceBatch(conform(pa.Table.from_batches([batch]), features, row), features, Cursor(row))
                 row += batch.num_rows
+
+    def empty_columns(self) -> Collection[str]:
+        batches = self._mapped_batches
+        if batches is None:
+            return ()
+        return [name for name in self.features if all(each[name].null_count == each.num_rows for each in batches)]
+
+    @cached_property
+    def _validated(self) -> dict[int, set[str]]:
+        return {}
+
+    def _validate(self, batch: pa.RecordBatch, number: int, columns: Collection[str]) -> None:
+        """Checks a batch's columns when each is first read. A damaged offset would crash the process."""
+        done = self._validated.setdefault(number, set())
+        for name in () if self.is_trusted else [name for name in columns if name not in done]:
+            try:
+                batch[name].validate(full=True)
+            except pa.ArrowException as error:
+                raise self.unreadable(f"batch {number}, column {name!r}", error) from error
+            done.add(name)
 
     @contextmanager
     def _open(self, mapping: pa.Buffer | None = None) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
@@ -94,7 +119,7 @@ class ArrowReader(Reader):
         number = 0
         try:
             for batch in batches:
-                batch.validate(full=not self._is_local)
+                batch.validate()
                 yield batch
                 number += 1
         except (pa.ArrowException, OSError) as error:

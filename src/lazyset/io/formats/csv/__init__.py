@@ -1,6 +1,7 @@
 """CSV and TSV, with pandas' options. Cells are read as text, and a column gets a type only if that loses nothing."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar
@@ -9,12 +10,14 @@ import pyarrow as pa
 
 from lazyset.features import Features, Value
 from lazyset.features.arrays import make_table
+from lazyset.features.schema import empty_table
 from lazyset.features.types import NULL
 from lazyset.io.formats.csv.cells import Cells
 from lazyset.io.formats.csv.columns import Typing
 from lazyset.io.formats.csv.layout import Layout, find_layout
-from lazyset.io.text import TextReader
+from lazyset.io.text import TextBatch, TextReader
 from lazyset.plan.source import Cursor, SourceBatch
+from lazyset.runtime.threads import mapped_ahead
 
 
 class CsvReader(TextReader):
@@ -63,21 +66,25 @@ class CsvReader(TextReader):
         offset, row, line = start.bookmark or (layout.offset or 0, 0, layout.line)
         cells, typing = Cells(self, layout), Typing(self, layout, expected)
         features = Features(dict.fromkeys(layout.columns, NULL))
-        yield SourceBatch(
-            make_table(dict.fromkeys(features, pa.nulls(0)), 0), features, Cursor(row, (offset, row, line))
-        )
-        if layout.offset is None:
-            return
+        yield SourceBatch(empty_table(features), features, Cursor(row, (offset, row, line)))
         wanted = [name for name in layout.columns if columns is None or name in columns]
-        for batch in self.batches(offset, line, layout.dialect.whole_records):
-            texts, count = cells.read(batch, wanted)
+        threads = self.threads if most_rows is None and not self.options["converters"] else 1
+
+        def parse(batch: TextBatch) -> Any:
+            known, (texts, count) = features, cells.read(batch, wanted)
+            if threads > 1:  # Typed as if no earlier batch will widen a column. An error here lacks its row's number.
+                with suppress(ValueError):
+                    return batch, texts, count, known, typing.typed(texts, count, known, 0)
+            return batch, texts, count, None, None
+
+        batches = iter(()) if layout.offset is None else self.batches(offset, line, layout.dialect.whole_records)
+        for batch, texts, count, known, typed in mapped_ahead(parse, batches, threads):
             count = count if most_rows is None else min(count, most_rows - row)
-            typed = {name: typing.typed(name, texts[name][:count], row) for name in wanted}
+            typed = typed if known == features else typing.typed(texts, count, features, row)
             features = Features(features | {name: column.feature for name, column in typed.items()})
-            arrays = {name: typed[name].array if name in typed else pa.nulls(count) for name in features}
-            yield SourceBatch(
-                make_table(arrays, count), features, Cursor(row, (batch.offset, row, batch.line)), len(batch.text)
+            table = make_table(
+                {name: typed[name].array if name in typed else pa.nulls(count) for name in features}, count
             )
-            row += count
-            if row == most_rows:
+            yield SourceBatch(table, features, Cursor(row, (batch.offset, row, batch.line)), len(batch.text))
+            if (row := row + count) == most_rows:
                 return

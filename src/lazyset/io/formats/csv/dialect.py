@@ -10,12 +10,25 @@ import numpy as np
 
 from lazyset.io.text import count_lines, whole_lines
 
-_LINE_END = rb"\r\n|\n|\r"
+_LINE_ENDS = {
+    None: (rb"\r\n|\n|\r", b""),
+    "\n": (rb"\r?\n", rb"|\r(?!\n)"),
+    "\r": (rb"\r\n?", rb"|\n"),
+    "\r\n": (rb"\r\n", rb"|\r(?!\n)|\n"),
+}
+"""For each `lineterminator`: what ends a line, and which other line breaks are then text."""
 WHITE_SPACE = r"\s+"
+# Text may follow a closing quote only within a line: across lines, it is two stray quotes eating rows.
+_CELL = (
+    b"%(lead)s(?:(?!%(quote)s)(?P<bare>%(bare)s)|%(quote)s(?P<short>%(short)s)%(quote)s(?P<rest>%(bare)s)"
+    b"|%(quote)s(?P<inner>%(inner)s)%(quote)s)"
+)
+_ANY_CELL = re.sub(rb"\?P<\w+>", b"?:", _CELL)
 
 
 class Record(NamedTuple):
     cells: list[bytes]
+    """There are none in the lines that were passed over for a stray quote."""
     quoted: list[bool]
     start: int
     end: int
@@ -47,26 +60,29 @@ class Dialect:
     doubles_quotes: bool = True
     comment: str | None = None
     skips_spaces: bool = False
+    line_end: str | None = None
+    skips_strays: bool = False
+    width: int = 1
 
-    @property
-    def suits_arrow(self) -> bool:
+    def suits_arrow(self, text: bytes) -> bool:
         single = all(len(mark.encode()) == 1 for mark in (self.separator, self.quote, self.escape) if mark)
-        return single and not self.comment and not self.skips_spaces
+        has_usual_lines = self.line_end is None or (self.line_end == "\n" and b"\r" not in text)
+        return single and has_usual_lines and not self.comment and not self.skips_spaces
 
     def whole_records(self, text: bytes) -> int:
         """Returns the length of the complete records at the start. A stray quote ends them, for `records` to report."""
         lines = whole_lines(text)
-        if not any(mark and mark.encode() in text for mark in (self.quote, self.escape)):
+        if not any(mark and mark.encode() in text for mark in (self.quote, self.escape, self.line_end and "\r")):
             return lines
         end = self._records.match(text, self._well_quoted(text, lines), lines).end()  # type: ignore[union-attr]
-        return end or (lines if self.starts_with_stray_quote(text[:lines]) else 0)
+        return end or (self._after_stray(text[:lines], 0) if self.starts_with_stray_quote(text[:lines]) else 0)
 
     def _well_quoted(self, text: bytes, stop: int) -> int:
         """Returns the length of the first records whose quotes only enclose cells. A line must end at `stop`.
 
         Among those, a record ends where a line does after an even number of quotes. That is far quicker than a pattern.
         """
-        if not (stop and self.suits_arrow and self.quote and self.doubles_quotes) or self.escape:
+        if not (stop and self.suits_arrow(text) and self.quote and self.doubles_quotes) or self.escape:
             return 0
         data, line_end = np.frombuffer(text, np.uint8, stop), text[stop - 1]
         quotes = np.flatnonzero(data == ord(self.quote))
@@ -91,15 +107,16 @@ class Dialect:
         """
         at = 0
         while at < len(text):
-            start, cells, quoted = at, [], []
+            start, cells, quoted = at, list[bytes](), []
             while True:
                 if not (match := self._cell.match(text, at)):
-                    raise QuoteError(line + count_lines(text[start:at]))
-                inner = match["inner"] or match["short"]
+                    if not self.skips_strays:
+                        raise QuoteError(line + count_lines(text[start:at]))
+                    at, cells = self._after_stray(text, at), []
+                    break
+                inner, bare = match["inner"] or match["short"] or b"", match["rest"] or match["bare"] or b""
                 quoted.append(match["bare"] is None)
-                cells.append(
-                    self._unescaped(inner or b"", True) + self._unescaped(match["rest"] or match["bare"] or b"", False)
-                )
+                cells.append(self._unescaped(inner, True) + self._unescaped(bare, False))
                 at = match.end()
                 if match["separator"] is None:
                     break
@@ -108,6 +125,14 @@ class Dialect:
             if comments or not (self.comment and text.startswith(self.comment.encode(), start)):
                 yield Record(cells, quoted, start, at, line)
             line += text.count(b"\n", start, at) or text.count(b"\r", start, at)
+
+    def _after_stray(self, text: bytes, at: int) -> int:
+        """Returns the end of the line with a stray quote, and of the next ones that are too short to be rows."""
+        if not self.skips_strays:
+            return len(text)
+        short = b"(?!(?:[^\r\n]*?%%(separator)s){%d})" % (self.width - 1)
+        line = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
+        return self._compiled(line + b"(?:" + short + line + b")*").match(text, at).end()  # type: ignore[union-attr]
 
     def _unescaped(self, text: bytes, quoted: bool) -> bytes:
         if self.escape:
@@ -118,10 +143,7 @@ class Dialect:
 
     @cached_property
     def _parts(self) -> dict[bytes, bytes]:
-        """Returns the grammar's patterns.
-
-        `inner` lies between quotes, `short` too but in one line, and `bare` in none.
-        """
+        """Returns the grammar's patterns. `inner` lies between quotes, `short` too but in one line, `bare` in none."""
         quote, escape, comment = (re.escape((mark or "").encode()) for mark in (self.quote, self.escape, self.comment))
         spaced = self.separator == WHITE_SPACE
         separator = rb"[ \t]+" if spaced else re.escape(self.separator.encode())
@@ -129,15 +151,16 @@ class Dialect:
         escaped = b"|" + escape + b"." if escape else b""
         doubled = b"|" + quote * 2 if self.doubles_quotes else b""
         within = b"|(?!%s)[%s]" % (separator, first) if len(self.separator.encode()) > 1 and not spaced else b""
+        end, breaks = _LINE_ENDS[self.line_end]
         return {
             b"lead": rb"[ \t]*+" if spaced else b" *+" if self.skips_spaces else b"",
             b"quote": quote or b"(?!)",
             b"inner": b"(?:[^%s%s]++%s%s)*+" % (quote or b"\0", escape, doubled, escaped),
             b"short": rb"(?:[^%s%s\r\n]++%s%s)*+" % (quote or b"\0", escape, doubled, escaped),
-            b"bare": rb"(?:[^%s%s%s\r\n]++%s%s)*+" % (first, escape, comment, escaped, within),
+            b"bare": rb"(?:[^%s%s%s\r\n]++%s%s)*+" % (first, escape, comment, escaped, within + breaks),
             b"separator": separator,
             b"comment": b"(?:%s[^\r\n]*+)?+" % comment if comment else b"",
-            b"end": _LINE_END,
+            b"end": end,
         }
 
     def _compiled(self, pattern: bytes) -> re.Pattern[bytes]:
@@ -145,28 +168,15 @@ class Dialect:
 
     @cached_property
     def _cell(self) -> re.Pattern[bytes]:
-        # Text may follow a closing quote only within a line: across lines, it is two stray quotes eating rows.
-        return self._compiled(
-            b"%(lead)s(?:%(quote)s(?P<inner>%(inner)s)%(quote)s|%(quote)s(?P<short>%(short)s)%(quote)s(?P<rest>%(bare)s)"
-            rb"|(?!%(quote)s)(?P<bare>%(bare)s))(?:(?P<separator>%(separator)s)|%(comment)s(?:%(end)s|\Z))"
-        )
-
-    @cached_property
-    def _any_cell(self) -> bytes:
-        """Returns the pattern of `_cell` without its groups and its ending."""
-        return b"%(lead)s(?:(?!%(quote)s)%(bare)s|%(quote)s%(short)s%(quote)s%(bare)s|%(quote)s%(inner)s%(quote)s)"
+        return self._compiled(_CELL + rb"(?:(?P<separator>%(separator)s)|%(comment)s(?:%(end)s|\Z))")
 
     @cached_property
     def _records(self) -> re.Pattern[bytes]:
-        return self._compiled(
-            b"(?:(?>" + self._any_cell + b"(?:%(separator)s" + self._any_cell + b")*+%(comment)s(?:%(end)s)))*+"
-        )
+        cells = _ANY_CELL + b"(?:%(separator)s" + _ANY_CELL + b")*+"
+        return self._compiled(b"(?:(?>" + cells + b"%(comment)s(?:%(end)s)))*+")
 
     @cached_property
     def _stray_quote(self) -> re.Pattern[bytes]:
-        return self._compiled(
-            b"(?:"
-            + self._any_cell
-            + b"%(separator)s)*+%(lead)s(?!%(quote)s%(short)s%(quote)s)"
-            + b"%(quote)s%(inner)s%(quote)s(?!%(separator)s|%(comment)s(?:%(end)s|$))"
-        )
+        stray = b"%(lead)s(?!%(quote)s%(short)s%(quote)s)%(quote)s%(inner)s%(quote)s"
+        before, after = b"(?:" + _ANY_CELL + b"%(separator)s)*+", b"(?!%(separator)s|%(comment)s(?:%(end)s|$))"
+        return self._compiled(before + stray + after)

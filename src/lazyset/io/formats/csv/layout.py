@@ -9,8 +9,8 @@ from itertools import islice
 from typing import Any
 
 from lazyset.errors import require_columns
-from lazyset.io.formats.csv.dialect import Dialect, QuoteError, Record
-from lazyset.io.formats.csv.separator import SAMPLED_RECORDS, given_separator, guess_separator
+from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect, QuoteError, Record
+from lazyset.io.formats.csv.separator import SAMPLED_RECORDS, find_separator, given_separator
 from lazyset.io.limits import check_column_count
 from lazyset.io.text import TextReader
 
@@ -22,7 +22,7 @@ _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)[\s>]", re.IGNORECASE)
 class Layout:
     dialect: Dialect
     guessed: bool
-    """Whether the separator was found by looking, and is not a comma."""
+    """Whether the separator was found by looking, and is not the one that the file's name suggests."""
     width: int
     columns: dict[str, int]
     """The index in a record of each column that is kept."""
@@ -44,15 +44,22 @@ def find_layout(reader: TextReader) -> Layout:
     header = _header_row(options["header"], names)
     given, hint = options["delimiter"] or options["sep"], _EXCEL_HINT.match(head)
     skipped = _rows_to_skip(options["skiprows"], bool(hint))
-    dialect = _dialect_of_options(reader)
+    quote = None if options["quoting"] == csv.QUOTE_NONE else options["quotechar"]
+    others = (options[name] for name in ("escapechar", "doublequote", "comment", "skipinitialspace", "lineterminator"))
+    usual = "\t" if reader.file.extension == ".tsv" else ","
+    dialect = replace(Dialect(usual, quote, *others), skips_strays=options["on_bad_lines"] != "error")
     if given or hint:
-        dialect = replace(dialect, separator=given_separator(given or (hint[1].decode() if hint else ""), head))
+        separator = given_separator(given or (hint[1].decode() if hint else ""), head)
+        is_long = len(separator) > 1 and separator != WHITE_SPACE  # As in pandas, quotes are then text.
+        dialect = replace(dialect, separator=separator, quote=None if is_long else dialect.quote)
     elif names is None or len(names) > 1 or options["usecols"] is not None:
         if skipped or header:
             # Where a quoted cell ends is not known before the separator is.
             top = next(_table(reader, replace(dialect, quote=None), skipped, header), None)
             head = reader.head(top.start, top.line) if top else b""
-        dialect = replace(dialect, separator=guess_separator(reader, head, dialect, may_have_title=unaided))
+        has_names = header is not None or names is not None
+        separator = find_separator(reader, head, dialect, has_names=has_names, may_have_title=unaided)
+        dialect = replace(dialect, separator=separator)
     most = min(SAMPLED_RECORDS, 1 + (options["nrows"] or SAMPLED_RECORDS))
     if not (sample := list(islice(_table(reader, dialect, skipped, header), most))):
         return Layout(dialect, False, len(names or ()), {name: n for n, name in enumerate(names or ())}, None, 0)
@@ -65,22 +72,12 @@ def find_layout(reader: TextReader) -> Layout:
         # The sample leaves out rows of empty cells, and what becomes of those is for the scan to say.
         second = next((record for record in _records(reader, dialect) if record.start >= first.end), None)
         line, offset = (second.line, second.start) if second else (first.line + 1, first.end)
+        if options["index_col"] in (0, [0]) and options["index_col"] is not False and second:
+            # R gives the column of row names no cell in the header.
+            first = first._replace(cells=[b""] * (len(second.cells) == len(first.cells) + 1) + first.cells)
     width, columns = _columns(first, header is not None, names, options)
-    guessed = not given and dialect.separator != ","
+    guessed, dialect = not given and dialect.separator != usual, replace(dialect, width=width)
     return Layout(dialect, guessed, width, columns, offset, line, _skipped_lines(reader, dialect, skipped, line))
-
-
-def _dialect_of_options(reader: TextReader) -> Dialect:
-    """Returns the dialect that the options describe, with the separator that the file's name suggests."""
-    options = reader.options
-    return Dialect(
-        "\t" if reader.file.extension == ".tsv" else ",",
-        None if options["quoting"] == csv.QUOTE_NONE else options["quotechar"],
-        options["escapechar"],
-        options["doublequote"],
-        options["comment"],
-        options["skipinitialspace"],
-    )
 
 
 def _table(reader: TextReader, dialect: Dialect, skipped: Collection[int], header: int | None) -> Iterator[Record]:
@@ -88,7 +85,7 @@ def _table(reader: TextReader, dialect: Dialect, skipped: Collection[int], heade
     records = (
         record
         for number, record in enumerate(_records(reader, dialect))
-        if number not in skipped and (record.filled or (header is None and not record.is_empty_line))
+        if number not in skipped and (record.filled or (header is None and record.cells and not record.is_empty_line))
     )
     return islice(records, header or 0, None)
 
@@ -114,18 +111,15 @@ def _refuse_a_title(reader: TextReader, sample: list[Record], dialect: Dialect, 
     widest = max(record.filled for record in sample)
     header = next(record for record in sample if record.filled == widest or record.filled > max(2, widest // 2))
     first = sample[0]
+    has_names = not all(re.fullmatch(rb"[-\d.]*", cell) for cell in header.cells)
     is_sparse = first.filled <= max(1, widest // 3)
-    if header is not first and first.cells[0].strip() and is_sparse and not _is_all_numbers(header):
+    if header is not first and first.cells[0].strip() and is_sparse and has_names:
         above = sum(record.start < header.start for record in islice(_records(reader, dialect), header.line))
         raise reader.unreadable(
             f"line {first.line + 1}",
             f"this looks like a title, with the header in line {header.line + 1}",
             f"Pass skiprows={above - hinted} to start there, or header=0 if the first line is the header.",
         )
-
-
-def _is_all_numbers(record: Record) -> bool:
-    return all(re.fullmatch(rb"[-\d.]*", cell) for cell in record.cells)
 
 
 def _header_row(header: Any, names: Any) -> int | None:

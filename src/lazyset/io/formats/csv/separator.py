@@ -1,14 +1,16 @@
 """Finding a file's separator, from the option or from its first lines."""
 
 import re
-from itertools import islice
-from statistics import mode
+import warnings
+from itertools import dropwhile, islice
 
+from lazyset.errors import DataWarning
 from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect
 from lazyset.io.text import TextReader
 
 SEPARATORS = ",;\t|"
 SAMPLED_RECORDS = 30
+_NAME = re.compile(r"[^\W\d][\w .()/%-]*")
 _ESCAPE = re.compile(r"\\([\Wt])")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 
@@ -20,38 +22,33 @@ def given_separator(given: str, head: bytes) -> str:
     """
     if len(given) == 1 or given == WHITE_SPACE or given.encode() in head:
         return given
-    if not _SPECIAL.search(_ESCAPE.sub("", given)):
-        return _ESCAPE.sub(lambda match: match[1].replace("t", "\t"), given)
-    if _is_pattern(given):
+    if _SPECIAL.search(_ESCAPE.sub("", given).strip("|")):
         raise ValueError(
             f"sep={given!r} is a regular expression, and the only one that lazyset takes is r'\\s+'. Give the "
             "separator's own characters, with skipinitialspace=True if spaces follow it."
         )
-    return given
+    return _ESCAPE.sub(lambda match: match[1].replace("t", "\t"), given)
 
 
-def guess_separator(reader: TextReader, head: bytes, dialect: Dialect, *, may_have_title: bool) -> str:
-    """Returns the separator that the first line and most others have equally often, or else the dialect's.
+def find_separator(reader: TextReader, head: bytes, dialect: Dialect, *, has_names: bool, may_have_title: bool) -> str:
+    """Returns the one of `SEPARATORS` that stands between cells of the first line, or with none the dialect's.
 
-    `csv.Sniffer` picks one silently where two fit, gives up on short rows, and takes a `;` that only ends lines.
+    Of several, it is the one that the next lines have just as often. `csv.Sniffer` would choose silently where two fit.
     """
-    lines, default = _bare_lines(head, dialect), dialect.separator
-    found = [mark for mark in SEPARATORS if any(mark in line.rstrip(mark) for line in lines)]
-    counts = {mark: [line.count(mark) for line in lines] for mark in sorted(found, key=default.__ne__)}
-    usual = [mark for mark, count in counts.items() if count[0] == mode(count) > 0]
-    even = [mark for mark in usual if len(lines) > 1 and len(set(counts[mark])) == 1]
-    # Beside a real separator, one that a space always follows is punctuation.
-    even = [mark for mark in even if mark == default or re.search(f"[{mark}](?! )", "\n".join(lines))]
-    # Text is full of commas, but seldom has tabs.
-    if len(even) > 1 and not even[0] == default == "\t":
-        problem = f"both {even[0]!r} and {even[1]!r} cut every line alike"
-        raise reader.unreadable("its header", problem, f"Pass sep={even[0]!r} or sep={even[1]!r}.")
-    if usual:
-        return even[0] if even else max(usual, key=lambda mark: counts[mark][0])
-    # Rows may be short, so only a first line that alone has the default can be a title.
-    if may_have_title and not all(default in line for line in lines[:2]):
-        return next((mark for mark in found if _is_below_a_title(lines, mark)), default)
-    return default
+    lines, default = _bare_lines(head, dialect) or [""], dialect.separator
+    marks = [mark for mark in sorted(SEPARATORS, key=default.__ne__) if mark in lines[0].rstrip(mark + " ")]
+    even = [mark for mark in marks if len({line.count(mark) for line in lines}) == 1]
+    if not has_names:  # The first line is data, so a mark in it proves nothing. Prompts are full of bars.
+        if even == ["|"]:
+            warnings.warn(f"{str(reader.file)!r} is read as one column. Pass sep='|' to cut it.", DataWarning, 2)
+        marks = even = [mark for mark in even if mark != "|"]
+    if may_have_title and not even and (below := _separator_below_a_title(lines)):
+        return below
+    found = even or marks
+    if len(found) > 1 and not (found[0] == default and (default == "\t" or not even or len(lines) == 1)):
+        problem = f"both {found[0]!r} and {found[1]!r} may be its separator"
+        raise reader.unreadable("its header", problem, f"Pass sep={found[0]!r} or sep={found[1]!r}.")
+    return found[0] if found else default
 
 
 def _bare_lines(head: bytes, dialect: Dialect) -> list[str]:
@@ -64,20 +61,11 @@ def _bare_lines(head: bytes, dialect: Dialect) -> list[str]:
     return list(islice((line for line in re.split(r"[\r\n]", text) if line.strip(f"{SEPARATORS} ")), SAMPLED_RECORDS))
 
 
-def _is_below_a_title(lines: list[str], separator: str) -> bool:
-    """Returns whether the lines with the separator are a table with a header, and not text that has that character."""
-    rows = [line.split(separator) for line in lines if separator in line]
-    if separator in lines[0] or len(rows) < 2 or len(set(map(len, rows))) > 1 or len(lines) > len(rows) + 3:
-        return False
-    names = [name for name, below in zip(*rows[:2], strict=True) if name[:1].strip() and name != below]
-    is_wide, is_last = len(rows[0]) > 2, all(separator in line for line in lines[-len(rows) :])
-    is_long = len(rows) > 2 or any(map(str.isdigit, rows[1]))
-    return len(names) > len(rows[0]) / 2 and is_long and (is_wide or is_last)
-
-
-def _is_pattern(text: str) -> bool:
-    """Returns whether the text is meant as a regular expression. `||` would match anywhere, so it is not."""
-    try:
-        return re.match(text, "") is None or "\\" in text
-    except re.error:
-        return False
+def _separator_below_a_title(lines: list[str]) -> str | None:
+    """Returns the separator of a table that begins further down, with a line of names. Its title is refused later."""
+    for mark in SEPARATORS:
+        table = list(dropwhile(lambda line: mark not in line, lines))  # noqa: B023
+        has_names = table and all(_NAME.fullmatch(name) for name in table[0].split(mark))
+        if has_names and 2 < len(table) < len(lines) and len({line.count(mark) for line in table}) == 1:
+            return mark
+    return None

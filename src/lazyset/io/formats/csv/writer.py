@@ -16,7 +16,7 @@ from lazyset.features.arrays import single_array, struct_parts
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
 from lazyset.features.text_arrays import content, filled, from_words, joined, literal
-from lazyset.io.formats.csv.nulls import NULL_WORDS
+from lazyset.io.formats.csv.columns import NULL_WORDS
 from lazyset.io.formats.csv.separator import SEPARATORS
 from lazyset.io.spelling import Spelling, each_value, row_numbers, spelled_columns
 from lazyset.io.writer_options import require_choice, with_defaults

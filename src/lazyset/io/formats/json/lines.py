@@ -5,6 +5,7 @@ that it refuses, or might have misread, is parsed by Python, and the types widen
 """
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,11 +20,12 @@ from lazyset.features.cast import conform
 from lazyset.features.dtypes import is_list
 from lazyset.features.schema import storage_schema
 from lazyset.features.types import NULL, declared_type, leaves, storage_type
-from lazyset.io.formats.json.records import DECODER, Tables
-from lazyset.io.limits import too_deep
-from lazyset.io.text import TextBatch, TextReader, whole_lines
+from lazyset.io.formats.json.records import Tables
+from lazyset.io.limits import check_record_size, too_deep
+from lazyset.io.text import TextBatch, TextReader, count_lines, whole_lines
 from lazyset.plan.source import Cursor, SourceBatch
 
+_SPACE, _LINE = re.compile(r"[ \t\r\n\x1a]*"), re.compile(r"[^\r\n]*")
 _PARSE_BYTES = 1 << 20
 _EXACT_FLOAT_LIMIT = 2**53
 _ONE_OBJECT_PER_LINE = "JSON Lines has one whole JSON object on each line: correct the line, or save the file so."
@@ -42,10 +44,12 @@ def holds_lines(reader: TextReader) -> bool:
 def scan_lines(reader: TextReader, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
     offset, row, line = start.bookmark or (0, 0, 0)
     tables = Tables(reader, expected)
-    for batch in reader.batches(offset, line):
+    batches = reader.batches(offset, line)
+    for batch in batches:
         table = _parse_with_arrow(batch.text, tables.features) if tables.features else _as_hinted(batch.text, tables)
         if table is None:
-            table = tables.of(_parse_with_python(reader, batch), row, f"from line {batch.line + 1} on")
+            batch, records = _parse_with_python(reader, tables.decoder, batch, batches)
+            table = tables.of(records, row, f"from line {batch.line + 1} on")
         yield SourceBatch(table, tables.features, Cursor(row, (batch.offset, row, batch.line)), len(batch.text))
         row += table.num_rows
 
@@ -93,22 +97,51 @@ def _parse_with_arrow(text: bytes, features: Features) -> pa.Table | None:
     return table if schema.equals(storage_schema(features)) else conform(table, features)
 
 
-def _parse_with_python(reader: TextReader, batch: TextBatch) -> list[dict[str, Any]]:
-    records = []
-    for number, line in enumerate(batch.text.splitlines(), batch.line + 1):
-        if not (text := line.decode().strip(" \t\x1a")):
-            continue
+def _parse_with_python(
+    reader: TextReader, decoder: json.JSONDecoder, batch: TextBatch, later: Iterator[TextBatch]
+) -> tuple[TextBatch, list[dict[str, Any]]]:
+    """Returns the batch and its objects, which may share or span lines. Later batches may finish the last."""
+    text, at, records = batch.text.decode(), 0, []
+
+    def unreadable(problem: object, way_out: str = _ONE_OBJECT_PER_LINE) -> Exception:
+        return reader.unreadable(f"line {batch.line + count_lines(text[:at].encode()) + 1}", problem, way_out)
+
+    while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         try:
-            record = DECODER.decode(text)
+            record, end = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
-            problem = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
-            raise reader.unreadable(f"line {number}", problem, _ONE_OBJECT_PER_LINE) from None
+            if error.pos < len(text.rstrip()) or not (more := _as_much_again(reader, len(text) - at, later)):
+                raise unreadable(_problem_in_line(decoder, text, at) or error.msg) from None
+            batch, text = batch._replace(text=batch.text + more), text + more.decode()
+            continue
         except (ValueError, RecursionError) as error:
-            raise reader.unreadable(f"line {number}", error if isinstance(error, ValueError) else too_deep()) from None
+            raise unreadable(error if isinstance(error, ValueError) else too_deep(), "") from None
         if not isinstance(record, dict):
-            raise reader.unreadable(f"line {number}", "it holds no object", _ONE_OBJECT_PER_LINE)
+            raise unreadable("it holds no object")
         records.append(record)
-    return records
+        at = end
+    return batch, records
+
+
+def _as_much_again(reader: TextReader, size: int, batches: Iterator[TextBatch]) -> bytes:
+    with reader.reading("an object that spans lines"):
+        check_record_size(size)
+    parts = []
+    while size > 0 and (batch := next(batches, None)):
+        parts.append(batch.text)
+        size -= len(batch.text)
+    return b"".join(parts)
+
+
+def _problem_in_line(decoder: json.JSONDecoder, text: str, at: int) -> str | None:
+    """Returns what is wrong with the line by itself, since an object seldom means to go on in the next."""
+    line = _LINE.match(text, at)[0]  # type: ignore[index]
+    try:
+        decoder.decode(line)
+    except json.JSONDecodeError as error:
+        before = at - max(text.rfind("\n", 0, at), text.rfind("\r", 0, at)) - 1
+        return f"{error.msg.removesuffix(' at')} at character {before + error.pos + 1}"
+    return None
 
 
 def _may_be_misread(array: pa.Array) -> bool:

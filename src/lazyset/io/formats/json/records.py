@@ -1,16 +1,18 @@
 """JSON objects that Python has parsed, as a table."""
 
 import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
-from lazyset.errors import SchemaError
+from lazyset.errors import DataWarning, SchemaError
 from lazyset.features import Feature, Features, Json, List, Value
-from lazyset.features.dtypes import is_text
+from lazyset.features.dtypes import is_number, is_text
 from lazyset.features.from_python import dump_json
 from lazyset.features.records import records_to_table
 from lazyset.features.types import NULL
@@ -18,24 +20,32 @@ from lazyset.io.limits import LimitError, check_column_count, check_features
 from lazyset.io.reader import Reader
 
 _MOST_EMPTY_CELLS = 50_000_000
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"an object has the key {key!r} twice")
-    return record
+class Decoder(json.JSONDecoder):
+    """Python's decoder, which also notes what `Tables` may have to mend."""
 
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(object_pairs_hook=self._object, parse_constant=self._constant)
+        self._reader, self.has_met_nan = reader, False
 
-DECODER = json.JSONDecoder(object_pairs_hook=_object)
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record = dict(pairs)
+        if len(record) < len(pairs) and (keys := [key for key, value in pairs if value != record[key]]):
+            _warn(self._reader, f"has an object with two values for the key {keys[0]!r}. The last one was kept")
+        return record
+
+    def _constant(self, name: str) -> float:
+        self.has_met_nan |= name == "NaN"
+        return float(name)
 
 
 class Tables:
     """Builds tables, each with the columns of those before it, in types that hold the earlier values too."""
 
     def __init__(self, reader: Reader, expected: Features) -> None:
-        self._reader = reader
+        self._reader, self.decoder = reader, Decoder(reader)
         self.hints = Features({name: as_json_holds(feature) for name, feature in expected.items()})
         self.features = Features()
 
@@ -48,19 +58,41 @@ class Tables:
                     f"its rows have {count} different keys, and each only a few", "Nest them under one key."
                 )
             try:
-                table, features = records_to_table(records, self.features, self.hints, first_row)
-                nesting = {
-                    n: feature
-                    for n, feature in self._reader.declared.items()
-                    if _may_nest(features.get(n, NULL), feature)
-                }
-                if nesting and (spelled := [_spelled(record, nesting) for record in records]) != records:
-                    table, features = records_to_table(spelled, self.features, self.hints, first_row)
-                self.features = features
+                table, self.features = self._table(records, first_row)
             except (SchemaError, UnicodeEncodeError) as error:
                 raise self._reader.unreadable(where, error) from error
             check_features(self.features)
         return table
+
+    def _table(self, records: Sequence[Mapping[str, Any]], first_row: int) -> tuple[pa.Table, Features]:
+        def build(rows: Sequence[Mapping[str, Any]]) -> tuple[pa.Table, Features]:
+            return records_to_table(rows, self.features, self.hints, first_row)
+
+        declared = self._reader.declared
+        if self.decoder.has_met_nan:  # pandas writes any missing value as NaN.
+            self.decoder.has_met_nan = False
+            with suppress(SchemaError, UnicodeEncodeError):
+                without = build([_mended(record, NULL, lambda leaf, _: _no_nan(leaf)) for record in records])[1]
+                records = [_mended(record, dict(without), _no_nan_but_in_numbers) for record in records]
+        try:
+            table, features = build(records)
+            if not any(_may_nest(features.get(name, NULL), feature) for name, feature in declared.items()):
+                return table, features
+        except (SchemaError, UnicodeEncodeError):
+            pass
+        return build([_mended(record, dict(declared), self._fitted) for record in records])
+
+    def _fitted(self, value: Any, declared: Feature) -> Any:
+        """Returns a value that Arrow cannot take as it is, or that is declared as text, in a form that it can."""
+        if isinstance(value, str) and _SURROGATE.search(value):
+            _warn(self._reader, "has half of a surrogate pair, as in an emoji that was cut. It became U+FFFD")
+            return _SURROGATE.sub("\ufffd", value)
+        if isinstance(declared, Value) and is_text(declared.pa_type) and not isinstance(value, str | None):
+            return self._fitted(dump_json(value), declared)
+        if isinstance(declared, Value) and type(value) is int and pa.types.is_floating(declared.pa_type):
+            return float(value)
+        is_decimal = isinstance(declared, Value) and pa.types.is_decimal(declared.pa_type)
+        return str(value) if is_decimal and type(value) in (int, float) else value
 
 
 def as_json_holds(feature: Feature) -> Feature:
@@ -89,11 +121,27 @@ def _may_nest(found: Feature, declared: Feature) -> bool:
     return isinstance(declared, Value) and is_text(declared.pa_type) and isinstance(found, dict | List | Json)
 
 
-def _spelled(value: Any, declared: Feature) -> Any:
-    """Returns the value with JSON text in place of each object or array that is declared as a string."""
-    if isinstance(declared, dict) and isinstance(value, dict):
-        return {key: _spelled(member, declared.get(key, NULL)) for key, member in value.items()}
-    if isinstance(declared, List) and isinstance(value, list):
-        return [_spelled(item, declared.feature) for item in value]
-    is_string = isinstance(value, dict | list) and isinstance(declared, Value) and is_text(declared.pa_type)
-    return dump_json(value) if is_string else value
+def _mended(value: Any, feature: Feature, mend: Callable[[Any, Feature], Any]) -> Any:
+    """Returns the value with `mend` applied to each scalar in it, and to whatever stands where a scalar is expected."""
+    is_scalar = isinstance(feature, Value) and feature != NULL
+    if isinstance(value, dict) and not is_scalar:
+        members = feature if isinstance(feature, dict) else {}
+        return {mend(key, NULL): _mended(each, members.get(key, NULL), mend) for key, each in value.items()}
+    if isinstance(value, list) and not is_scalar:
+        return [_mended(item, feature.feature if isinstance(feature, List) else NULL, mend) for item in value]
+    return mend(value, feature)
+
+
+def _no_nan(value: Any) -> Any:
+    return None if value != value else value
+
+
+def _no_nan_but_in_numbers(value: Any, feature: Feature) -> Any:
+    holds_nan = (
+        feature == NULL or isinstance(feature, Json) or (isinstance(feature, Value) and is_number(feature.pa_type))
+    )
+    return value if holds_nan else _no_nan(value)
+
+
+def _warn(reader: Reader, event: str) -> None:
+    warnings.warn(f"{str(reader.file)!r} {event}.", DataWarning, stacklevel=2)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from lazyset.features import Features
-from lazyset.io.formats.json.records import DECODER, Tables
-from lazyset.io.limits import check_record_size
+from lazyset.io.formats.json.records import Tables
+from lazyset.io.limits import check_record_size, most_record_bytes
 from lazyset.io.text import TextReader
 from lazyset.plan.source import Cursor, SourceBatch
 
@@ -20,7 +20,8 @@ _LONGEST_LITERAL = 16
 class _Text:
     """The part of a file that is being parsed, and the position reached in it."""
 
-    def __init__(self, reader: TextReader, offset: int, line: int) -> None:
+    def __init__(self, reader: TextReader, decoder: json.JSONDecoder, offset: int, line: int) -> None:
+        self._decoder = decoder
         self._reader, self._batches = reader, reader.batches(offset, line, _whole_characters)
         self._text, self._at, self._line = "", 0, line
         self._ended = False
@@ -51,40 +52,49 @@ class _Text:
     def value(self) -> Any:
         self.peek()
         while True:
+            awaited = ""
             try:
-                value, end = DECODER.raw_decode(self._text, self._at)
+                value, end = self._decoder.raw_decode(self._text, self._at)
                 # A number near the window's edge may go on beyond it.
                 if self._ended or end < len(self._text) - _LONGEST_LITERAL:
                     self.consumed, self._at = self.consumed + end - self._at, end
                     return value
             except json.JSONDecodeError as error:
                 cut_off = error.pos >= len(self._text) - _LONGEST_LITERAL or error.msg.startswith("Unterminated")
+                awaited = '"' if error.msg.startswith("Unterminated") else ""
                 if self._ended or not cut_off:
                     self._at = error.pos
                     raise self.error(error.msg.removesuffix(" at").removesuffix(" starting")) from None
             except ValueError as error:
                 raise self.error(error) from None
-            self._read_more()
+            self._read_more(awaited)
 
     def error(self, problem: object, way_out: str = "") -> Exception:
         return self._reader.unreadable(f"line {self.position[1] + 1}", problem, way_out)
 
-    def _read_more(self) -> bool:
-        """Returns whether more text was read. It doubles what is unread, so a long value is parsed few times."""
-        parts, lacking = [self._text[self._at :]], len(self._text) - self._at
-        check_record_size(lacking)
-        while lacking >= 0 and (batch := next(self._batches, None)):
+    def _read_more(self, awaited: str = "") -> bool:
+        """Returns whether more text was read, at least up to the `awaited` character.
+
+        It doubles what is unread, so a long value is parsed few times.
+        """
+        parts, unread = [self._text[self._at :]], len(self._text) - self._at
+        size, wanted, has_come, is_enough = unread, min(2 * unread, most_record_bytes()), False, False
+        check_record_size(size)
+        while not is_enough and (batch := next(self._batches, None)):
             parts.append(batch.text.decode())
-            lacking -= len(parts[-1])
-            self._end = batch.end
+            size, has_come, self._end = size + len(parts[-1]), has_come or awaited in parts[-1], batch.end
+            is_enough = has_come and size > wanted
+            if not has_come:
+                check_record_size(size)
         self._line += self._text.count("\n", 0, self._at)
-        self._text, self._at, self._ended = "".join(parts), 0, lacking >= 0
+        self._text, self._at, self._ended = "".join(parts), 0, not is_enough
         return len(parts) > 1
 
 
 def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
     offset, row, line, in_array = start.bookmark or (0, 0, 0, 0)
-    text, tables, field = _Text(reader, offset, line), Tables(reader, expected), reader.options["field"]
+    tables, field = Tables(reader, expected), reader.options["field"]
+    text = _Text(reader, tables.decoder, offset, line)
     with reader.reading("its start"):
         if not offset and field is not None:
             _find_field(text, field)

@@ -1,5 +1,6 @@
 """Parquet. Opening reads the footer; scans seek by row group."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
@@ -7,6 +8,7 @@ from itertools import accumulate
 from typing import Any, ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lazyset.config import BATCH_BYTES
@@ -30,7 +32,7 @@ _LEAST_WIDTH = 8
 class ParquetReader(Reader):
     name = "parquet"
     extensions = (".parquet", ".parq", ".pq")
-    defaults: ClassVar[Mapping[str, Any]] = {"filters": None}
+    defaults: ClassVar[Mapping[str, Any]] = {"filters": None, "coerce_int96_timestamp_unit": None}
     needless = ("batch_size", "fragment_scan_options")
 
     @cached_property
@@ -42,7 +44,9 @@ class ParquetReader(Reader):
     def _footer(self) -> tuple[pq.FileMetaData, pa.Schema]:
         with self._seekable.open() as stream:
             try:
-                parquet = pq.ParquetFile(stream)
+                parquet = pq.ParquetFile(
+                    stream, coerce_int96_timestamp_unit=self.options["coerce_int96_timestamp_unit"]
+                )
                 return parquet.metadata, parquet.schema_arrow
             except LazysetError:
                 raise
@@ -56,7 +60,8 @@ class ParquetReader(Reader):
     @property
     def path_for_engines(self) -> str | None:
         """Returns where an engine can read exactly these rows, if it can."""
-        return self.file.local_path if self.file.seekable and self.options["filters"] is None else None
+        is_plain = self.options["filters"] is None and not self._int96_paths
+        return self.file.local_path if self.file.seekable and is_plain else None
 
     @cached_property
     def features(self) -> Features:
@@ -68,7 +73,7 @@ class ParquetReader(Reader):
     def _groups(self) -> list[int]:
         """The row groups whose statistics do not rule them out."""
         everything = list(range(self._footer[0].num_row_groups))
-        if self.options["filters"] is None or not everything:
+        if self.options["filters"] is None or not everything or self._may_keep_nan(str(self.options["filters"])):
             return everything
         import pyarrow.dataset
 
@@ -79,6 +84,40 @@ class ParquetReader(Reader):
         except pa.ArrowException:
             return everything  # The filter's own check says what is wrong with it.
         return [group.id for group in kept.row_groups]
+
+    def _may_keep_nan(self, filters: str) -> bool:
+        """Tells whether a NaN may pass the filters. Statistics leave those out, and would rule its row group out."""
+        has_floats = any(field.name in filters and re.search("float|double", str(field.type)) for field in self.schema)
+        return has_floats and re.search(r"!=|invert|is_|xor", filters) is not None
+
+    def empty_columns(self) -> Collection[str]:
+        metadata, empty = self._footer[0], set(self.schema.names)
+        for group in (group for group in map(metadata.row_group, range(metadata.num_row_groups)) if group.num_rows):
+            chunks = (chunk for chunk in map(group.column, range(group.num_columns)) if chunk.path_in_schema in empty)
+            empty = {chunk.path_in_schema for chunk in chunks if _null_count(chunk) == group.num_rows}
+            if not empty:
+                break
+        return empty
+
+    @cached_property
+    def _int96_paths(self) -> list[str]:
+        """Returns the leaves that hold timestamps as Spark, Hive and Impala write them."""
+        if "timestamp" not in str(self.schema.types):
+            return []
+        return [leaf.path for leaf in self._footer[0].schema if leaf.physical_type == "INT96"]
+
+    def _require_near_dates(self, stream: Any, number: int, columns: Collection[str]) -> None:
+        """Raises for an INT96 date that nanoseconds cannot hold. pyarrow would wrap it round to another century."""
+        paths = [path for path in self._int96_paths if path in columns or path.partition(".")[0] in columns]
+        if not paths or self.options["coerce_int96_timestamp_unit"] not in (None, "ns"):
+            return
+        coarse = pq.ParquetFile(stream, metadata=self._footer[0], coerce_int96_timestamp_unit="ms")
+        with self.reading(where := f"row group {self._groups[number]}"):
+            table = coarse.read_row_group(self._groups[number], paths, use_threads=False)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if any(map(_has_far_date, column.chunks)):
+                problem = f"column {name!r} has a date outside the years 1678 to 2261, which nanoseconds cannot hold"
+                raise self.unreadable(where, problem, "Pass coerce_int96_timestamp_unit='us'.")
 
     @cached_property
     def segments(self) -> list[RowGroup]:
@@ -111,9 +150,11 @@ class ParquetReader(Reader):
                 pre_buffer=False,  # It would hold a whole file's column chunks in memory.
                 buffer_size=_REMOTE_BUFFER_BYTES if is_remote else _BUFFER_BYTES,
                 page_checksum_verification=True,
+                coerce_int96_timestamp_unit=self.options["coerce_int96_timestamp_unit"],
             )
             spans_of = cache(partial(self._spans, features))
             for number in ready(stream, wanted, len(self.segments), spans_of) if is_remote else wanted:
+                self._require_near_dates(stream, number, features)
                 for offset, batch in self._batches(parquet, number, list(features)):
                     if (row := starts[number] + offset) + batch.num_rows > start.row:
                         yield SourceBatch(conform(pa.Table.from_batches([batch]), features, row), features, Cursor(row))
@@ -160,3 +201,15 @@ def as_expression(filters: Any) -> Any:
 
 def _is_overflow(error: Exception) -> bool:
     return isinstance(error, pa.ArrowCapacityError) or "overflow" in str(error) or "chunked array" in str(error)
+
+
+def _null_count(chunk: pq.ColumnChunkMetaData) -> int | None:
+    return chunk.statistics.null_count if chunk.is_stats_set and chunk.statistics.has_null_count else None
+
+
+def _has_far_date(array: pa.Array) -> bool:
+    if pa.types.is_timestamp(array.type):
+        return (pc.max(pc.abs(array.view(pa.int64()))).as_py() or 0) >= 2**63 // 10**6
+    if pa.types.is_struct(array.type):
+        return any(map(_has_far_date, array.flatten()))
+    return pa.types.is_nested(array.type) and _has_far_date(array.values)
