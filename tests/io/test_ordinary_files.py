@@ -109,7 +109,7 @@ def test_times_with_and_without_a_zone_are_not_mixed(write, streaming):
 def test_int96_dates_do_not_wrap(write, streaming, wrap):
     values = [wrap(dt.datetime(9999, 12, 31))]
     path = write("a.parquet", parquet_bytes({"a": values}, use_deprecated_int96_timestamps=True, store_schema=False))
-    with pytest.raises(DatasetGenerationError, match="'a'.*coerce_int96_timestamp_unit='us'"):
+    with pytest.raises(DatasetGenerationError, match=r"'a'.*coerce_int96_timestamp_unit='us'"):
         list(load("parquet", path, streaming))
     assert column(load("parquet", path, streaming, coerce_int96_timestamp_unit="us"), "a") == values
 
@@ -128,7 +128,7 @@ def test_a_damaged_arrow_file_is_an_error(write, streaming):
         writer.write_table(table)
     path = write("a.arrow", sink.getvalue().replace(struct.pack("<3i", 0, 3, 8), struct.pack("<3i", 0, 1 << 20, 3)))
     for read in (list, lambda rows: next(iter(rows)), lambda rows: list(rows.filter("bird = 'x'"))):
-        with pytest.raises(DatasetGenerationError, match="a.arrow.*'bird'"):
+        with pytest.raises(DatasetGenerationError, match=r"a.arrow.*'bird'"):
             read(load("arrow", path, streaming))
 
 

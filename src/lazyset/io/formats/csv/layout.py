@@ -64,7 +64,7 @@ def find_layout(reader: TextReader) -> Layout:
     if not (sample := list(islice(_table(reader, dialect, skipped, header), most))):
         return Layout(dialect, False, len(names or ()), {name: n for n, name in enumerate(names or ())}, None, 0)
     first = sample[0]
-    if unaided and options["skiprows"] is None:
+    if unaided and options["skiprows"] is None and options["index_col"] is None:
         _refuse_a_title(reader, sample, dialect, bool(hint))
     check_column_count(len(first.cells))
     line, offset = first.line, first.start

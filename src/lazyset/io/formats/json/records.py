@@ -76,7 +76,7 @@ class Tables:
                 records = [_mended(record, dict(without), _no_nan_but_in_numbers) for record in records]
         try:
             table, features = build(records)
-            if not any(_may_nest(features.get(name, NULL), feature) for name, feature in declared.items()):
+            if not any(_needs_fitting(features.get(name, NULL), feature) for name, feature in declared.items()):
                 return table, features
         except (SchemaError, UnicodeEncodeError):
             pass
@@ -109,15 +109,15 @@ def as_json_holds(feature: Feature) -> Feature:
     return NULL
 
 
-def _may_nest(found: Feature, declared: Feature) -> bool:
-    """Returns whether an object or an array may stand where a string is declared."""
+def _needs_fitting(found: Feature, declared: Feature) -> bool:
+    """Returns whether a huge integer may stand where a scalar is declared, or an object or an array where text is."""
     match declared, found:
-        case dict() | List(), Json():
+        case dict() | List() | Value(), Json():
             return True
         case dict(), dict():
-            return any(_may_nest(found.get(name, NULL), member) for name, member in declared.items())
+            return any(_needs_fitting(found.get(name, NULL), member) for name, member in declared.items())
         case List(), List():
-            return _may_nest(found.feature, declared.feature)
+            return _needs_fitting(found.feature, declared.feature)
     return isinstance(declared, Value) and is_text(declared.pa_type) and isinstance(found, dict | List | Json)
 
 
