@@ -12,6 +12,7 @@ from lazyset.api.stream.base import IterableColumn
 from lazyset.combine import concatenate_datasets, interleave_datasets
 from lazyset.compat import aliases as _aliases
 from lazyset.compat.disguise import from_hf
+from lazyset.compat.switch import install, uninstall
 from lazyset.config import disable_caching, enable_caching, is_caching_enabled, settings
 from lazyset.errors import SchemaError
 from lazyset.features import (
@@ -119,6 +120,7 @@ __all__ = [
     "get_dataset_default_config_name",
     "get_dataset_infos",
     "get_dataset_split_names",
+    "install",
     "interleave_datasets",
     "is_caching_enabled",
     "is_progress_bar_enabled",
@@ -128,6 +130,7 @@ __all__ = [
     "register_format",
     "settings",
     "sql",
+    "uninstall",
     "utils",
 ]
 
@@ -142,4 +145,4 @@ def load_ipython_extension(shell: object) -> None:
     magic.register(shell)
 
 
-_aliases.install(_sys.modules[__name__])
+_aliases.add_to(_sys.modules[__name__])

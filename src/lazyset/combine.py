@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -12,7 +13,7 @@ from lazyset.api.stream.arranging import seed_or_chance
 from lazyset.errors import SchemaError, require_distinct
 from lazyset.features.widen import aligned
 from lazyset.formatting import Format
-from lazyset.metadata.info import DatasetInfo
+from lazyset.metadata.info import TEXTS, DatasetInfo
 from lazyset.physical.stacking import stacked, with_common_features
 from lazyset.plan.draws import Stopping, interleaving
 from lazyset.plan.node import Node
@@ -41,7 +42,7 @@ def concatenate_datasets(
     if axis == 1 and len(set(lengths)) > 1:
         raise SchemaError(f"Datasets put side by side must have one length, but these have {lengths} rows.")
     plan = Zip(tuple(part._plan for part in parts), lengths[0]) if axis else stacked([part._plan for part in parts])
-    return Dataset._of(plan, info or parts[0]._info, split, _common_format(parts, plan))
+    return Dataset._of(plan, info or _merged_info(parts), split, _common_format(parts, plan))
 
 
 def interleave_datasets(
@@ -80,7 +81,7 @@ def interleave_datasets(
         stacked([part._plan for part in parts]),
         interleaving([len(part) for part in parts], weights, seed, stopping_strategy),
     )
-    return Dataset._of(plan, info or parts[0]._info, split, _common_format(parts, plan))
+    return Dataset._of(plan, info or _merged_info(parts), split, _common_format(parts, plan))
 
 
 def _checked(given: Iterable[Any], verb: str) -> list[Any]:
@@ -101,7 +102,7 @@ def _checked(given: Iterable[Any], verb: str) -> list[Any]:
 
 def _stream_of(plan: Node, parts: list[IterableDataset], info: DatasetInfo | None, split: Any) -> IterableDataset:
     alike = all(part._format == parts[0]._format for part in parts)
-    stream = IterableDataset._of(plan, info or parts[0]._info, split, parts[0]._format if alike else None)
+    stream = IterableDataset._of(plan, info or _merged_info(parts), split, parts[0]._format if alike else None)
     found = [part._sampled.features for part in parts]
     if plan.provisional and None not in found:  # Its own first rows may all come from one part.
         with suppress(SchemaError):
@@ -132,3 +133,9 @@ def _common_format(parts: list[Dataset], plan: Node) -> Format:
     if any(part._format != first for part in parts):
         return Format()
     return first.following(parts[0].column_names, plan.columns)
+
+
+def _merged_info(parts: Sequence[Any]) -> DatasetInfo:
+    """Returns the first part's info, with the descriptions, citations, homepages and licenses of them all."""
+    merged = DatasetInfo.from_merge(part._info for part in parts)
+    return replace(parts[0]._info, **{name: getattr(merged, name) for name in TEXTS})

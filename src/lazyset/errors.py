@@ -38,6 +38,10 @@ class QueryError(LazysetError, ValueError):
     """An engine refused an expression or a query."""
 
 
+class UnsupportedError(LazysetError, ValueError):
+    """lazyset lacks a format, an option or a feature. After `install()`, `datasets` is then tried in its place."""
+
+
 class StateError(LazysetError, ValueError):
     """A stream state is malformed, or belongs to another pipeline."""
 
@@ -52,6 +56,10 @@ class DatasetNotFoundError(LazysetError, FileNotFoundError):
 
 class DataFilesNotFoundError(LazysetError, FileNotFoundError):
     """No data file is where it was said to be."""
+
+
+class UnknownFormatError(DataFilesNotFoundError, UnsupportedError):
+    """No file is of a format that lazyset reads."""
 
 
 class CardError(LazysetError, ValueError):
@@ -100,6 +108,10 @@ class DataWarning(UserWarning):
 
 class CacheWarning(RuntimeWarning):
     """Costly work is not cached, or cached results are used in a way that the user should know of."""
+
+
+class FallbackWarning(UserWarning):
+    """After `install()`, a call was left to `datasets`."""
 
 
 class DeferredFunctionWarning(RuntimeWarning):

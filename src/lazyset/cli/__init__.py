@@ -11,6 +11,7 @@ from lazyset.cli.interrupts import INTERRUPTED, interruptible
 from lazyset.cli.messages import UsageError, explained, say
 from lazyset.cli.output import discard_output
 from lazyset.cli.parser import build_parser
+from lazyset.cli.running import run
 from lazyset.config import settings
 
 _FAILED, _MISUSED = 1, 2
@@ -25,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help(sys.stderr)
         return _MISUSED
     try:
+        if words[0] == "run" and words[1:2] not in (["-h"], ["--help"]):  # The other words are the program's own.
+            return run(words[1:])
         arguments = parser.parse_args(words)
         arguments.owns_process = argv is None
         with interruptible(), _tidy_stderr():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 import lazyset
-from lazyset.cli import cache, convert, looking, query, values
+from lazyset.cli import cache, convert, looking, query, running, values
 from lazyset.cli.messages import UsageError
 from lazyset.io.discovery.layout import format_names
 
@@ -63,6 +63,8 @@ def build_parser() -> ArgumentParser:
     _add_query(command("sql", query.sql, "run a DuckDB SELECT", stream=False))
     _add_writing(command("convert", convert.convert, "write as Parquet, JSON Lines, JSON or CSV", stream=False))
     command("check", looking.check, "read everything, and list every bad file and schema conflict", stream=None)
+    summary = "run a Python program with `datasets` switched to lazyset"
+    commands.add_parser("run", help=summary, description=f"{summary.capitalize()}.", usage=running.USAGE)
     _add_cache(commands.add_parser("cache", help="list or clear the cache", prog="lazyset cache", allow_abbrev=False))
     return parser
 

@@ -1,6 +1,7 @@
 """The submodules that programs written for `datasets` import from. They only give lazyset's names a second home."""
 
 import sys
+import warnings
 from collections.abc import Iterable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -11,8 +12,8 @@ from typing import Any
 
 from lazyset import config, errors
 from lazyset.compat.absent import absent_name
+from lazyset.compat.search import FaissIndex
 from lazyset.config import cache_root, settings
-from lazyset.physical import vector_index
 from lazyset.plan.identity import identity_of, identity_or_unique
 from lazyset.udf.rows import Row
 from lazyset.utils import logging
@@ -124,7 +125,9 @@ class _Config(ModuleType):
     def __setattr__(self, name: str, value: Any) -> None:
         acts = getattr(getattr(_Config, name, None), "fset", None) or name in vars(self)
         if name.isupper() and not acts and name not in _IGNORED_SETTINGS:
-            raise AttributeError(f"Setting config.{name} would change nothing in lazyset. See lazyset.settings.")
+            warnings.warn(f"Setting config.{name} changes nothing in lazyset. See lazyset.settings.", stacklevel=2)
+            if hasattr(_Config, name):
+                return
         super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -140,7 +143,10 @@ class _RenamedPackageFinder:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         root = name.partition(".")[0]
         is_renamed = root != self._package.__name__ and sys.modules.get(root) is self._package
-        return ModuleSpec(name, self) if is_renamed and path else None  # type: ignore[arg-type]
+        if not (is_renamed and path):
+            return None
+        ours = f"{self._package.__name__}.{name.partition('.')[2]}"
+        return ModuleSpec(name, self) if ours in sys.modules or find_spec(ours) else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -155,13 +161,13 @@ def other_name(name: str) -> object:
     return tqdm if name == "tqdm" else absent_name(name)
 
 
-def install(package: ModuleType) -> None:
+def add_to(package: ModuleType) -> None:
     """Makes the submodules, and gives `lazyset.config` its constants."""
     sys.meta_path.insert(0, _RenamedPackageFinder(package))
     for path, names in _PUBLIC_NAMES.items():
         vars(_module(package, path)).update({name: getattr(package, name) for name in names.split()})
     vars(_module(package, "fingerprint")).update(Hasher=Hasher)
-    vars(_module(package, "search")).update(FaissIndex=vector_index.FaissIndex, MissingIndex=errors.MissingIndex)
+    vars(_module(package, "search")).update(FaissIndex=FaissIndex, MissingIndex=errors.MissingIndex)
     classes = {name: value for name, value in vars(errors).items() if isinstance(value, type)}
     vars(_module(package, "exceptions")).update(
         classes,

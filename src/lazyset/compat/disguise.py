@@ -1,7 +1,7 @@
 """Passing for the classes of `datasets`, for libraries that test `isinstance`.
 
 transformers, accelerate, trl and sentence-transformers ask `isinstance(x, datasets.Dataset)`. On a no, some raise, and
-accelerate silently gives every rank all the rows. Everything that is done to get a yes is in this module:
+accelerate silently gives every rank all the rows. They ask the same of features. This is done to get a yes:
 
 1. `isinstance` also reads `x.__class__`. Once `datasets` has been imported, by whoever and whenever, that is a
    stand-in which descends from its class. `type(x)` never changes, and nothing is imported or patched.
@@ -14,25 +14,25 @@ Within lazyset, write `type(x)` and never `x.__class__`.
 import copyreg
 import sys
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 from lazyset.classes import classes
 from lazyset.compat.bridge.classes import hf, require_theirs, their_class
 from lazyset.compat.bridge.indexed import dataset_from_hf, dataset_to_hf
-from lazyset.compat.bridge.parts import features_to_hf, info_to_hf
+from lazyset.compat.bridge.parts import feature_from_hf
 from lazyset.compat.bridge.streams import stream_from_hf, stream_to_hf
 from lazyset.config import cache_folder, settings
+from lazyset.features.named import Disguised, Namesakes
+from lazyset.features.types import Custom
 from lazyset.store.entries import use
 from lazyset.streaming.loader_workers import register_with_torch
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
     from lazyset.api.stream import IterableDataset
-
-_NEED_THEIR_FEATURES = ("datasets.arrow_dataset", "sentence_transformers.base.model_card")
 
 
 class _StandIn(type):
@@ -66,10 +66,6 @@ def _stand_in(ours: type, theirs: type) -> type:
     return _StandIn(ours.__name__, (theirs,), {"_ours": ours, "__module__": ours.__module__})
 
 
-def _blank(cls: Any) -> Any:
-    return cls.__new__(cls)
-
-
 def _same(cls: type) -> Any:
     return cls
 
@@ -77,55 +73,29 @@ def _same(cls: type) -> Any:
 copyreg.pickle(_StandIn, lambda stand_in: (_same, (_our_class(stand_in),)))
 
 
-class _Disguised:
+def _apparent_class(instance: Any) -> type:
+    ours = type(instance)
+    if issubclass(ours, AsStream):
+        # `isinstance` reads this first, which is the one chance to tell a torch that was imported after lazyset.
+        register_with_torch(AsStream)
+    if issubclass(ours, Custom):
+        return type(instance.own) if "own" in vars(instance) else ours
+    if "datasets" not in sys.modules:
+        return ours
+    theirs = their_class(ours._their_name() if issubclass(ours, _DisguisedRows) else ours.__name__)
+    return ours if theirs is None else _stand_in(ours, theirs)  # type: ignore[arg-type]
+
+
+Namesakes.apparent_class, Namesakes.their_class, Namesakes.converted = _apparent_class, their_class, feature_from_hf
+
+
+class _DisguisedRows(Disguised):
     @classmethod
     def _their_name(cls) -> str:
         raise NotImplementedError
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        if issubclass(ours := type(self), AsStream):
-            # `isinstance` reads this first, which is the one chance to tell a torch that was imported after lazyset.
-            register_with_torch(AsStream)
-        theirs = their_class(ours._their_name())
-        return ours if theirs is None else _stand_in(ours, theirs)  # type: ignore[arg-type]
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        # pickle refuses its usual recipe for an object whose `__class__` is not its type.
-        recipe = super().__reduce_ex__(max(2, int(protocol)))
-        return (_blank, *recipe[1:]) if recipe[0] is vars(copyreg)["__newobj__"] else recipe
-
-
-class _ByReader:
-    """An attribute that is converted for the few modules that cannot work with ours.
-
-    `datasets.concatenate_datasets`, which trl calls, builds a dataset from its inputs' `features` and `info`, and
-    the model card of sentence-transformers tests the classes of features. Both use the public names, so only the
-    caller's module tells them from a user.
-    """
-
-    def __init__(self, convert: Callable[[Any], Any]) -> None:
-        self._convert = convert
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, dataset: Any, owner: Any = None) -> Any:
-        ours = getattr(super(AsDataset, owner if dataset is None else dataset), self._name)
-        if dataset is not None and sys._getframe(1).f_globals.get("__name__") in _NEED_THEIR_FEATURES:
-            return self._convert(ours)
-        return ours
-
-    def __set__(self, dataset: Any, value: object) -> NoReturn:
-        # Without this method, a cached value would be found before `__get__` is.
-        raise AttributeError(f"A dataset's {self._name} cannot be assigned.")
-
-
-class AsDataset(_Disguised):
-    if not TYPE_CHECKING:
-        features = _ByReader(features_to_hf)
-        info = _ByReader(lambda info: info_to_hf(info, info.features))
-
+class AsDataset(_DisguisedRows):
     @classmethod
     def _their_name(cls) -> str:
         return "Dataset"
@@ -168,7 +138,7 @@ class AsDataset(_Disguised):
         return self.to_hf()._select_with_indices_mapping(indices)
 
 
-class AsStream(_Disguised):
+class AsStream(_DisguisedRows):
     @classmethod
     def _their_name(cls) -> str:
         return "IterableDataset"
@@ -207,7 +177,7 @@ class AsStream(_Disguised):
     _distributed = _ex_iterable
 
 
-class AsSplits(_Disguised):
+class AsSplits(_DisguisedRows):
     @classmethod
     def _their_name(cls) -> str:
         streams = any(base.__name__ == "IterableDatasetDict" for base in cls.__mro__)

@@ -6,7 +6,18 @@ from typing import Any
 
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.json_layout import KINDS, from_plain, to_plain
-from lazyset.features.types import STORED_MEDIA, Feature, LargeList, List, Map, NamedStruct, Sequence, Value
+from lazyset.features.types import (
+    STORED_MEDIA,
+    Custom,
+    Feature,
+    LargeList,
+    List,
+    Map,
+    NamedStruct,
+    Sequence,
+    Value,
+    stored_as,
+)
 
 _KINDS = {name.lower(): name for name in KINDS}
 
@@ -46,6 +57,7 @@ def _feature(entry: Any) -> Feature:
 
 
 def _entry(feature: Feature) -> dict[str, Any]:
+    feature = stored_as(feature) if isinstance(feature, Custom) else feature
     if isinstance(feature, Map):  # `datasets` has no such feature, and Parquet stores one as this list.
         feature = feature.entries
     if isinstance(feature, dict) and not isinstance(feature, NamedStruct):

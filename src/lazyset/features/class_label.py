@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from lazyset.features.arrays import single_array
 from lazyset.features.dtypes import is_text
-from lazyset.features.named import Named
+from lazyset.features.named import Named, described_by
 
 UNLABELLED = -1
 
 
+@described_by("names", "id")
 class ClassLabel(Named):
     """An `int64` column whose values number the classes in `names`. -1 marks an unlabelled row.
 
@@ -66,9 +67,6 @@ class ClassLabel(Named):
     @property
     def num_classes(self) -> int:
         return len(self.names)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ClassLabel) and self.names == other.names
 
     def __repr__(self) -> str:
         return f"ClassLabel(names={self.names})"

@@ -28,6 +28,7 @@ from lazyset.features.types import (
     JSON_STORAGE,
     STORED_MEDIA,
     ArrayND,
+    Custom,
     Feature,
     Json,
     List,
@@ -35,6 +36,7 @@ from lazyset.features.types import (
     NamedStruct,
     Value,
     storage_type,
+    stored_as,
 )
 
 _PLAIN_TYPES = {
@@ -93,6 +95,9 @@ def infer_array(values: Sequence[Any], *, use_json: bool) -> pa.Array:
 
 def encode_array(values: Sequence[Any], feature: Feature) -> pa.Array:
     """Returns the values as an array of `feature`. One that does not fit raises `ValueError` or `TypeError`."""
+    if isinstance(feature, Custom):
+        encode = getattr(feature.own, "encode_example", lambda value: value)
+        return encode_array([None if value is None else encode(value) for value in values], stored_as(feature))
     if isinstance(feature, Value | ClassLabel) and (numbers := plain_numbers(values)) is not None:
         return cast_scalars(numbers, feature)
     match feature:

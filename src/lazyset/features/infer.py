@@ -23,6 +23,7 @@ from lazyset.features.media.video import Clip, Video
 from lazyset.features.numbers import integer_lists
 from lazyset.features.types import (
     NULL,
+    Custom,
     Feature,
     Json,
     List,
@@ -137,6 +138,8 @@ def infer_plainly(name: str, values: Any, use_json: bool, first_row: int) -> Typ
 def _is_lost_in_python(feature: Feature) -> bool:
     """Tells whether inference cannot find this feature again from the Python values that it gives."""
     match feature:
+        case Custom():
+            return True
         case dict():
             return any(_is_lost_in_python(member) for member in feature.values())
         case List():

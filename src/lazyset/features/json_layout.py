@@ -3,6 +3,7 @@
 from inspect import signature
 from typing import Any
 
+from lazyset.errors import UnsupportedError
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.media.audio import Audio
 from lazyset.features.media.base import Media
@@ -10,7 +11,20 @@ from lazyset.features.media.image import Image
 from lazyset.features.media.pdf import Pdf
 from lazyset.features.media.video import Video
 from lazyset.features.translation import Translation, TranslationVariableLanguages
-from lazyset.features.types import ARRAYS, ArrayND, Feature, Json, LargeList, List, Map, NamedStruct, Sequence, Value
+from lazyset.features.types import (
+    ARRAYS,
+    ArrayND,
+    Custom,
+    Feature,
+    Json,
+    LargeList,
+    List,
+    Map,
+    NamedStruct,
+    Sequence,
+    Value,
+    stored_as,
+)
 
 KINDS: dict[str, Any] = {
     kind.__name__: kind for kind in (Json, Image, Audio, Video, Pdf, Translation, TranslationVariableLanguages, *ARRAYS)
@@ -21,6 +35,8 @@ KINDS: dict[str, Any] = {
 def to_plain(feature: Feature) -> dict[str, Any]:
     fields: dict[str, Any]
     match feature:
+        case Custom():
+            return to_plain(stored_as(feature))
         case ArrayND() | Media():
             fields = feature.parameters()
         case NamedStruct():
@@ -62,7 +78,7 @@ def from_plain(plain: Any) -> Feature:
             known = signature(KINDS[kind]).parameters
             return KINDS[kind](**{key: value for key, value in plain.items() if key in known})
         case {"_type": str(kind)}:
-            raise ValueError(f"lazyset has no feature of type {kind!r}.")
+            raise UnsupportedError(f"lazyset has no feature of type {kind!r}.")
         case dict():
             return {name: from_plain(member) for name, member in plain.items()}
     raise ValueError(f"{plain!r} does not describe a feature.")

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Iterable, Mapping
+from types import GeneratorType
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from lazyset.features.card_layout import from_card, to_card
 from lazyset.features.infer import as_column, declare_column
 from lazyset.features.json_layout import from_plain, to_plain
 from lazyset.features.media.base import Media
+from lazyset.features.named import Disguised
 from lazyset.features.reshape import flattened, reordered
 from lazyset.features.to_python import decoder
 from lazyset.features.types import (
@@ -34,15 +36,18 @@ METADATA_KEY = b"huggingface"
 _AS_PARQUET_STORES = {"timestamp[s": "timestamp[ms", "time32[s": "time32[ms", "date64": "date32"}
 
 
-class Features(dict[str, Any]):
+class Features(Disguised, dict[str, Any]):
     """Column names, in order, with the feature of each.
 
     >>> Features({"text": Value("string"), "ids": [Value("int32")]})
     {'text': Value('string'), 'ids': List(Value('int32'))}
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__((name, normalize(feature)) for name, feature in dict(*args, **kwargs).items())
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        # `dataclasses.asdict` builds one of these from a generator of the features' fields.
+        is_described = bool(args) and type(args[0]) is GeneratorType
+        for name, feature in dict(*args, **kwargs).items():
+            self[name] = feature if is_described and _is_description(feature) else normalize(feature)
 
     @property
     def type(self) -> pa.StructType:
@@ -53,6 +58,11 @@ class Features(dict[str, Any]):
         """Returns the declared Arrow schema, with these features in its metadata."""
         fields = [marked_field(*column) for column in self.items()]
         return pa.schema(fields, {METADATA_KEY: json.dumps({"info": {"features": self.to_dict()}})})
+
+    @property
+    def _column_requires_decoding(self) -> dict[str, bool]:
+        """`datasets` reads this, when one of its datasets has these features."""
+        return {name: decoder(normalize(feature)) is not None for name, feature in self.items()}
 
     @classmethod
     def from_arrow_schema(cls, pa_schema: pa.Schema) -> "Features":
@@ -158,6 +168,10 @@ def storage_schema(features: Mapping[str, Feature]) -> pa.Schema:
 def empty_table(features: Mapping[str, Feature]) -> pa.Table:
     """Returns a table without rows. `Schema.empty_table` would fail on JSON inside a list."""
     return pa.table({name: pa.nulls(0, storage_type(feature)) for name, feature in features.items()})
+
+
+def _is_description(value: object) -> bool:
+    return type(value) is dict and (type(value.get("_type")) is str or any(map(_is_description, value.values())))
 
 
 def _describes(recorded: Feature, found: Feature) -> bool:

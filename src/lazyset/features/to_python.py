@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lazyset.features.lazy_row import LazyRow, Undecoded
 from lazyset.features.media.base import Media
-from lazyset.features.types import Feature, Json, List, Map, has_media
+from lazyset.features.types import Custom, Feature, Json, List, Map, has_media
 
 Decoder = Callable[[Any], Any]
 
@@ -48,6 +48,8 @@ def decoder(feature: Feature) -> Decoder | None:
 
 def _decoder_of_present(feature: Feature) -> Decoder | None:
     match feature:
+        case Custom():
+            return getattr(feature.own, "decode_example", None) if getattr(feature.own, "decode", True) else None
         case Json(decode=True):
             return json.loads
         case Media() if feature.decodes:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from lazyset.features.named import described_by
 from lazyset.features.types import List, NamedStruct, Value
 
 
+@described_by("languages", "id")
 class Translation(NamedStruct):
     """One text for each of `languages`: `{"en": "the cat", "fr": "le chat"}`."""
 
@@ -19,6 +21,7 @@ class Translation(NamedStruct):
         return {"languages": list(self.languages)}
 
 
+@described_by("languages", "num_languages", "id")
 class TranslationVariableLanguages(NamedStruct):
     """Any number of texts in any of `languages`, or in any language at all if that is None.
 

@@ -4,23 +4,25 @@ The *declared* type is the one `datasets` uses, and the one users and files see.
 what rows have inside lazyset: the same, with 64-bit offsets at every depth, and with the lengths of an `ArrayND` fixed.
 """
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from numbers import Integral
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, cast
 
 import pyarrow as pa
 
 from lazyset.features.class_label import ClassLabel
 from lazyset.features.dtypes import canonical_dtype, dtype_of, is_bytes, is_json, is_list, is_text, parse_dtype
 from lazyset.features.media.base import Media
-from lazyset.features.named import Named
+from lazyset.features.named import Named, Namesakes, described_by, is_foreign, with_type_field
 
 JSON_STORAGE = pa.json_(pa.large_string())
 
 
-@dataclass(repr=False)
+@with_type_field
+@dataclass(repr=False, eq=False)
 class Value(Named):
     """A scalar, named as Arrow names it: `Value("int32")`, `Value("timestamp[us, tz=UTC]")`."""
 
@@ -42,7 +44,8 @@ class Value(Named):
         return f"Value({self.dtype!r})"
 
 
-@dataclass(repr=False)
+@with_type_field
+@dataclass(repr=False, eq=False)
 class List(Named):
     """A list of `feature`, of any length or of exactly `length` items."""
 
@@ -58,6 +61,7 @@ class List(Named):
         return f"{type(self).__name__}({self.feature!r}{length})"
 
 
+@described_by("feature", "id")
 class LargeList(List):
     """A `List` that is declared with 64-bit offsets. Inside lazyset every list has them."""
 
@@ -65,6 +69,7 @@ class LargeList(List):
         super().__init__(feature, id=id)
 
 
+@described_by("shape", "dtype", "id")
 class ArrayND(List):
     """An array of `dtype` with this `shape`, whose first dimension may be None for any length.
 
@@ -109,7 +114,9 @@ class ArrayND(List):
         return {"shape": self.shape, "dtype": self.dtype}
 
     def __call__(self) -> pa.DataType:
-        return declared_type(self)
+        """Returns the Arrow type. `datasets` needs its own extension type here, so it gets that once it is imported."""
+        theirs = Namesakes.their_class(self._type)
+        return theirs(self.shape, self.dtype)() if theirs and theirs is not type(self) else declared_type(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype!r})"
@@ -134,7 +141,7 @@ class Array5D(ArrayND):
 ARRAYS = (Array2D, Array3D, Array4D, Array5D)
 
 
-class NamedStruct(dict[str, Any]):
+class NamedStruct(Named, dict[str, Any]):
     """A feature with a name of its own that is stored as a struct. It is the dict of that struct's fields."""
 
     dtype = "dict"
@@ -152,6 +159,7 @@ class NamedStruct(dict[str, Any]):
         return declared_type(self)
 
     def __eq__(self, other: object) -> bool:
+        other = Namesakes.converted(other) if is_foreign(other) else other
         return type(other) is type(self) and self.parameters() == other.parameters()
 
     def __ne__(self, other: object) -> bool:
@@ -161,7 +169,8 @@ class NamedStruct(dict[str, Any]):
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in self.parameters().items())})"
 
 
-@dataclass
+@with_type_field
+@dataclass(eq=False)
 class Map(Named):
     """Arrow's map type. A value is a list of `(key, value)` pairs."""
 
@@ -173,12 +182,25 @@ class Map(Named):
         return List({"key": self.key, "value": self.value})
 
 
-@dataclass
+@with_type_field
+@dataclass(eq=False)
 class Json(Named):
     """Any JSON value, stored as text. It is the type of a column whose values have no one shape."""
 
     decode: bool = True
     id: str | None = field(default=None, compare=False, repr=False)
+    pa_type = pa.json_()
+
+    def __call__(self) -> pa.DataType:
+        return self.pa_type
+
+    def encode_example(self, example_data: Any) -> str:
+        """Returns a value's JSON text."""
+        return json.dumps(example_data, ensure_ascii=False)
+
+    def decode_example(self, example_data: str, token_per_repo_id: object = None) -> Any:
+        """Returns the value that some JSON text spells. `token_per_repo_id` is ignored."""
+        return json.loads(example_data)
 
 
 Leaf: TypeAlias = Value | ClassLabel | Json | Media
@@ -204,17 +226,79 @@ class Sequence(metaclass=_MatchesLists):
 
 def normalize(feature: object) -> Feature:
     """Returns a feature that a user wrote with `[x]` spelled as `List(x)`, or raises if it is no feature."""
-    if isinstance(feature, Value | ClassLabel | List | Map | Json | Media | NamedStruct):
-        return feature
+    if isinstance(feature, Named):
+        return cast(Feature, feature)
     if isinstance(feature, Mapping):
         return {name: normalize(member) for name, member in feature.items()}
     if isinstance(feature, list | tuple) and len(feature) == 1:
         return List(feature[0])
-    if type(feature).__module__.startswith("datasets."):
-        raise TypeError(
-            f"{feature!r} is a feature of `datasets`. Use lazyset's, or Features.from_dict(theirs.to_dict())."
-        )
+    if is_foreign(feature):
+        return Namesakes.converted(feature)
+    if callable(feature) and not isinstance(feature, type) and isinstance(arrow_type := feature(), pa.DataType):
+        return _custom(feature, feature_of(arrow_type))
     raise TypeError(f"{feature!r} is not a feature. Use Value('int64'), ClassLabel, List, Json or a dict of them.")
+
+
+class Custom(Named):
+    """A user's own feature, as the feature that stores its values. Its other attributes are those of `own`.
+
+    `own()` gives the Arrow type. It may have `encode_example`, and `decode_example` unless its `decode` is False.
+    """
+
+    own: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "own" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.own, name)
+
+    def __eq__(self, other: object) -> bool:
+        own = other.own if isinstance(other, Custom) else other
+        return type(own) is type(self.own) and (own == self.own or vars(own) == vars(self.own))
+
+    def __repr__(self) -> str:
+        return repr(self.own)
+
+
+class _CustomValue(Custom, Value):
+    pass
+
+
+class _CustomList(Custom, List):
+    pass
+
+
+class _CustomStruct(Custom, NamedStruct):
+    pass
+
+
+def _custom(own: object, stored: Feature) -> Feature:
+    custom: Any
+    match stored:
+        case Value():
+            custom = _CustomValue(stored.dtype)
+        case List():
+            custom = _CustomList(stored.feature, stored.length)
+        case dict():
+            custom = _CustomStruct(stored)
+        case _:
+            raise TypeError(f"{own!r} is stored as {stored}. A feature of your own takes a scalar, a list or a struct.")
+    custom.own = own
+    return custom
+
+
+def stored_as(custom: Any) -> Feature:
+    """Returns the plain feature that stores the values of a user's own."""
+    return feature_of(declared_type(custom))
+
+
+def customs(feature: Feature) -> Iterator[Any]:
+    """Yields the users' own features at any depth."""
+    if isinstance(feature, Custom):
+        yield feature.own
+    elif isinstance(feature, dict | List):
+        for member in feature.values() if isinstance(feature, dict) else [feature.feature]:
+            yield from customs(member)
 
 
 def leaves(feature: Feature) -> Iterator[Leaf]:
@@ -247,6 +331,8 @@ def with_members(struct: dict[str, Any], members: dict[str, Any]) -> dict[str, A
 
 def replace_leaves(feature: Feature, change: Callable[[Leaf], Feature]) -> Feature:
     match feature:
+        case Custom():
+            return feature
         case dict():
             return with_members(feature, {name: replace_leaves(member, change) for name, member in feature.items()})
         case ArrayND() if isinstance(item := change(feature.item), Value):
@@ -259,6 +345,19 @@ def replace_leaves(feature: Feature, change: Callable[[Leaf], Feature]) -> Featu
             return Map(replace_leaves(feature.key, change), replace_leaves(feature.value, change))
         case _:
             return change(feature)
+
+
+def without_empty_structs(feature: Feature) -> Feature:
+    """Returns the feature with `Json` for each struct without fields, which Parquet cannot store."""
+    if isinstance(feature, dict):
+        return (
+            with_members(feature, {name: without_empty_structs(each) for name, each in feature.items()})
+            if feature
+            else Json()
+        )
+    if isinstance(feature, List) and (item := without_empty_structs(feature.feature)) != feature.feature:
+        return List(item, feature.length)
+    return feature
 
 
 def declared_type(feature: Feature) -> pa.DataType:

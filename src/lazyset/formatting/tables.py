@@ -54,7 +54,9 @@ class PandasPresenter(ArrowPresenter):
 
     def column(self, column: pa.ChunkedArray, feature: Feature) -> Any:
         if isinstance(feature, ArrayND):
-            return self._pandas.Series(to_ndarrays(single_array(column), feature), dtype=object)
+            from lazyset.formatting.pandas_arrays import Arrays
+
+            return self._pandas.Series(Arrays(to_ndarrays(single_array(column), feature)))
         if decoder(feature):
             return self._pandas.Series(to_python(column, feature), dtype=object)
         return column.to_pandas(integer_object_nulls=_would_round(column))

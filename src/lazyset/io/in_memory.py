@@ -11,7 +11,7 @@ from lazyset.features.arrays import columns_of
 from lazyset.features.cast import cast_column
 from lazyset.features.infer import Typed, as_column, declare_column, infer_column
 from lazyset.features.records import transpose
-from lazyset.features.types import feature_of
+from lazyset.features.types import feature_of, without_empty_structs
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Scan
 from lazyset.store.rows.stored import StoredRows
@@ -94,4 +94,8 @@ def _typed(name: str, values: Any, feature: Any, use_json: bool) -> Typed:
     if isinstance(values, pa.ChunkedArray):  # Chunk by chunk, so that nothing is copied.
         feature = feature or feature_of(values.type, keep_large=True)
         return Typed(cast_column(values, feature, name), feature)
-    return declare_column(name, values, feature) if feature else infer_column(name, values, use_json=use_json)
+    if feature:
+        return declare_column(name, values, feature)
+    typed = infer_column(name, values, use_json=use_json)
+    wanted = without_empty_structs(typed.feature) if use_json else typed.feature
+    return typed if wanted == typed.feature else declare_column(name, values, wanted)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from lazyset.config import BATCH_BYTES
-from lazyset.errors import DatasetGenerationError, LazysetError
+from lazyset.errors import DatasetGenerationError, LazysetError, UnsupportedError
 from lazyset.features import Feature, Features, Json
 from lazyset.io.fs.compression import DAMAGE
 from lazyset.io.fs.files import DataFile
@@ -58,7 +58,9 @@ class Reader(ABC):
     @classmethod
     def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         if unknown := [name for name in options if name not in cls.defaults and name not in cls.needless]:
-            raise ValueError(f"The format {cls.name!r} has no option {unknown[0]!r}. It takes {list(cls.defaults)}.")
+            raise UnsupportedError(
+                f"The format {cls.name!r} has no option {unknown[0]!r}. It takes {list(cls.defaults)}."
+            )
         return {name: value for name, value in options.items() if name in cls.defaults}
 
     @cached_property

@@ -47,6 +47,8 @@ class DatasetBuilder:
     """One config of a dataset. A split's files are looked for, and opened, only when that split is wanted."""
 
     _files_class = SplitFiles
+    keeps_shards_whole = False
+    """What its sources get under that name."""
 
     def __init__(
         self,
@@ -67,8 +69,8 @@ class DatasetBuilder:
             config = _for_other_files(origin, config_name)
         else:
             config = _chosen(origin, config_name)
-        self.config = config if data_files is None else replace(config, data_files=_by_split(data_files))
-        self._files = self._files_class(origin, origin.folder / (data_dir or config.data_dir), self.config.data_files)
+        self._config = config if data_files is None else replace(config, data_files=_by_split(data_files))
+        self._files = self._files_class(origin, origin.folder / (data_dir or config.data_dir), self._config.data_files)
 
         self._trusted = features is not None
         self._declared = None if features is None else Features(features).copy()
@@ -80,6 +82,17 @@ class DatasetBuilder:
         self._options = {key: value for key, value in options.items() if key != "trust_remote_code"}
         self._columns = self._options.pop("columns", self._card_options.pop("columns", None))
         self._filters = self._options.pop("filters", self._card_options.pop("filters", None))
+
+    @cached_property
+    def config(self) -> Config:
+        """Returns the config, with the files that were found for each split."""
+        found = {split: list(map(str, self._files.of(split).files)) for split in self.split_names}
+        return replace(self._config, data_files=found)
+
+    @property
+    def dataset_name(self) -> str:
+        """Returns the name of the folder or the repository, or else of the format."""
+        return self._origin.name
 
     @property
     def split_names(self) -> list[str]:
@@ -101,6 +114,8 @@ class DatasetBuilder:
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
         """Fetches every remote file, and converts the splits that need it. The arguments are ignored."""
+        if args[:1] not in ((), (None,)) or kwargs.get("output_dir"):
+            warnings.warn("Nothing is written to output_dir. Call as_dataset(), and export that.", stacklevel=2)
         for split in self.split_names:
             map_in_threads(DataFile.download, self._kept_files(split), _DOWNLOADS_AT_ONCE)
         prepared = self.as_dataset()
@@ -142,6 +157,8 @@ class DatasetBuilder:
         plans: dict[str, Node] = {split: Scan.of(source) for split, source in sources_alike(opened).items()}
         for format in set(formats.values()) - READERS.keys():
             plans |= self._media_plans(format, [split for split in splits if formats[split] == format], streaming)
+        for source in (source for plan in plans.values() for source in sources(plan)):
+            source.keeps_shards_whole = self.keeps_shards_whole
         return {split: self._narrowed(plans[split]) for split in splits}
 
     def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
@@ -215,7 +232,7 @@ class DatasetBuilder:
 
     def _info(self, format: str, plans: Mapping[str, Node]) -> DatasetInfo:
         """Returns the description. The sizes are the card's, or else those of the splits that have been opened."""
-        told = self._origin.card.sizes(self.config.name) if self._is_described else {"splits": {}}
+        told = self._origin.card.sizes(self._config.name) if self._is_described else {"splits": {}}
         splits = {}
         for name in self.split_names:
             num_bytes, num_examples = (
@@ -232,7 +249,7 @@ class DatasetBuilder:
         return DatasetInfo(
             builder_name=format,
             dataset_name=self._origin.name,
-            config_name=self.config.name,
+            config_name=self._config.name,
             splits=splits,
             download_size=download_size,
             dataset_size=dataset_size,

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from lazyset.errors import UnsupportedError
+
 
 class DownloadMode(StrEnum):
     """What is reused. The second mode converts text files again, and the third also fetches remote files again."""
@@ -49,6 +51,6 @@ class DownloadConfig:
 
     def __post_init__(self) -> None:
         if self.proxies or self.local_files_only:
-            raise ValueError(
+            raise UnsupportedError(
                 "Set HTTPS_PROXY in place of proxies=, and HF_HUB_OFFLINE=1 in place of local_files_only=."
             )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from lazyset.features import Feature
@@ -86,4 +87,9 @@ def from_files(format: str, paths: Any, split: Any, options: Mapping[str, Any], 
     if not isinstance(paths, Mapping):
         split = str(split or "train")
         paths = {split: paths}
-    return load_dataset(format, data_files=paths, split=split, **options, **named)
+    options = dict(options)
+    info = options.pop("info", None)
+    loaded = load_dataset(format, data_files=paths, split=split, **options, **named)
+    for each in () if info is None else loaded.values() if isinstance(loaded, Mapping) else [loaded]:
+        each._info.update(replace(info, features=None))
+    return loaded

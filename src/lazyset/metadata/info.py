@@ -15,7 +15,7 @@ from lazyset.metadata.splits import SplitDict, SplitInfo
 from lazyset.store.file_systems import make_folder
 
 INFO_FILE = "dataset_info.json"
-_TEXTS = ("description", "citation", "homepage", "license")
+TEXTS = ("description", "citation", "homepage", "license")
 _VERSION = re.compile(r"(\d+)\.(\d+)\.(\d+)")
 
 
@@ -145,7 +145,7 @@ class DatasetInfo:
         infos = [info for info in dataset_infos if info is not None]
         if infos and all(info == infos[0] for info in infos):
             return infos[0].copy()
-        texts = {name: dict.fromkeys(filter(None, (getattr(info, name) for info in infos))) for name in _TEXTS}
+        texts = {name: dict.fromkeys(filter(None, (getattr(info, name) for info in infos))) for name in TEXTS}
         return cls.from_dict({name: "\n\n".join(distinct).strip() for name, distinct in texts.items()})
 
     def update(self, other_dataset_info: "DatasetInfo", ignore_none: bool = True) -> None:

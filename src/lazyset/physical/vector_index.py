@@ -62,9 +62,13 @@ class FaissIndex:
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
 
     def fill(self, batches: Iterable[np.ndarray], sample: np.ndarray | None, total: int, verbose: bool) -> None:
-        """Trains on the `sample`, if there is one, and adds the batches in order."""
+        """Does what `add` does, for an index that must be empty."""
         if self.faiss_index is not None and self.faiss_index.ntotal:
             raise ValueError("The custom_index has vectors already, so its numbers would not be the rows'. Reset it.")
+        self.add(batches, sample, total, verbose)
+
+    def add(self, batches: Iterable[np.ndarray], sample: np.ndarray | None, total: int, verbose: bool) -> None:
+        """Trains on the `sample`, if there is one, and adds the batches in order."""
         if sample is not None:
             self._index_for(sample, verbose).train(sample)
         with progress("Indexing", total) as advance:

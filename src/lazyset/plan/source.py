@@ -61,6 +61,8 @@ class Source(ABC):
     """Whether the rows came from files, as opposed to the program's memory."""
     named_files: object = None
     """What another process needs to read the remote files that the rows name. Unpickling it is enough."""
+    keeps_shards_whole = False
+    """Whether a stream's `shard` gives only whole shards, as in `datasets`."""
     calls_python = False
     """Whether reading the rows runs a function of the user's."""
 

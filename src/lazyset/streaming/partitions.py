@@ -33,6 +33,7 @@ class Partitions(Source):
     def __init__(self, whole: Source, partitions: Sequence[Partition], *, even: bool = False) -> None:
         self.whole, self.partitions = whole, tuple(partitions)
         self.features, self.num_shards = whole.features, len(partitions)
+        self.keeps_shards_whole = whole.keeps_shards_whole
         self.even = even
         """Whether other ranks hold as many rows, so that workers must get equal numbers too."""
 

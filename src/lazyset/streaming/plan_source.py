@@ -13,7 +13,7 @@ from lazyset.physical.results import materialize_functions, row_bytes
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_of
 from lazyset.plan.node import Node
-from lazyset.plan.nodes import Slice, named_files
+from lazyset.plan.nodes import Slice, named_files, sources
 from lazyset.plan.positions import shard_range
 from lazyset.plan.source import START, Cursor, RowGroup, Source, SourceBatch
 
@@ -26,6 +26,7 @@ class PlanSource(Source):
         self._length = access.count(plan)
         self.features, self.num_shards = plan.features, num_shards
         self.named_files = named_files(plan)
+        self.keeps_shards_whole = any(source.keeps_shards_whole for source in sources(plan))
         materialize_at_fork(self, plan)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from lazyset.physical.identities import rows_identity
 from lazyset.physical.reader import access, operator_of, verify_sources
 from lazyset.physical.results import is_pending, materialize_functions, with_present_types
 from lazyset.physical.vector_index import Attached, inherited
+from lazyset.plan.identity import identity_or_unique
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Filter, Slice, WithColumns, named_files
 from lazyset.plan.optimize import optimize
@@ -81,9 +82,17 @@ class Indexed(View):
         state = {name: value for name, value in extras.items() if value} or None
         return type(self)._of, (access.materialize(self._plan), self._info, self._split, self._format), state
 
-    @cached_property
+    @property
     def _fingerprint(self) -> str:
-        return rows_identity(self._plan)[:16]
+        """A name for the rows as they are read. Packages file their own results under it, so a transform counts."""
+        if "_fingerprint" not in vars(self):
+            self._fingerprint = rows_identity(self._plan)[:16]
+        rows = vars(self)["_fingerprint"]
+        return identity_or_unique(rows, self._format)[:16] if self._format.type == "custom" else rows
+
+    @_fingerprint.setter
+    def _fingerprint(self, fingerprint: str) -> None:
+        vars(self)["_fingerprint"] = fingerprint
 
     @property
     def features(self) -> Features:

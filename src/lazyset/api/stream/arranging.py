@@ -10,7 +10,7 @@ from lazyset.api.arguments import at_least, shard_index
 from lazyset.api.stream.base import Streamed
 from lazyset.api.view import repetitions
 from lazyset.plan.node import Node, walk
-from lazyset.plan.nodes import Even, NodeSplit, Prefetch, Repeat, Seeded, Strategy, WindowShuffle
+from lazyset.plan.nodes import Even, NodeSplit, Prefetch, Repeat, Seeded, Slice, Strategy, WindowShuffle, sources
 from lazyset.streaming.partitioning import count_shards, partitions_by_shards, resharded, share, without_splits
 from lazyset.utils.py_utils import convert_file_size_to_int
 
@@ -48,10 +48,16 @@ class Arranging(Streamed):
     def shard(self, num_shards: int, index: int, contiguous: bool = True) -> Self:
         """Returns one of `num_shards` disjoint shares: whole shards if there are enough, else partitions or rows.
 
-        Without `contiguous`, the shards are shared out in turn. No row is read now.
+        Without `contiguous`, the shards are shared out in turn. No row is read now. A stream that came through
+        `install()` never cuts a shard, so its shares beyond `num_shards` are empty.
         """
         count = at_least(1, "num_shards", num_shards)
-        return self._derive(share(self._plan, shard_index(count, index), count, contiguous=contiguous))
+        index = shard_index(count, index)
+        if any(source.keeps_shards_whole for source in sources(self._plan)):
+            count = min(count, max(1, self.num_shards))
+        return self._derive(
+            share(self._plan, index, count, contiguous=contiguous) if index < count else Slice(self._plan, 0, 0)
+        )
 
     def reshard(self) -> Self:
         """Returns the stream with a shard for each row group, and for each 64 MiB of an uncompressed file of lines."""

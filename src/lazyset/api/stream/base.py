@@ -24,6 +24,9 @@ from lazyset.streaming.stream_source import as_query_input
 
 
 class Streamed(View):
+    _is_resolved = False
+    """Whether a generator may be started to learn the columns."""
+
     def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
         super()._start(plan, info, split, format)
         self._passes = Passes(plan)
@@ -41,7 +44,7 @@ class Streamed(View):
     @cached_property
     def _previewed(self) -> PreviewedColumns:
         return (
-            preview_columns(self._plan)
+            preview_columns(self._plan, generators=self._is_resolved)
             if self._plan.provisional
             else PreviewedColumns(list(self._plan.columns), self._plan.features)
         )
@@ -151,12 +154,19 @@ class Streamed(View):
             message = "A loaded state does not pass to a stream derived from this one. Load it after the last step."
             warnings.warn(message, stacklevel=3)
         derived = super()._derive(plan, fingerprint, renamed)
+        derived._is_resolved = self._is_resolved
         if "_sampled" in vars(self) and plan.children == (self._plan,) and (known := carried(plan, self._sampled)):
             derived._sampled = known  # Or each expression in a chain would read through all the steps before it.
+            if self._is_resolved:
+                derived._previewed = known
         return derived
 
     def _formatted(self, format: Format) -> Self:
-        return self._of(self._plan, self._info, self._split, format)
+        formatted = self._of(self._plan, self._info, self._split, format)
+        if self._is_resolved:
+            formatted._previewed = formatted._sampled = self._previewed
+            formatted._is_resolved = True
+        return formatted
 
     def _require(self, names: Iterable[str]) -> None:
         if not self._plan.provisional:
@@ -181,7 +191,8 @@ class Streamed(View):
     def _resolve_features(self) -> Self:
         """Returns a copy with `features` known, if its first rows tell them. Programs for `datasets` call this."""
         resolved = copy.copy(self)
-        resolved._previewed = self._sampled
+        resolved._previewed = resolved._sampled = self._sampled
+        resolved._is_resolved = True
         return resolved
 
     def _head(self, n: int = 5) -> Any:

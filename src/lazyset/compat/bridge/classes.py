@@ -10,6 +10,7 @@ HOMES = {
     "DatasetDict": "datasets.dataset_dict",
     "IterableDatasetDict": "datasets.dataset_dict",
 }
+_HOME_OF_FEATURES = "datasets.features"
 
 
 def hf() -> Any:
@@ -23,7 +24,7 @@ def hf() -> Any:
 
 def their_class(name: str) -> type | None:
     """Returns the class, or None until `datasets` is imported. A project's package of that name does not count."""
-    return getattr(sys.modules.get(HOMES[name]), name, None)
+    return getattr(sys.modules.get(HOMES.get(name, _HOME_OF_FEATURES)), "__dict__", {}).get(name)
 
 
 def require_theirs(source: object, name: str) -> None:

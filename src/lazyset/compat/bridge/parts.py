@@ -25,8 +25,12 @@ def features_to_hf(features: Features) -> Any:
     return hf().Features(converted)
 
 
+def feature_from_hf(feature: Any) -> Feature:
+    return Features.from_dict(hf().Features({"": feature}).to_dict())[""]
+
+
 def features_from_hf(features: Any) -> Features:
-    return Features.from_dict(features.to_dict())
+    return Features(features)
 
 
 def info_to_hf(info: DatasetInfo, features: Features | None) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from lazyset.extras import require
 from lazyset.features.media.base import Media, Stored, as_tensor
 from lazyset.features.media.video import open_container
+from lazyset.features.named import with_type_field
 
 
 class Sound(dict[str, Any]):
@@ -48,7 +49,8 @@ class Sound(dict[str, Any]):
         )
 
 
-@dataclass
+@with_type_field
+@dataclass(eq=False)
 class Audio(Media):
     """Decodes to a `Sound`. Its float32 `array` is mono, or with `num_channels` above 1 has channels first."""
 
@@ -59,6 +61,16 @@ class Audio(Media):
     num_channels: int | None = None
     stream_index: int | None = None
     id: str | None = field(default=None, compare=False, repr=False)
+
+    def encode_example(self, value: Any) -> Stored:
+        """Returns the stored form. Raw 16-bit samples, in a `.pcm` file and with a `sampling_rate`, become a WAV."""
+        if not (isinstance(value, Mapping) and "array" not in value and "sampling_rate" in value):
+            return super().encode_example(value)
+        stored = {"bytes": value.get("bytes"), "path": value.get("path")}
+        if not str(stored["path"]).lower().endswith(".pcm"):
+            return stored
+        samples = np.frombuffer(self.content(stored), "<i2")
+        return self._encode({"array": samples, "sampling_rate": value["sampling_rate"]})
 
     def checksum(self, decoded: Any) -> object:
         return decoded.get("sampling_rate"), zlib.crc32(np.ascontiguousarray(decoded.get("array")).data)

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from importlib import import_module
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -25,14 +25,17 @@ class Urls:
     """Returns a URL's content. The file layer sets it, since this layer may not import that one."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Media(Named, ABC):
     extensions: ClassVar[tuple[str, ...]]
     pa_type: ClassVar[pa.DataType] = pa.struct({"bytes": pa.binary(), "path": pa.string()})
     dtype: ClassVar[str] = "dict"
 
-    follows: Literal["urls", "paths", "nothing"] = field(default="urls", init=False, repr=False, compare=False)
-    """How far a stored path may lead. A feature that a file declared, and not the user, gets less."""
+    follows: ClassVar[Literal["urls", "paths", "nothing"]] = "urls"
+    """How far a stored path may lead. A feature that a file declared, and not the user, gets less.
+
+    It is set on the instance, but is no field: it must not be saved, or it could be claimed by a file.
+    """
 
     def __call__(self) -> pa.DataType:
         return self.pa_type

@@ -11,15 +11,18 @@ import numpy as np
 from lazyset.errors import MediaError
 from lazyset.extras import require
 from lazyset.features.media.base import Media, Stored
+from lazyset.features.named import with_type_field
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _ORIENTATION = 0x0112
 
 
-@dataclass
+@with_type_field
+@dataclass(eq=False)
 class Image(Media):
     """Decodes to a `PIL.Image`, upright and in `mode` if one is given. Arrays and images are stored losslessly."""
 
+    dtype = "PIL.Image.Image"
     extensions = tuple(
         f".{name}"
         for name in "apng avif bmp gif ico j2k jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tga tif tiff webp".split()

@@ -8,12 +8,15 @@ from typing import Any
 
 from lazyset.extras import require
 from lazyset.features.media.base import Media, Stored
+from lazyset.features.named import with_type_field
 
 
-@dataclass
+@with_type_field
+@dataclass(eq=False)
 class Pdf(Media):
     """Decodes to a `pdfplumber.PDF`, whose pages are parsed when they are asked for."""
 
+    dtype = "pdfplumber.pdf.PDF"
     extensions = (".pdf",)
 
     decode: bool = True

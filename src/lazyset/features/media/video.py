@@ -11,9 +11,11 @@ import numpy as np
 
 from lazyset.extras import require
 from lazyset.features.media.base import Media, Stored, as_tensor
+from lazyset.features.named import with_type_field
 
 
-@dataclass
+@with_type_field
+@dataclass(eq=False)
 class Video(Media):
     """Decodes to a `Clip`. Frames are found exactly, on the CPU, so `device` and `seek_mode` are ignored."""
 

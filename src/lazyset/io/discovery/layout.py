@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from lazyset.errors import DataFilesNotFoundError
+from lazyset.errors import UnknownFormatError
 from lazyset.io.discovery.left_out import warn_left_out
 from lazyset.io.discovery.locate import untarred
 from lazyset.io.discovery.media_folder import MEDIA_FOLDERS
@@ -34,7 +34,7 @@ def infer_format(files: Sequence[DataFile], where: str) -> str:
     extensions = Counter(file.extension for file in counted)
     counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in format_names()}
     if not any(counts.values()):
-        raise DataFilesNotFoundError(f"{where!r} has no file in any of the formats {format_names()}. Name the format.")
+        raise UnknownFormatError(f"{where!r} has no file in any of the formats {format_names()}. Name the format.")
     # Captions lie beside their media, file for file.
     return max(counts, key=lambda format: (counts[format], format != "text"))
 

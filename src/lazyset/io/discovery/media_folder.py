@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lazyset.errors import UnsupportedError
 from lazyset.features import Audio, ClassLabel, Features, Image, Pdf, Video
 from lazyset.features.arrays import make_table
 from lazyset.features.cast import conform
@@ -42,7 +43,7 @@ def read_media_folder(
     not look like this medium, and count only if metadata names them.
     """
     if unknown := [name for name in options if name not in OPTIONS]:
-        raise ValueError(f"The format {format!r} has no option {unknown[0]!r}. It takes {OPTIONS}.")
+        raise UnsupportedError(f"The format {format!r} has no option {unknown[0]!r}. It takes {OPTIONS}.")
     column, kind = MEDIA_FOLDERS[format]
     described = {} if options.get("drop_metadata") else splits
     metadata = Metadata(

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lazyset.features import Features
 from lazyset.features.media.base import Media
-from lazyset.features.types import leaves
+from lazyset.features.types import customs, leaves
 from lazyset.plan.identity.columns import ColumnHasher
 
 _TOKENIZER_NOTES = ("_tokenizer", "deprecation_warnings", "cache")
@@ -31,7 +31,8 @@ def library_content(value: Any) -> object | None:
     """Returns simpler values that say all about this one, or None if its pickle does."""
     cls = type(value)
     if cls is Features:
-        return value.to_dict(), [(type(leaf), leaf.follows) for leaf in leaves(value) if isinstance(leaf, Media)]
+        media = [(type(leaf), leaf.follows) for leaf in leaves(value) if isinstance(leaf, Media)]
+        return value.to_dict(), media, *customs(value)
     if issubclass(cls, pa.Array | pa.ChunkedArray):
         return value.type, ColumnHasher().update(value).digest()
     if issubclass(cls, pa.Table | pa.RecordBatch):

@@ -19,7 +19,7 @@ from typing import Any
 
 from lazyset.features import Audio, Features, Image
 from lazyset.features.media.base import Media
-from lazyset.features.types import leaves
+from lazyset.features.types import customs, leaves
 from lazyset.plan.identity import identity_of
 from lazyset.plan.identity.code import version_of
 from lazyset.plan.steps import Call, Outputs
@@ -152,6 +152,8 @@ def _decoding_packages(call: Call, features: Features) -> set[str]:
     """Returns the libraries that decode the function's input, if all of them are listed."""
     packages: set[str] = set()
     for name in columns_read(call, features):
+        for own in customs(features[name]):
+            raise Obstacle(f"the {type(own).__name__} decoder of column {name!r}")
         for leaf in leaves(features[name]):
             if isinstance(leaf, Media) and leaf.decodes:
                 if type(leaf) not in _DECODING_PACKAGES:

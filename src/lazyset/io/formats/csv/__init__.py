@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from lazyset.errors import UnsupportedError
 from lazyset.features import Features, Value
 from lazyset.features.arrays import make_table
 from lazyset.features.schema import empty_table
@@ -49,7 +50,7 @@ class CsvReader(TextReader):
         if not isinstance(options.get("nrows") or 0, Integral):
             raise ValueError(f"nrows must be a number of rows, not {options['nrows']!r}.")
         if options.get("lineterminator") not in (None, "\n", "\r", "\r\n"):
-            raise ValueError("Lines must end in LF, CRLF or CR. Leave lineterminator out, and convert the file.")
+            raise UnsupportedError("Lines must end in LF, CRLF or CR. Leave lineterminator out, and convert the file.")
         return super().checked_options(options)
 
     @cached_property

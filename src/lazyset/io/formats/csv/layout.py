@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from lazyset.errors import require_columns
+from lazyset.errors import UnsupportedError, require_columns
 from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect, QuoteError, Record
 from lazyset.io.formats.csv.separator import SAMPLED_RECORDS, find_separator, given_separator
 from lazyset.io.limits import check_column_count
@@ -127,7 +127,7 @@ def _header_row(header: Any, names: Any) -> int | None:
         return 0 if names is None else None
     row = header[0] if isinstance(header, list | tuple) and len(header) == 1 else header
     if not (row is None or type(row) is int):
-        raise ValueError(f"header must be one row number or None, not {header!r}.")
+        raise UnsupportedError(f"header must be one row number or None, not {header!r}.")
     return row
 
 
@@ -136,7 +136,9 @@ def _rows_to_skip(skiprows: Any, hinted: bool) -> Collection[int]:
     if skiprows is None or type(skiprows) is int:
         return range((skiprows or 0) + hinted)
     if callable(skiprows):
-        raise ValueError("skiprows takes a number or a list of numbers. For a function, use filter after loading.")
+        raise UnsupportedError(
+            "skiprows takes a number or a list of numbers. For a function, use filter after loading."
+        )
     return {*range(hinted), *(number + hinted for number in skiprows)}
 
 

@@ -4,7 +4,7 @@ import re
 import warnings
 from itertools import dropwhile, islice
 
-from lazyset.errors import DataWarning
+from lazyset.errors import DataWarning, UnsupportedError
 from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect
 from lazyset.io.text import TextReader
 
@@ -23,7 +23,7 @@ def given_separator(given: str, head: bytes) -> str:
     if len(given) == 1 or given == WHITE_SPACE or given.encode() in head:
         return given
     if _SPECIAL.search(_ESCAPE.sub("", given).strip("|")):
-        raise ValueError(
+        raise UnsupportedError(
             f"sep={given!r} is a regular expression, and the only one that lazyset takes is r'\\s+'. Give the "
             "separator's own characters, with skipinitialspace=True if spaces follow it."
         )

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lazyset.config import BATCH_BYTES
-from lazyset.features import Feature, Features, Json, List
+from lazyset.features import Features
 from lazyset.features.cast import conform
 from lazyset.features.dtypes import is_number
 from lazyset.features.schema import storage_schema
 from lazyset.features.sizes import declared_nbytes, rows_within
-from lazyset.features.types import identical, with_members
+from lazyset.features.types import identical, without_empty_structs
 from lazyset.store.atomic import Staging
 
 _ROW_GROUP_ROWS = 1 << 20
@@ -27,7 +27,9 @@ def write_parquet(
     sink: Any, tables: Iterable[pa.Table], features: Features, group_rows: int | None, options: Mapping[str, Any]
 ) -> int:
     """Write the tables as one file, and return their size as Arrow data."""
-    if not identical(writable := Features({name: _writable(each) for name, each in features.items()}), features):
+    if not identical(
+        writable := Features({name: without_empty_structs(each) for name, each in features.items()}), features
+    ):
         tables, features = (conform(table, writable) for table in tables), writable
     declared, nbytes = features.arrow_schema, 0
     # Parquet pages are the same for either width of offsets. So the rows go in as they are, and the
@@ -118,12 +120,3 @@ def _dictionary_columns(schema: pa.Schema, rows: pa.Table | None) -> bool | list
     pq.write_metadata(schema, footer := pa.BufferOutputStream())
     leaves = pq.read_metadata(pa.BufferReader(footer.getvalue())).schema
     return [leaf.path for leaf in leaves if leaf.path not in distinct]
-
-
-def _writable(feature: Feature) -> Feature:
-    """Returns the feature with `Json` for each struct without fields, which Parquet cannot store."""
-    if isinstance(feature, dict):
-        return with_members(feature, {name: _writable(each) for name, each in feature.items()}) if feature else Json()
-    if isinstance(feature, List) and (item := _writable(feature.feature)) != feature.feature:
-        return List(item, feature.length)
-    return feature
