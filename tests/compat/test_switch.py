@@ -45,7 +45,7 @@ def test_entry_points_give_our_datasets_until_uninstalled(hf, jsonl, tmp_path):
             "json", data_files=path, split=hf.Split.TRAIN, download_mode=hf.DownloadMode.FORCE_REDOWNLOAD
         ),
         lambda: hf.Dataset.from_dict(
-            {"id": [1, 2]}, features=hf.Features(id=hf.Value("int8")), info=hf.DatasetInfo("Two")
+            {"id": [1, 2]}, info=hf.DatasetInfo("Two", features=hf.Features(id=hf.Value("int8")))
         ),
         lambda: hf.Dataset.from_json(path),
         lambda: hf.Dataset.from_generator(lambda: iter([{"id": 1}, {"id": 2}])),

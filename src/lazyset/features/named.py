@@ -16,7 +16,7 @@ class Namesakes:
 
     apparent_class: Callable[[Any], type] = type
     """Returns what `isinstance` takes an object's class to be."""
-    their_class: Callable[[str], Any] = {}.get
+    their_class: Callable[[str], Any] = dict[str, Any]().get
     """Returns the class of this name in `datasets`, or None until that is imported."""
     converted: Callable[[Any], Any] = id
     """Returns lazyset's feature for one of `datasets`."""
