@@ -4,8 +4,9 @@ import operator
 import os
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from types import FrameType
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from lazyset.features.arrays import Integers
 from lazyset.io.in_memory import DeclaredFeatures
 from lazyset.metadata.info import DatasetInfo
 from lazyset.physical.workers import Workers
+from lazyset.plan.steps import Call, OnError
+from lazyset.udf.calling import is_async
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -72,6 +75,23 @@ def call_site() -> str:
 
 def workers_for(num_proc: int | None, executor: Any) -> Workers:
     return Workers(None if num_proc in (None, 0) else at_least(1, "num_proc", num_proc), executor)
+
+
+def with_policy(call: Call, on_error: OnError, retries: int, concurrency: int | None, workers: Workers) -> Call:
+    """Returns the call with what is to happen when it fails, and with each process's share of `concurrency`."""
+    if on_error not in get_args(OnError):
+        raise ValueError(f'on_error must be "raise", "skip" or "null", not {on_error!r}.')
+    if concurrency is not None:
+        if not is_async(call.function):
+            raise ValueError(f"concurrency limits async calls, and {call.name} is not async. Use num_proc instead.")
+        processes = workers.num_proc or 1
+        concurrency = at_least(processes, "concurrency", concurrency) // processes
+    return replace(call, on_error=on_error, retries=at_least(0, "retries", retries), concurrency=concurrency)
+
+
+def policy_given(on_error: OnError, retries: int, concurrency: int | None, init_kwargs: object) -> dict[str, object]:
+    """Returns these arguments by name, each of them false unless the user gave it."""
+    return {"on_error": on_error != "raise", "retries": retries, "concurrency": concurrency, "init_kwargs": init_kwargs}
 
 
 def declared_in(features: DeclaredFeatures, info: DatasetInfo | None) -> DeclaredFeatures:

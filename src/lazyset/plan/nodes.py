@@ -365,7 +365,8 @@ class PythonMap(PythonStep):
 
     @property
     def is_one_to_one(self) -> bool:
-        return self.is_row_wise
+        # On a dataset, a later step leaves out the rows that are skipped.
+        return self.is_row_wise and (self.call.on_error != "skip" or self.found is not None)
 
     def _features(self) -> Features:
         if self.found is not None:

@@ -12,6 +12,7 @@ from lazyset.features import Feature, Features
 from lazyset.features.infer import Typed
 
 EngineName = Literal["Polars", "DuckDB", "pyarrow"]
+OnError = Literal["raise", "skip", "null"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,10 @@ class Call:
     batch_size: int | None = 1000
     """None makes the whole input one batch."""
     drop_last_batch: bool = False
+    on_error: OnError = "raise"
+    retries: int = 0
+    concurrency: int | None = None
+    """How many async calls each process may have under way. None leaves it to the settings."""
     obstacle: str = ""
     """What kept the function from being proved, or nothing if it was."""
     why_not_compiled: str | None = None
@@ -126,6 +131,15 @@ class Call:
         return super().__reduce_ex__(protocol)
 
     @property
+    def tolerates_errors(self) -> bool:
+        return self.on_error != "raise"
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether an error is caught, to try again or to go on without the row."""
+        return self.tolerates_errors or self.retries > 0
+
+    @property
     def innermost(self) -> object:
         return getattr(self.function, "func", self.function)
 
@@ -146,6 +160,18 @@ class Outputs:
     features: Features | None = None
     keep_types: bool = True
     use_json: bool = True
+    casts_inputs: bool = True
+    """Whether columns that pass through get their type in `features` too. If not, a later step gives it to them."""
+
+
+class Failure(NamedTuple):
+    """A row on which a function raised. It has one row in the result, without values of the function's."""
+
+    row: int
+    """Its place among the rows that went in."""
+    output: int
+    """Its place among the rows that came out."""
+    error: str
 
 
 class Derived(NamedTuple):
@@ -163,3 +189,9 @@ class Derived(NamedTuple):
     """Whether the values lie in a mapped file, and take no memory."""
     lengths: tuple[int, ...] = ()
     """For a batched function, how many rows each call gave."""
+    failures: tuple[Failure, ...] = ()
+
+    @property
+    def has_only_failures(self) -> bool:
+        """Whether nothing tells yet which columns the function gives."""
+        return bool(self.failures) and not self.names

@@ -12,7 +12,7 @@ from lazyset.features.arrays import single_array
 from lazyset.features.infer import Typed
 from lazyset.features.types import identical
 from lazyset.plan.identity.columns import IDENTITY_BYTES
-from lazyset.plan.steps import Derived
+from lazyset.plan.steps import Derived, Failure
 
 _HEADER = b"lazyset.result"
 
@@ -68,7 +68,7 @@ def encode(batches: Sequence[Batch]) -> pa.Buffer:
         "features": features.to_dict(),
         "inputs": [(batch.rows.start, batch.rows.stop, batch.origin) for batch in batches],
         "results": [
-            (result.num_rows, result.names, result.may_resize, result.idle, result.lengths) for result in results
+            (each.num_rows, each.names, each.may_resize, each.idle, each.lengths, each.failures) for each in results
         ],
     }
     calls = {b"calls %d" % n: batch.calls.tobytes() for n, batch in enumerate(batches) if batch.calls is not None}
@@ -97,9 +97,11 @@ def decode(content: pa.Buffer, *, mapped: bool) -> list[Derived]:
     reader = pa.ipc.open_stream(content)
     header = json.loads(reader.schema.metadata[_HEADER])
     features, results = Features.from_dict(header["features"]), []
-    for record, (num_rows, names, may_resize, idle, lengths) in zip(reader, header["results"], strict=True):
+    for record, fields in zip(reader, header["results"], strict=True):
+        num_rows, names, may_resize, idle, lengths, failed = fields
+        failures = tuple(Failure(*each) for each in failed)
         changed = {name: Typed(column, features[name]) for name, column in zip(features, record.columns, strict=True)}
-        results.append(Derived(num_rows, tuple(names), changed, may_resize, idle, mapped, tuple(lengths)))
+        results.append(Derived(num_rows, tuple(names), changed, may_resize, idle, mapped, tuple(lengths), failures))
     return results
 
 

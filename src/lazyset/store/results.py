@@ -4,6 +4,7 @@ This one mechanism is the cache, the restart of a killed job, and how processes 
 
     <run>-<checksum>.arrow    Some batches, each with the identity of the rows that it was computed from.
     <input>.run               The latest run over the input of that identity: how it ended, and its batches.
+    <name>.answers            What slow calls have returned that is in no batch yet. See `journal.py`.
 """
 
 import json
@@ -22,7 +23,7 @@ from lazyset.store import entries, leases
 from lazyset.store.batches import Batch, StoredBatch, decode, encode, fit_one_file, list_batches
 from lazyset.store.folder import Folder
 
-VERSION = 2
+VERSION = 3
 """Part of every entry's name, so that another layout never meets this one."""
 
 _DAMAGE = (OSError, ValueError, KeyError, TypeError)

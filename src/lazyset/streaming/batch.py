@@ -15,6 +15,8 @@ from lazyset.features.to_python import to_rows
 from lazyset.features.types import has_media
 from lazyset.plan.node import Node
 from lazyset.plan.positions import Positions, as_array, is_run
+from lazyset.plan.steps import Call
+from lazyset.runtime.pickling import portable_error
 
 State: TypeAlias = dict[str, Any]
 Checkpoints: TypeAlias = Callable[[int], State]
@@ -26,6 +28,18 @@ Convert: TypeAlias = Callable[[pa.Table, Features], list[Any]]
 
 _WINDOW_ROWS = 512
 _WINDOW_BYTES = 4 << 20
+
+
+class FailedRow(dict[str, Any]):
+    """A row on which a function failed. It holds the row's place among the results, until the step settles its fate."""
+
+    def __init__(self, row: Record, number: int, error: str, raised: Exception | None) -> None:
+        super().__init__(stored_items(row))
+        self.number, self.error, self.raised = number, error, raised
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raised = self.raised and portable_error(self.raised, "a worker")
+        return FailedRow, (dict(self), self.number, self.error, raised)
 
 
 class ArrowRows:
@@ -118,6 +132,7 @@ class Runner(Protocol):
 
     epoch: int
     may_use_workers: bool
+    failures: dict[Call, list[FailedRow]]
 
     def batches(self, node: Node, state: State) -> Iterator[StreamBatch]: ...
 

@@ -11,9 +11,10 @@ from weakref import WeakSet
 
 from lazyset.errors import StateError
 from lazyset.plan.node import Node
+from lazyset.plan.steps import Call
 from lazyset.runtime.forks import Stage, before_fork
 from lazyset.streaming import saved_state
-from lazyset.streaming.batch import State, StreamBatch
+from lazyset.streaming.batch import FailedRow, State, StreamBatch
 from lazyset.streaming.board import Board, new_board
 from lazyset.streaming.course import Course, course_for
 from lazyset.streaming.delivery import Delivery
@@ -33,6 +34,8 @@ class Passes:
         self._loaded_for: Seat | None = None
         """The worker that loaded a state of its own."""
         self._latest: tuple[Course, Delivery, Seat] | None = None
+        self.failures: dict[Call, list[FailedRow]] = {}
+        """For each function with `on_error`, the rows on which it has failed in the latest pass."""
         self._later_epoch: int | None = None
         """An epoch that was set before an earlier epoch's state was loaded, as torchdata's loader does it."""
         self._board: Board | None = None
@@ -44,8 +47,8 @@ class Passes:
         self._catch_up()
         if is_spawning():
             self._share()
-            return vars(self) | {"_latest": None}
-        return vars(self) | {"_latest": None, "_board": None, "_owner": None}
+            return vars(self) | {"_latest": None, "failures": {}}
+        return vars(self) | {"_latest": None, "failures": {}, "_board": None, "_owner": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _owner=state["_owner"] or os.getpid())
@@ -86,7 +89,9 @@ class Passes:
             self._set_loaded(None)
         self._latest = course, Delivery(course.position), worker or Seat()
         node = course.build(self._plan, self._epoch)
-        return self._latest[1], _refusal() if missed else Pass(node, self._epoch).batches(node, course.position)
+        run = Pass(node, self._epoch)
+        self.failures = run.failures
+        return self._latest[1], _refusal() if missed else run.batches(node, course.position)
 
     def next_course(self, worker: Seat) -> Course:
         """Returns where a worker's next pass would begin."""

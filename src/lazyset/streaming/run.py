@@ -8,9 +8,10 @@ from lazyset.physical.fusion import FusedSteps
 from lazyset.plan import nodes
 from lazyset.plan.node import Node
 from lazyset.plan.source import Medium
+from lazyset.plan.steps import Call
 from lazyset.runtime.prefetch import Prefetcher
 from lazyset.streaming import columns, combining, functions, reshaping, selections
-from lazyset.streaming.batch import State, StreamBatch
+from lazyset.streaming.batch import FailedRow, State, StreamBatch
 from lazyset.streaming.expressions import evaluate, fused_in_stream
 from lazyset.streaming.prefetch import decode_ahead, weigh
 from lazyset.streaming.scan import generate, scan
@@ -23,6 +24,7 @@ _BATCHES_BEFORE_READING_AHEAD = 2
 class Pass:
     def __init__(self, plan: Node, epoch: int, *, threads: bool = True) -> None:
         self.epoch, self.may_use_workers = epoch, threads
+        self.failures: dict[Call, list[FailedRow]] = {}
         budget = convert_file_size_to_int(settings.prefetch) if threads else 0
         self._bytes_ahead = -(-budget // _open_scans(plan))
         self._from_disk = Prefetcher(self._bytes_ahead, weigh)

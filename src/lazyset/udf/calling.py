@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from lazyset.config import settings
 from lazyset.plan.steps import Call
+from lazyset.udf.answers import Answers
 from lazyset.udf.coroutines import await_all
+from lazyset.udf.guard import AsyncGuard, Guard
 from lazyset.udf.row_use import row_use
 from lazyset.udf.rows import Rows, is_given
 
@@ -24,7 +27,14 @@ def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def bound(call: Call) -> Callable[..., Any]:
+def concurrency_of(call: Call) -> int:
+    return call.concurrency or settings.concurrency
+
+
+def bound(call: Call, answers: Answers | None = None) -> Callable[..., Any]:
+    """Returns the function with its keyword arguments, and behind a guard if it needs one."""
+    if call.is_guarded or answers:
+        return (AsyncGuard if is_async(call.function) else Guard)(call, answers)
     return partial(call.function, **call.kwargs) if call.kwargs else call.function
 
 
@@ -35,6 +45,7 @@ def call_each(
     rank: int | None = None,
     deadline: float = math.inf,
     results: list[Any] | None = None,
+    answers: Answers | None = None,
 ) -> list[Any]:
     """Returns a result for each place: a row's number, or a batch's range of them. `inputs` are the leading arguments.
 
@@ -46,11 +57,11 @@ def call_each(
         arguments.append(map(list, places) if call.batched else places)
     if call.with_rank:
         arguments.append(repeat(rank))
-    function = bound(call)
+    function = bound(call, answers)
     results = [] if results is None else results
     if is_async(call.function):
         calls = [partial(function, *each) for each in zip(*arguments, strict=False)]
-        await_all(calls, results, lambda error, number: note_place(error, call, places[number]))
+        await_all(calls, concurrency_of(call), results, lambda error, number: note_place(error, call, places[number]))
         return results
     each_result: Iterator[Any] = map(function, *arguments)
     if call.batched and len(places) > 1:

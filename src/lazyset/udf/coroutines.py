@@ -6,8 +6,6 @@ import threading
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from lazyset.config import settings
-
 # One loop for the life of the process, because a semaphore or a client belongs to the loop that first used it.
 _loops: dict[int, tuple[asyncio.AbstractEventLoop, threading.Thread]] = {}
 
@@ -23,11 +21,11 @@ def loop_thread() -> threading.Thread:
     return _loops[os.getpid()][1]
 
 
-def await_all(calls: Calls, results: list[Any], on_error: Callable[[Exception, int], None]) -> None:
+def await_all(calls: Calls, at_once: int, results: list[Any], on_error: Callable[[Exception, int], None]) -> None:
     """Adds the results to a list, in order, as far as the first that is missing. An error cancels the other calls."""
     loop_thread()
     finished: dict[int, Any] = {}
-    future = asyncio.run_coroutine_threadsafe(_gather(calls, finished, on_error), _loops[os.getpid()][0])
+    future = asyncio.run_coroutine_threadsafe(_gather(calls, at_once, finished, on_error), _loops[os.getpid()][0])
     try:
         future.result()
     finally:
@@ -36,8 +34,10 @@ def await_all(calls: Calls, results: list[Any], on_error: Callable[[Exception, i
             results.append(finished[len(results)])
 
 
-async def _gather(calls: Calls, finished: dict[int, Any], on_error: Callable[[Exception, int], None]) -> None:
-    slots = asyncio.Semaphore(settings.concurrency)
+async def _gather(
+    calls: Calls, at_once: int, finished: dict[int, Any], on_error: Callable[[Exception, int], None]
+) -> None:
+    slots = asyncio.Semaphore(at_once)
 
     async def run(number: int) -> None:
         async with slots:

@@ -44,7 +44,8 @@ def own_code_identity(call: Call) -> str:
     if isinstance(call.function, partial):
         given = [*enumerate(call.function.args), *call.function.keywords.items()]
         arguments = [argument for argument in given if is_plain(argument)]
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    method = (function if isinstance(function, type) else type(function)).__call__
+    code = getattr(function, "__code__", None) or getattr(method, "__code__", None)
     return identity_of(code, arguments)
 
 

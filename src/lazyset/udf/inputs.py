@@ -1,16 +1,19 @@
 """Some Arrow rows as a function's input."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from lazyset.features import Features
-from lazyset.features.arrays import make_table, slice_table
+from lazyset.features.arrays import Integers, make_table, slice_table
 from lazyset.features.types import has_media
 from lazyset.plan.steps import Call
+from lazyset.udf.answers import Answers
 from lazyset.udf.calling import batches_of, call_each
 from lazyset.udf.media_values import MediaValues
 from lazyset.udf.rows import Columns, Rows, rehome
@@ -40,45 +43,60 @@ class Inputs:
         """Gives a column's items as they were before the function saw them."""
         self.columns = Columns(self.features, self.fresh)
 
-    def results(self, rank: int | None, deadline: float = math.inf) -> list[Any]:
+    def results(self, rank: int | None, deadline: float = math.inf, answers: Answers | None = None) -> list[Any]:
         """Returns what the function gives for each item.
 
         If the deadline passes, or it raises after the first item, these inputs shrink to those that it finished.
         """
         results: list[Any] = []
         try:
-            call_each(self.call, self.arguments(), self.places, rank, deadline, results)
+            arguments = self.arguments(whole=answers is not None)
+            call_each(self.call, arguments, self.places, rank, deadline, results, answers)
         except BaseException as error:
             if not results:
                 raise
             self.failure = error
         if len(results) < len(self.places):
-            self._shrink(results)
+            self._keep(range(len(results)), results)
         return results
 
-    def arguments(self) -> list[Iterable[Any]]:
+    def arguments(self, *, whole: bool = False) -> list[Iterable[Any]]:
+        """Returns the function's leading arguments. A guard takes `whole` items, and picks `input_columns` itself."""
+        names = None if whole or self.call.is_guarded else self.call.input_columns
         if self.call.presenter.tabular:
             items = self._tables()
-            if self.call.input_columns is None:
-                return [items]
-            return [[item[name] for item in items] for name in self.call.input_columns]
-        if self.call.input_columns is None:
-            return [Rows(self.columns, len(self.places))]
-        return [self.columns[name] for name in self.call.input_columns]
+            return [items] if names is None else [[item[name] for item in items] for name in names]
+        return [Rows(self.columns, len(self.places))] if names is None else [self.columns[name] for name in names]
 
-    def _shrink(self, results: list[Any]) -> None:
-        count, read, whole = len(results), self.read, self.columns
-        numbers = self.numbers[: self.batches[count - 1].stop if self.call.batched else count]
-        self._cover(lambda name: read(name).slice(0, len(numbers)), numbers)
-        self.columns.edits = whole.edits
-        self.columns.update(
-            {
-                name: items.first(count) if isinstance(items, MediaValues) else items[:count]
-                for name, items in whole.items()
-            }
-        )
-        for result in results:
-            rehome(result, whole, self.columns)
+    def call_bounds(self) -> Integers:
+        """Returns the row at which each item begins, and that at which the last one ends."""
+        count = len(self.numbers)
+        return np.append(np.arange(0, count, (self.call.batch_size or count) if self.call.batched else 1), count)
+
+    def of_items(self, items: Sequence[int], results: list[Any]) -> "Inputs":
+        """Returns only these items, as the function has left them. `results` are what it gave for them."""
+        some = copy.copy(self)
+        some._keep(items, results)
+        return some
+
+    def unseen(self, rows: range, call: Call) -> "Inputs":
+        """Returns some of the rows, for a call that has not seen them."""
+        numbers = self.numbers[rows.start : rows.stop]
+        return Inputs(call, self.features, lambda name: self.read(name).slice(rows.start, len(rows)), numbers)
+
+    def _keep(self, items: Sequence[int], results: list[Any]) -> None:
+        read, whole = self.read, self.columns
+        rows = [row for item in items for row in self.batches[item]] if self.call.batched else items
+        indices = pa.array(rows, pa.int64())
+        self._cover(cache(lambda name: read(name).take(indices)), [self.numbers[row] for row in rows])
+        self.columns.edits = {new: whole.edits[old] for new, old in enumerate(items) if old in whole.edits}
+        for name, values in whole.items():
+            if isinstance(values, MediaValues):
+                self.columns[name] = values.of_rows(items)
+            else:
+                self.columns[name] = [values[item] for item in items]
+        for index, result in enumerate(results):
+            rehome(result, whole, self.columns, index)
 
     def _tables(self) -> list[Any]:
         table = make_table({name: self.read(name) for name in self.features}, len(self.numbers))

@@ -1,6 +1,6 @@
 """What a `map` function returned for some rows, as typed columns. Only those that it changed are converted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import chain
 from operator import is_, itemgetter
@@ -91,7 +91,7 @@ class MapResult:
         may_resize = not names or (inputs.call.batched and (changes.returns_input or not untouched))
         idle = all(self._results[index] is None for index in calls)
         derived = Derived(num_rows, tuple(names), changed, may_resize, idle, lengths=tuple(lengths))
-        return derived if outputs.features is None or idle else as_declared(derived, inputs, outputs.features)
+        return derived if outputs.features is None or idle else as_declared(derived, inputs, outputs)
 
 
 def _collect(inputs: Inputs, results: list[Any], remove: Sequence[str]) -> _Changes:
@@ -259,14 +259,15 @@ def joined_column(name: str, batches: Sequence[Typed], rows: range, *, use_json:
         raise CastError(f"Column {name!r}, rows {rows.start} to {rows.stop - 1}: {error}. Return one type.") from None
 
 
-def as_declared(derived: Derived, inputs: Inputs, features: Mapping[str, Feature]) -> Derived:
-    """Returns the result with exactly these columns, in these types."""
+def as_declared(derived: Derived, inputs: Inputs, outputs: Outputs) -> Derived:
+    """Returns the result with exactly the declared columns, in their types."""
+    features = outputs.features or {}
     if extra := [name for name in derived.names if name not in features]:
         raise SchemaError(f"The map gives the columns {extra}, which features= lacks. Declare them, or remove them.")
     changed = dict(derived.changed)
     for name, feature in features.items():
         if name not in derived.names:
             changed[name] = declare_column(name, pa.nulls(derived.num_rows), feature)
-        elif name not in changed and not identical(inputs.features[name], feature):
+        elif outputs.casts_inputs and name not in changed and not identical(inputs.features[name], feature):
             changed[name] = declare_column(name, inputs.read(name), feature, inputs.numbers[0])
     return derived._replace(names=tuple(features), changed=changed)

@@ -1,5 +1,6 @@
 """A media column as a function's input: each row's value is decoded when that row asks for it."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,9 +30,16 @@ class MediaValues(Sequence[Any]):
                 self._checksums[index] = self._feature.checksum(value)
         return self.given[index]
 
-    def first(self, count: int) -> "MediaValues":
-        self._column = self._column.slice(0, count)
-        return self
+    def of_rows(self, rows: Sequence[int]) -> "MediaValues":
+        """Returns these rows, with what has been decoded of them."""
+        some = copy.copy(self)
+        some._column = self._column.take(pa.array(rows, pa.int64()))
+        some.given = {new: self.given[old] for new, old in enumerate(rows) if old in self.given}
+        some._checksums = {new: self._checksums[old] for new, old in enumerate(rows) if old in self._checksums}
+        return some
+
+    def forget(self, index: int) -> None:
+        self.given.pop(index, None)
 
     def was_edited(self, index: int) -> bool:
         if self._stays_as_it_is:

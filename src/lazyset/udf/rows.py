@@ -5,6 +5,7 @@ from itertools import repeat
 from operator import itemgetter, setitem
 from typing import Any, Self
 
+from lazyset.udf.media_values import MediaValues
 from lazyset.udf.row_use import RowUse
 
 DELETED: Any = object()
@@ -24,6 +25,15 @@ class Columns(dict[str, Sequence[Any]]):
             raise KeyError(name)
         values = self[name] = self._load(name)
         return values
+
+    def renew(self, index: int) -> None:
+        """Undoes all that the function did to one row or batch."""
+        self.edits.pop(index, None)
+        for name, values in list(self.items()):
+            if isinstance(values, MediaValues):
+                values.forget(index)
+            elif isinstance(values, list) and not isinstance(values[index], str | bytes | int | float | None):
+                values[index] = self._load(name)[index]
 
 
 class Row(MutableMapping[str, Any]):
@@ -161,6 +171,13 @@ def is_given(row: object, name: str, value: object) -> bool:
     return isinstance(row, Row) and name in row._columns and row._columns[name][row._index] is value
 
 
-def rehome(result: object, old: Columns, new: Columns) -> None:
+def renewed(row: Row) -> Row:
+    """Returns the row as it was before the function saw it."""
+    row._columns.renew(row._index)
+    row.__class__ = Row
+    return row
+
+
+def rehome(result: object, old: Columns, new: Columns, index: int) -> None:
     if isinstance(result, Row) and result._columns is old:
-        result._columns = new
+        result._columns, result._index = new, index

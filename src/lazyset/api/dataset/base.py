@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from lazyset.features import Features
 from lazyset.formatting import Format
 from lazyset.metadata.info import DatasetInfo
 from lazyset.physical.compaction import kept_shallow
+from lazyset.physical.dropped import rejected_rows
 from lazyset.physical.forking import materialize_at_fork
 from lazyset.physical.identities import rows_identity
 from lazyset.physical.reader import access, operator_of, verify_sources
@@ -21,12 +22,16 @@ from lazyset.physical.results import is_pending, materialize_functions, with_pre
 from lazyset.physical.vector_index import Attached, inherited
 from lazyset.plan.identity import identity_or_unique
 from lazyset.plan.node import Node
-from lazyset.plan.nodes import Filter, Slice, WithColumns, named_files
+from lazyset.plan.nodes import Distinct, Filter, PythonFilter, Slice, WithColumns, named_files
 from lazyset.plan.optimize import optimize
 
 
 class Indexed(View):
     _indexes: Mapping[str, Attached] = MappingProxyType({})
+    _errors: Callable[[], Node] | None = None
+    """Gives the rows on which the last step with `on_error` failed."""
+    _rejected: Callable[[], Node] | None = None
+    """Gives the rows that the last filter or `drop_*` step removed."""
 
     def _start(self, plan: Node, info: DatasetInfo | None, split: Any, format: Format | None = None) -> None:
         # As in `datasets`, where a table without columns has no rows.
@@ -44,6 +49,9 @@ class Indexed(View):
             derived._fingerprint = fingerprint
         if self._indexes:
             derived._indexes = inherited(self._indexes, self._plan, plan)
+        derived._errors, derived._rejected = self._errors, self._rejected
+        if isinstance(plan, Filter | PythonFilter | Distinct) and plan is not self._plan:
+            derived._rejected = partial(rejected_rows, plan)
         return derived
 
     def _final_features(self) -> Features:
@@ -70,6 +78,7 @@ class Indexed(View):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = self._of(self._plan, self._info.copy(), self._split, self._format)
+        twin._errors, twin._rejected = self._errors, self._rejected
         twin._indexes = copy.deepcopy(dict(self._indexes), memo)
         return twin
 

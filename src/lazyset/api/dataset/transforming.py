@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from lazyset import engines
-from lazyset.api.arguments import at_least, names_of, use_json, workers_for
+from lazyset.api.arguments import at_least, names_of, policy_given, use_json, with_policy, workers_for
 from lazyset.api.dataset.base import Indexed
 from lazyset.config import settings
 from lazyset.errors import require_columns
 from lazyset.features import Feature, Features, Value
+from lazyset.features.types import identical
 from lazyset.physical.compaction import copied
+from lazyset.physical.dropped import failed_rows, without_failed_rows
 from lazyset.physical.functions.named_result import run_into_file
 from lazyset.physical.functions.reuse import Caching
 from lazyset.physical.functions.start import Lazy, Schedule, Start, cache_files
@@ -19,9 +22,10 @@ from lazyset.physical.reader import access
 from lazyset.physical.results import rows_per_batch
 from lazyset.physical.workers import Workers
 from lazyset.plan.node import Node
-from lazyset.plan.nodes import Project
-from lazyset.plan.steps import Call, Outputs
+from lazyset.plan.nodes import Cast, Project, PythonFilter
+from lazyset.plan.steps import Call, OnError, Outputs
 from lazyset.store import entries
+from lazyset.udf.instances import temporary_instance
 
 _CHECKED_ROWS = 1000
 
@@ -54,6 +58,10 @@ class Transforming(Indexed):
         lazy: Lazy | None = None,
         executor: Any = None,
         cache: bool | str | None = None,
+        on_error: OnError = "raise",
+        retries: int = 0,
+        concurrency: int | None = None,
+        init_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
         """Returns a dataset with columns added or replaced by what `function` returns for each row or batch.
 
@@ -68,17 +76,24 @@ class Transforming(Indexed):
         the function is given, and reuses it row by row. `cache="name"` does too, and stands in for the function's code
         and captures. `cache=False` reuses nothing. `disable_nullable` and `suffix_template` are ignored.
 
+        A call that raises is made up to `retries` times more, after ever longer waits. `on_error="skip"` then leaves
+        its row out, and `"null"` leaves the function's columns null. Either runs all rows now, and narrows a batch to
+        its bad rows; see `errors`. `concurrency` limits the async calls under way. A class is built with `init_kwargs`,
+        once in each process that has a row to compute, and its instance is called.
+
         >>> ds.map(lambda row: {"size": len(row["text"])})["size"]
         Column([5, 7, 5])
         """
         flags = {"with_indices": with_indices, "with_rank": with_rank, "drop_last_batch": drop_last_batch}
-        call = self._call("map", function, input_columns, fn_kwargs, batch_size, batched=batched, **flags)
         require_columns(removed := names_of(remove_columns), self._plan.columns)
         declared = None if features is None else Features(features).copy()
         outputs = Outputs(removed, declared, bool(try_original_type), use_json(on_mixed_types))
         schedule = _schedule(lazy, workers_for(num_proc, executor), writer_batch_size, desc or "Map")
         caching = _caching(cache, keep_in_memory, load_from_cache_file, new_fingerprint, cache_file_name)
-        return self._run(call, outputs, schedule, caching)
+        with temporary_instance(function, init_kwargs) as function:
+            call = self._call("map", function, input_columns, fn_kwargs, batch_size, batched=batched, **flags)
+            call = with_policy(call, on_error, retries, concurrency, schedule.workers)
+            return self._run(call, outputs, schedule, caching)
 
     def filter(
         self,
@@ -101,12 +116,17 @@ class Transforming(Indexed):
         lazy: Lazy | None = None,
         executor: Any = None,
         cache: bool | str | None = None,
+        on_error: OnError = "raise",
+        retries: int = 0,
+        concurrency: int | None = None,
+        init_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
         """Returns the rows for which a function, a Polars expression or SQL text is true, in order. No row is copied.
 
         A function runs, and is cached, as in `map`; `suffix_template` is ignored. An expression finishes deferred
-        functions now, and runs on all cores when rows are read, or now with `lazy=False`. Null counts as false. With an
-        expression, the arguments that shape a function's call raise, and those that tune it are ignored.
+        functions now, and runs on all cores when rows are read, or now with `lazy=False`. Null counts as false, so
+        `on_error="null"` skips. With an expression, the arguments that shape a function's call raise, and those that
+        tune it are ignored.
 
         >>> ds.filter(lambda row: "fox" in row["text"]).filter("lang = 'de'")["id"]
         Column([2])
@@ -119,15 +139,40 @@ class Transforming(Indexed):
                 "executor": executor,
                 "cache_file_name": cache_file_name,
                 "cache": cache,
+                **policy_given(on_error, retries, concurrency, init_kwargs),
             }
             filtered = self._filter_by_expression(function, new_fingerprint, **flags, **others)
             if lazy is False:
                 len(filtered)  # Counting runs the filter.
             return filtered
-        call = self._call("filter", function, input_columns, fn_kwargs, batch_size, **flags)
         schedule = _schedule(lazy, workers_for(num_proc, executor), writer_batch_size, desc or "Filter")
         caching = _caching(cache, keep_in_memory, load_from_cache_file, new_fingerprint, cache_file_name)
-        return self._run(call, None, schedule, caching)
+        with temporary_instance(function, init_kwargs) as function:
+            call = self._call("filter", function, input_columns, fn_kwargs, batch_size, **flags)
+            call = with_policy(call, on_error, retries, concurrency, schedule.workers)
+            return self._run(call, None, schedule, caching)
+
+    def errors(self) -> Self:
+        """Returns the rows on which the last `map` or `filter` with `on_error` failed, in order.
+
+        Its columns are `row`, which counts that step's input, `error`, and the input's own.
+
+        >>> ds.map(lambda row: {"inverse": 1 / row["id"]}, on_error="skip").errors()[0]
+        {'row': 0, 'error': 'ZeroDivisionError: division by zero', 'id': 0, 'text': 'a fox', 'lang': 'en'}
+        """
+        if self._errors is None:
+            raise ValueError('No step has let errors pass. Give map or filter on_error="skip" or "null".')
+        return self._of(self._errors())
+
+    def rejected(self) -> Self:
+        """Returns the rows that the last `filter` or `drop_*` step removed, in order, as that step was given them.
+
+        >>> ds.filter("lang = 'en'").rejected()["id"]
+        Column([2])
+        """
+        if self._rejected is None:
+            raise ValueError("No step has rejected rows. Call rejected() on the result of filter or of a drop_ method.")
+        return self._of(self._rejected(), self._info, self._split)
 
     def cast(
         self,
@@ -214,9 +259,30 @@ class Transforming(Indexed):
             raise ValueError("An executor's workers have no ranks. Use num_proc with with_rank.")
         if schedule.lazy == "always" and (schedule.workers or caching.file):
             raise ValueError('lazy="always" defers the rows, but num_proc, executor and cache_file_name run them now.')
+        if call.tolerates_errors and (schedule.lazy == "always" or caching.file):
+            raise ValueError('on_error runs all rows now and stores no failure. Drop lazy="always" or cache_file_name.')
+        retyped = self._retyped_inputs(outputs) if call.tolerates_errors else Features()
+        if outputs and retyped:  # They are cast afterwards, or they would count as the function's and become null.
+            outputs = replace(outputs, casts_inputs=False)
         start = Start(self._plan, call, outputs, replace(schedule, lazy=False) if caching.file else schedule, caching)
-        plan = start.run() if caching.file is None else run_into_file(start, caching.file, reuse=caching.read)
-        return self._derive(plan, caching.fingerprint)
+        if caching.file is not None:
+            derived = self._derive(run_into_file(start, caching.file, reuse=caching.read), caching.fingerprint)
+            if isinstance(start.node, PythonFilter):
+                derived._rejected = None  # The file does not say which rows it lacks.
+            return derived
+        step = start.run()
+        if not call.tolerates_errors:
+            return self._derive(step, caching.fingerprint)
+        plan = without_failed_rows(step)
+        derived = self._derive(Cast(plan, retyped) if retyped else plan, caching.fingerprint)
+        derived._errors = partial(failed_rows, step)
+        return derived
+
+    def _retyped_inputs(self, outputs: Outputs | None) -> Features:
+        """Returns the input's columns for which a map declares another type."""
+        declared = (outputs and outputs.features) or Features()
+        known = self._final_features() if declared else {}
+        return Features({n: declared[n] for n in declared if n in known and not identical(declared[n], known[n])})
 
 
 def _schedule(lazy: Lazy | None, workers: Workers, batch_rows: int | None, label: str) -> Schedule:

@@ -7,7 +7,9 @@ from typing import Any, Self
 
 from lazyset.api import recipes
 from lazyset.api.queries import run_sql
+from lazyset.classes import classes
 from lazyset.features import Feature
+from lazyset.udf.calling import is_async
 
 Names = str | list[str]
 
@@ -73,6 +75,10 @@ class Splits(dict[str, Any]):
         """
         return recipes.leakage(self, column)
 
+    def errors(self) -> Any:
+        """Returns a `DatasetDict` with the result of `errors` on each split."""
+        return classes.DatasetDict({name: dataset.errors() for name, dataset in self._checked()})
+
     def cast(self, features: Mapping[str, Feature]) -> Self:
         """Returns each split with every column cast to its feature in `features`. Values are cast as they are read."""
         return self._each("cast", features)
@@ -112,8 +118,14 @@ class Splits(dict[str, Any]):
 
 def given_split(function: Callable[..., Any] | None, split: str) -> Callable[..., Any] | None:
     """Returns the function with the split's name as its last positional argument."""
-    return None if function is None else partial(_with_split, function, split)
+    if function is None:
+        return None
+    return partial(_awaited_with_split if is_async(function) else _with_split, function, split)
 
 
 def _with_split(function: Callable[..., Any], split: str, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, split, **kwargs)
+
+
+async def _awaited_with_split(function: Callable[..., Any], split: str, /, *args: Any, **kwargs: Any) -> Any:
+    return await function(*args, split, **kwargs)

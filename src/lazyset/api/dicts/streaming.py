@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from lazyset.api.dicts.base import Names, Splits, given_split
+from lazyset.plan.steps import OnError
+from lazyset.udf.instances import instance_of
 
 
 class Streaming(Splits):
@@ -23,11 +25,16 @@ class Streaming(Splits):
         *,
         num_proc: int | None = None,
         executor: Any = None,
+        on_error: OnError = "raise",
+        retries: int = 0,
+        concurrency: int | None = None,
+        init_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
         """Returns the result of `IterableDataset.map` on each split.
 
         With `with_split`, the function's last positional argument is the split's name.
         """
+        function = instance_of(function, init_kwargs)
         return self._map_splits(
             lambda name, stream: stream.map(
                 given_split(function, name) if with_split else function,
@@ -40,6 +47,9 @@ class Streaming(Splits):
                 fn_kwargs=fn_kwargs,
                 num_proc=num_proc,
                 executor=executor,
+                on_error=on_error,
+                retries=retries,
+                concurrency=concurrency,
             )
         )
 
@@ -54,10 +64,15 @@ class Streaming(Splits):
         *,
         num_proc: int | None = None,
         executor: Any = None,
+        on_error: OnError = "raise",
+        retries: int = 0,
+        concurrency: int | None = None,
+        init_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
         """Returns the result of `IterableDataset.filter` on each split."""
-        arguments = function, with_indices, input_columns, batched, batch_size, fn_kwargs
-        return self._each("filter", *arguments, num_proc=num_proc, executor=executor)
+        arguments = instance_of(function, init_kwargs), with_indices, input_columns, batched, batch_size, fn_kwargs
+        policy = {"on_error": on_error, "retries": retries, "concurrency": concurrency}
+        return self._each("filter", *arguments, num_proc=num_proc, executor=executor, **policy)
 
     def shuffle(
         self,

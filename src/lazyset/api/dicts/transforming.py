@@ -9,6 +9,8 @@ from lazyset.api.dicts.base import Names, Splits, given_split
 from lazyset.features import Feature
 from lazyset.physical.functions.start import Lazy
 from lazyset.plan.identity import identity_of
+from lazyset.plan.steps import OnError
+from lazyset.udf.instances import temporary_instance
 
 
 class Transforming(Splits):
@@ -38,6 +40,10 @@ class Transforming(Splits):
         lazy: Lazy | None = None,
         executor: Any = None,
         cache: bool | str | None = None,
+        on_error: OnError = "raise",
+        retries: int = 0,
+        concurrency: int | None = None,
+        init_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
         """Returns the result of `Dataset.map` on each split.
 
@@ -47,32 +53,36 @@ class Transforming(Splits):
         Column(['test'])
         """
         files = self._by_split("cache_file_name", cache_file_names)
-        return self._map_splits(
-            lambda name, dataset: dataset.map(
-                given_split(function, name) if with_split else function,
-                with_indices=with_indices,
-                with_rank=with_rank,
-                input_columns=input_columns,
-                batched=batched,
-                batch_size=batch_size,
-                drop_last_batch=drop_last_batch,
-                remove_columns=remove_columns,
-                keep_in_memory=keep_in_memory,
-                load_from_cache_file=load_from_cache_file,
-                cache_file_name=files[name],
-                writer_batch_size=writer_batch_size,
-                features=features,
-                disable_nullable=disable_nullable,
-                fn_kwargs=fn_kwargs,
-                num_proc=num_proc,
-                desc=desc,
-                try_original_type=try_original_type,
-                on_mixed_types=on_mixed_types,
-                lazy=lazy,
-                executor=executor,
-                cache=f"{cache} of {name}" if with_split and cache and isinstance(cache, str) else cache,
+        with temporary_instance(function, init_kwargs) as function:
+            return self._map_splits(
+                lambda name, dataset: dataset.map(
+                    given_split(function, name) if with_split else function,
+                    with_indices=with_indices,
+                    with_rank=with_rank,
+                    input_columns=input_columns,
+                    batched=batched,
+                    batch_size=batch_size,
+                    drop_last_batch=drop_last_batch,
+                    remove_columns=remove_columns,
+                    keep_in_memory=keep_in_memory,
+                    load_from_cache_file=load_from_cache_file,
+                    cache_file_name=files[name],
+                    writer_batch_size=writer_batch_size,
+                    features=features,
+                    disable_nullable=disable_nullable,
+                    fn_kwargs=fn_kwargs,
+                    num_proc=num_proc,
+                    desc=desc,
+                    try_original_type=try_original_type,
+                    on_mixed_types=on_mixed_types,
+                    lazy=lazy,
+                    executor=executor,
+                    cache=f"{cache} of {name}" if with_split and cache and isinstance(cache, str) else cache,
+                    on_error=on_error,
+                    retries=retries,
+                    concurrency=concurrency,
+                )
             )
-        )
 
     def filter(
         self,
@@ -93,29 +103,41 @@ class Transforming(Splits):
         lazy: Lazy | None = None,
         executor: Any = None,
         cache: bool | str | None = None,
+        on_error: OnError = "raise",
+        retries: int = 0,
+        concurrency: int | None = None,
+        init_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
         """Returns the result of `Dataset.filter` on each split."""
         files = self._by_split("cache_file_name", cache_file_names)
-        return self._map_splits(
-            lambda name, dataset: dataset.filter(
-                function,
-                with_indices=with_indices,
-                with_rank=with_rank,
-                input_columns=input_columns,
-                batched=batched,
-                batch_size=batch_size,
-                keep_in_memory=keep_in_memory,
-                load_from_cache_file=load_from_cache_file,
-                cache_file_name=files[name],
-                writer_batch_size=writer_batch_size,
-                fn_kwargs=fn_kwargs,
-                num_proc=num_proc,
-                desc=desc,
-                lazy=lazy,
-                executor=executor,
-                cache=cache,
+        with temporary_instance(function, init_kwargs) as function:
+            return self._map_splits(
+                lambda name, dataset: dataset.filter(
+                    function,
+                    with_indices=with_indices,
+                    with_rank=with_rank,
+                    input_columns=input_columns,
+                    batched=batched,
+                    batch_size=batch_size,
+                    keep_in_memory=keep_in_memory,
+                    load_from_cache_file=load_from_cache_file,
+                    cache_file_name=files[name],
+                    writer_batch_size=writer_batch_size,
+                    fn_kwargs=fn_kwargs,
+                    num_proc=num_proc,
+                    desc=desc,
+                    lazy=lazy,
+                    executor=executor,
+                    cache=cache,
+                    on_error=on_error,
+                    retries=retries,
+                    concurrency=concurrency,
+                )
             )
-        )
+
+    def rejected(self) -> Self:
+        """Returns the result of `Dataset.rejected` on each split."""
+        return self._each("rejected")
 
     def sort(
         self,

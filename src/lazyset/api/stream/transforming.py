@@ -3,24 +3,32 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from lazyset import engines
-from lazyset.api.arguments import at_least, names_of, workers_for
+from lazyset.api.arguments import at_least, names_of, policy_given, with_policy, workers_for
 from lazyset.api.stream.base import Streamed
+from lazyset.classes import classes
 from lazyset.errors import QueryError
 from lazyset.features import Feature, Features
 from lazyset.features.media.trust import with_decode
 from lazyset.features.types import has_media
 from lazyset.io.in_memory import columns_plan
+from lazyset.physical.dropped import with_errors
 from lazyset.physical.workers import Workers
 from lazyset.plan import version1
 from lazyset.plan.identity import NoIdentity
-from lazyset.plan.nodes import Batch, Cast, Decode, EditColumns, Project, PythonFilter, PythonMap, Scan, Zip
-from lazyset.plan.steps import Call, Expression, Outputs
+from lazyset.plan.node import walk
+from lazyset.plan.nodes import Batch, Cast, Decode, EditColumns, Project, PythonFilter, PythonMap, PythonStep, Scan, Zip
+from lazyset.plan.steps import Call, Expression, OnError, Outputs
 from lazyset.streaming.functions.compiled import compiler_obstacle
+from lazyset.streaming.functions.failures import plan_of_rows
 from lazyset.streaming.plan_source import PlanSource
+from lazyset.udf.instances import instance_of
 from lazyset.udf.proof import Obstacle, prove
+
+if TYPE_CHECKING:
+    from lazyset.api.dataset import Dataset
 
 
 class Transforming(Streamed):
@@ -38,22 +46,26 @@ class Transforming(Streamed):
         *,
         num_proc: int | None = None,
         executor: Any = None,
+        on_error: OnError = "raise",
+        retries: int = 0,
+        concurrency: int | None = None,
+        init_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
         """Returns the rows in order, with columns added or replaced by what `function` returns for each row or batch.
 
         It runs on every pass, as rows are wanted. What it returns arrives untouched, unless `features` are given.
-        With `num_proc` or `executor`, workers run it some batches ahead of the reader.
+        With `num_proc` or `executor`, workers run it some batches ahead of the reader. `on_error`, `retries`,
+        `concurrency` and `init_kwargs` are as for `Dataset.map`.
 
         >>> next(iter(stream.map(lambda row: {"pair": (row["id"], 1)})))
         {'id': 0, 'pair': (0, 1)}
         """
         flags = {"with_indices": with_indices, "batched": batched, "drop_last_batch": drop_last_batch}
-        call = self._call("map", function, input_columns, fn_kwargs, batch_size, **flags)
+        call = self._call("map", instance_of(function, init_kwargs), input_columns, fn_kwargs, batch_size, **flags)
+        call = with_policy(call, on_error, retries, concurrency, workers := workers_for(num_proc, executor))
         self._require(removed := names_of(remove_columns))
         outputs = Outputs(removed, None if features is None else Features(features).copy())
-        return self._derive(
-            PythonMap(self._plan, self._examined(call, outputs, workers_for(num_proc, executor)), outputs)
-        )
+        return self._derive(PythonMap(self._plan, self._examined(call, outputs, workers), outputs))
 
     def filter(
         self,
@@ -66,6 +78,10 @@ class Transforming(Streamed):
         *,
         num_proc: int | None = None,
         executor: Any = None,
+        on_error: OnError = "raise",
+        retries: int = 0,
+        concurrency: int | None = None,
+        init_kwargs: Mapping[str, Any] | None = None,
     ) -> Self:
         """Returns the rows for which a function, a Polars expression or SQL text is true, in order, on every pass.
 
@@ -78,9 +94,25 @@ class Transforming(Streamed):
         flags = {"with_indices": with_indices, "batched": batched}
         if engines.is_expression(function):
             others = {"input_columns": input_columns, "fn_kwargs": fn_kwargs, "executor": executor}
-            return self._filter_by_expression(function, None, **flags, **others)
-        call = self._call("filter", function, input_columns, fn_kwargs, batch_size, **flags)
-        return self._derive(PythonFilter(self._plan, self._examined(call, None, workers_for(num_proc, executor))))
+            policy = policy_given(on_error, retries, concurrency, init_kwargs)
+            return self._filter_by_expression(function, None, **flags, **others, **policy)
+        call = self._call("filter", instance_of(function, init_kwargs), input_columns, fn_kwargs, batch_size, **flags)
+        call = with_policy(call, on_error, retries, concurrency, workers := workers_for(num_proc, executor))
+        return self._derive(PythonFilter(self._plan, self._examined(call, None, workers)))
+
+    def errors(self) -> "Dataset":
+        """Returns the rows on which the last `map` or `filter` with `on_error` has failed so far in the latest pass.
+
+        Its columns are `row`, which counts that step's input from where the pass began, `error`, and the input's own.
+        A DataLoader's workers keep their failures, and only warn of them.
+        """
+        steps = [node for node in walk(self._plan) if isinstance(node, PythonStep) and node.call.tolerates_errors]
+        if not steps:
+            raise ValueError('No step has let errors pass. Give map or filter on_error="skip" or "null".')
+        last = max(steps, key=lambda node: node.depth)
+        failed = self._passes.failures.get(last.call, [])
+        rows = plan_of_rows(failed, last.child.features)
+        return classes.Dataset._of(with_errors(rows, [row.number for row in failed], [row.error for row in failed]))
 
     def cast(self, features: Mapping[str, Feature]) -> Self:
         """Returns the stream with every column cast to `features`, in that order. Reading a misfit is a `CastError`."""
@@ -146,7 +178,7 @@ class Transforming(Streamed):
             proof = prove(call, self._plan.features, outputs)
         except Obstacle as obstacle:
             return replace(call, obstacle=str(obstacle))
-        if not self._plan.provisional:
+        if not (self._plan.provisional or call.is_guarded):
             call = replace(call, why_not_compiled=compiler_obstacle(call, outputs, proof, self._plan.features))
         with suppress(NoIdentity):
             call = replace(call, identity=proof.data_identity())

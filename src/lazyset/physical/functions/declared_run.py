@@ -5,20 +5,24 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
 from lazyset.features.arrays import Integers
-from lazyset.physical.functions.assembly import Part, assemble, spans
 from lazyset.physical.functions.call_index import ABSENT, CallIndex
 from lazyset.physical.functions.content_index import ContentIndex
 from lazyset.physical.functions.run import Done, Run
-from lazyset.physical.functions.task import Task
+from lazyset.physical.functions.task import Computed, Task
 from lazyset.physical.reader import access
-from lazyset.plan.positions import ENDLESS
+from lazyset.plan.identity.columns import IDENTITY_BYTES
+from lazyset.plan.positions import ENDLESS, Positions
 from lazyset.plan.steps import Derived
 from lazyset.store.batches import Batch, Origin, StoredBatch
+from lazyset.store.journal import Journal
 from lazyset.store.results import Results
+from lazyset.udf.answers import Answers
+from lazyset.udf.assembly import Part, assemble, spans
 
 Identities = Callable[[tuple[str, ...]], np.ndarray]
 """Gives the identities of some calls, going by these columns."""
@@ -44,6 +48,14 @@ class DeclaredRun(Run):
         self._listed: set[str] = set()
         self._unfiled: ContentIndex | None = None
         """The batches that runs without `cache=` left, such as a run that failed."""
+        self._journal: Journal | None = None
+        self._answers: Answers | None = None
+        """The journal's entries for the calls that are being made."""
+
+    def finish(self) -> None:
+        super().finish()
+        if self.caches and (journal := self._open_journal()) and (index := self._indexes.get(self._given())):
+            journal.remove_others(lambda calls: ABSENT not in index.find(np.array(calls, f"S{IDENTITY_BYTES}")))
 
     def missing(self, rows: range, batch_rows: int) -> list[range]:
         batches = (rows[start : start + batch_rows] for start in range(0, len(rows), batch_rows))
@@ -61,6 +73,7 @@ class DeclaredRun(Run):
         if self._process != os.getpid():
             self._finish_writing()
             self._unwritten.clear()
+            self._journal = None
         return super()._next_shared(span, free)
 
     def _compute(self, rows: range, rank: int | None) -> Done:
@@ -70,6 +83,8 @@ class DeclaredRun(Run):
             # Of calls with equal arguments only the first is made, as would happen in a later run.
             calls = absent[np.sort(np.unique(identities(self._given())[absent], return_index=True)[1])]
             wanted = rows if len(calls) == len(call_ids) else rows.start + spans(bounds[calls], bounds[calls + 1])
+            journal = self._open_journal()
+            self._answers = Answers(journal, identities(self._given())[calls].tolist()) if journal else None
             computed = self._call_function(wanted, rank)
             columns = self._given(computed.read)
             done = len(self.task.call_bounds(len(computed.rows))) - 1
@@ -78,11 +93,23 @@ class DeclaredRun(Run):
                 self._file(rows, columns, identities(columns)[calls[group]], result)
             if computed.failure:
                 raise computed.failure
+            if journal and journal.has_entries:
+                self.flush()
+                journal.clear()
             if len(calls) == len(call_ids):
                 return rows[: len(computed.rows)], computed.result
             call_ids = self._find(identities)
         count = int(np.argmax(np.append(call_ids, ABSENT) == ABSENT))
         return rows[: bounds[count]], self._assembled(rows[: bounds[count]], call_ids[:count])
+
+    def _run_task(self, rows: Positions, rank: int | None) -> Computed:
+        return self.task.compute(rows, rank, answers=self._answers)
+
+    def _open_journal(self) -> Journal | None:
+        """Returns the journal, or None in an object store, where nothing can be appended."""
+        if self._journal is None and self.results.folder.fs is None:
+            self._journal = Journal(Path(self.results.folder.path), reuse=self._reuse)
+        return self._journal
 
     def _identities(self, rows: range) -> Identities:
         return cache(partial(self.task.call_identities, rows))
@@ -163,4 +190,8 @@ class DeclaredRun(Run):
         order = np.argsort(numbers, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
         parts = [(self._result(int(numbers[group[0]])), group) for group in groups]
-        return assemble(self.task, rows, [Part(result, calls[group], group) for result, group in parts if result])
+        return assemble(
+            self.task.inputs(rows),
+            self.task.outputs,
+            [Part(result, calls[group], group) for result, group in parts if result],
+        )

@@ -162,7 +162,9 @@ class OpaqueRun(Run):
 
     def _run_task(self, rows: Positions, rank: int | None) -> Computed:
         self._observer = self._observer or Observer(self.task.call, self._state)
-        return self.task.compute(rows, rank, self._observer)
+        computed = self.task.compute(rows, rank, self._observer)
+        self._note_evidence("it failed on some rows" if computed.result.failures else None)
+        return computed
 
     def _write_pending(self) -> None:
         """Writes the pending batches, after a check for effects.

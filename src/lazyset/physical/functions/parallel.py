@@ -13,6 +13,7 @@ from lazyset.physical.workers import Workers
 from lazyset.plan.positions import shard_range
 from lazyset.plan.steps import Call
 from lazyset.progress import progress
+from lazyset.runtime.pickling import portable_error
 from lazyset.runtime.pool import may_fork
 from lazyset.runtime.scheduler import CLOSING
 from lazyset.store.batches import StoredBatch
@@ -29,14 +30,18 @@ class _Job:
     """Whether each worker is told when it has had its last task. On an executor, any task may be the last."""
     _run: Run | None = field(default=None, init=False)
 
-    def __call__(self, task: range, rank: int) -> tuple[int, tuple[Sequence[StoredBatch], str | None]]:
-        """Returns how many rows the function was called on, and the run's report."""
+    def __call__(
+        self, task: range, rank: int
+    ) -> tuple[int, Exception | None, tuple[Sequence[StoredBatch], str | None]]:
+        """Returns how many rows the function was called on, the first error that it let pass, and the run's report."""
         run = self._run or self.blank.fresh()
         before = run.rows_computed
         self._run = run if self.is_closed else None
         for batch in _cut([task], self.batch_rows):
             run.fill(batch, rank)
-        return run.rows_computed - before, run.report(last=not self.is_closed or task == CLOSING)
+        error = run.task.first_error and portable_error(run.task.first_error, "a worker")
+        run.task.first_error = None
+        return run.rows_computed - before, error, run.report(last=not self.is_closed or task == CLOSING)
 
 
 def compute_in_workers(run: Run, packages: Collection[str], workers: Workers, batch_rows: int, label: str) -> None:
@@ -80,7 +85,8 @@ def fill_in_workers(
     )
     with closing(reports), progress(label, len(rows), done=len(rows) - sum(map(len, spans))) as advance:
         began = time.monotonic()
-        for task, (computed, report) in reports:
+        for task, (computed, error, report) in reports:
+            run.task.first_error = run.task.first_error or error
             run.receive(*report)
             run.rows_computed += computed
             run.spend((now := time.monotonic()) - began)

@@ -18,6 +18,7 @@ from lazyset.plan.steps import Call, Outputs
 from lazyset.store import results
 from lazyset.store.results import Results
 from lazyset.udf.identity import Examined, examine, manner_identity, own_code_identity
+from lazyset.udf.instances import init_kwargs_in
 from lazyset.udf.proof import LibrarySettings, Obstacle, Proof, prove
 
 _CODE = "code"
@@ -115,11 +116,12 @@ class Function:
 
     def _named_identity(self, name: str) -> str:
         try:
-            return identity_of(name, dict(self.call.kwargs), getattr(self.call.presenter, "transform", None))
+            arguments = dict(self.call.kwargs), init_kwargs_in(self.call.function)
+            return identity_of(name, arguments, getattr(self.call.presenter, "transform", None))
         except NoIdentity as lacking:
             raise ValueError(
-                f"cache={name!r} stands in for the function, but fn_kwargs and a transform still count, and {lacking} "
-                "has no identity. Let the function capture it instead."
+                f"cache={name!r} stands in for the function, but fn_kwargs, init_kwargs and a transform still count, "
+                f"and {lacking} has no identity. Let the function capture it instead."
             ) from None
 
     def _check_name(self, entry: Results) -> None:

@@ -179,6 +179,8 @@ class Run:
     def _load(self, batch: StoredBatch) -> Derived | None:
         if (result := self.results.load(batch)) is None:
             return None
+        if result.failures and not batch.file.startswith(self.name):  # Every run tries those rows anew.
+            return None
         self.files[batch.file] = None
         return self.task.restored(result)
 

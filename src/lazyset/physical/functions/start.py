@@ -64,7 +64,9 @@ class Start:
             why_not_compiled=compiler.obstacle(call, child.features) if may_compile else None,
             may_edit_images=function.proof is None or function.proof.may_edit_images,
             identity=function.step_identity(),
-            repeatable=self._is_pure and function.identity is not None and not caching.declared,
+            repeatable=self._is_pure
+            and function.identity is not None
+            and not (caching.declared or call.tolerates_errors),
             reusable=function.identity is not None and caching.write,
         )
         self.node: PythonMap | PythonFilter
@@ -111,7 +113,7 @@ class Start:
     def _defer(self, operator: FunctionOperator, run: Run) -> bool:
         """Runs the first batch, and returns whether the others are left until they are read."""
         task, proof, lazy = self._task, self.function.proof, self._schedule.lazy
-        if not (lazy == "always" or (lazy and self._may_wait())):
+        if task.call.tolerates_errors or not (lazy == "always" or (lazy and self._may_wait())):
             return False
         operator.run_next()
         may_wait = lazy == "always" or isinstance(operator, FilterOperator) or self._map_may_wait(operator)

@@ -9,8 +9,10 @@ from lazyset.physical.operators.filter import Kept
 from lazyset.physical.reader import access
 from lazyset.physical.results import known_length, rows_per_batch
 from lazyset.plan.positions import ENDLESS
+from lazyset.plan.steps import Derived
 from lazyset.udf.calling import is_async
 from lazyset.udf.filtering import passing_rows
+from lazyset.udf.tally import Tally
 
 _QUICK_BATCH_SECONDS = 0.01
 _QUICK_BATCHES_AT_ONCE = 8
@@ -25,6 +27,9 @@ class FunctionStep:
         self._lacking = 0
         self._is_input_ready = False
         self._done_in_order = range(0)
+        self.errors: dict[int, str] = {}
+        """What the function raised, for each row of the input on which `on_error` let that pass."""
+        self._tally = Tally(run.task.call)
 
     def task_rows(self, lacking: int) -> int:
         """Returns one batch's rows, or after a very quick batch those of several, which share one batch's overhead."""
@@ -46,9 +51,19 @@ class FunctionStep:
             self._spreading.compute_ahead(wanted, self.batch_rows * self._batches_at_once)
         done, result = self.function_run.run(span, free)
         self._done_in_order = range(before.start, done.stop)
+        if task.call.tolerates_errors:
+            self._count(done, result)
         if task.paces and self._may_join_batches:
             self._batches_at_once = self._batches_for(task.paces[-1].seconds_per_row * self.batch_rows)
         return done, Kept(passing_rows(result)) if task.outputs is None else result
+
+    def _count(self, rows: range, result: Derived) -> None:
+        for failure in result.failures:
+            self.errors[rows[failure.row]] = failure.error
+            self._tally.add_failure(rows[failure.row], failure.error)
+        self._tally.rows += len(rows)
+        self._tally.first_error = self.function_run.task.first_error
+        self._tally.check()
 
     def _batches_for(self, seconds_each: float) -> int:
         task = self.function_run.task
@@ -59,3 +74,5 @@ class FunctionStep:
 
     def finish(self) -> None:
         self.function_run.finish()
+        self._tally.finish()
+        self._tally.first_error = self.function_run.task.first_error = None  # Its frames hold rows.

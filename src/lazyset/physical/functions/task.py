@@ -25,11 +25,11 @@ from lazyset.plan.steps import Call, Derived, Outputs
 from lazyset.runtime.cores import Usage
 from lazyset.runtime.garbage import collector_paused
 from lazyset.store.batches import Origin
+from lazyset.udf.answers import Answers
 from lazyset.udf.compiler import Compiler, compiled_result
 from lazyset.udf.effects import Observer
-from lazyset.udf.filtering import filter_result
 from lazyset.udf.inputs import Inputs
-from lazyset.udf.mapping import MapResult
+from lazyset.udf.outcome import Group, Outcome
 from lazyset.udf.proof import LibrarySettings
 
 SECONDS = 1.5
@@ -46,8 +46,8 @@ class Computed(NamedTuple):
     """The values in those rows of the columns that the result depends on."""
     failure: BaseException | None
     """What the function raised on the next row."""
-    by_shape: Callable[[], list[tuple[list[int], Derived]]]
-    """Gives the result in groups of calls that do not affect each other's types, or nothing if one group would do."""
+    by_shape: Callable[[], list[Group]]
+    """Gives the result in groups of calls that do not affect each other, or nothing if that was not asked for."""
 
 
 class Pace(NamedTuple):
@@ -68,12 +68,16 @@ class Task:
     """Whether `Computed.by_shape` is wanted. It keeps the function's Python values alive."""
     paces: deque[Pace] = field(default_factory=lambda: deque(maxlen=2), init=False)
     """Those of the latest batches."""
+    first_error: Exception | None = field(default=None, init=False)
+    """The first error that `on_error` has let pass."""
     _types: tuple[Features, str] | None = field(default=None, init=False)
 
-    def compute(self, rows: Positions, rank: int | None, observer: Observer | None = None) -> Computed:
+    def compute(
+        self, rows: Positions, rank: int | None, observer: Observer | None = None, answers: Answers | None = None
+    ) -> Computed:
         """Returns the result for these rows, or for the first of them if they are slow or one of them fails."""
         access.fetch(self.child, (), rows)  # Functions beneath run first, since they may widen the types.
-        usage, work = Usage(), partial(self._compute, rows, rank, observer)
+        usage, work = Usage(), partial(self._compute, rows, rank, observer, answers)
         with nullcontext() if self.call.obstacle else collector_paused():  # An opaque one may need its cycles freed.
             computed = work() if self.settings is None else self.settings.apply_to(work)
         self.paces.append(Pace(usage.seconds / max(len(computed.rows), 1), usage.busy_cores))
@@ -81,6 +85,9 @@ class Task:
 
     def read(self, columns: Iterable[str], rows: Positions) -> Columns:
         return columns_of(access.fetch(self.child, list(columns), rows))
+
+    def inputs(self, rows: range) -> Inputs:
+        return Inputs(self.call, self.features, lambda name: self.read([name], rows)[name], rows)
 
     def origin(self, rows: range, read: Columns, rank: int | None) -> Origin:
         """Returns the identity of these rows, whose values are at hand."""
@@ -129,7 +136,9 @@ class Task:
         }
         return result._replace(changed=changed)
 
-    def _compute(self, rows: Positions, rank: int | None, observer: Observer | None) -> Computed:
+    def _compute(
+        self, rows: Positions, rank: int | None, observer: Observer | None, answers: Answers | None
+    ) -> Computed:
         child, read = self.child, dict[str, pa.ChunkedArray]()
 
         def column(name: str) -> pa.ChunkedArray:
@@ -142,17 +151,18 @@ class Task:
         if self.compiler and (compiled := compiled_result(self.compiler, inputs, rank)):
             return Computed(rows, compiled, dict(sorted(read.items())), None, list)
         with observer.watching() if observer else nullcontext():
-            results = inputs.results(rank, time.monotonic() + SECONDS)
+            results = inputs.results(rank, time.monotonic() + SECONDS, answers)
         try:
-            mapped = None if self.outputs is None else MapResult(inputs, results, self.outputs)
-            result = mapped.whole() if mapped else filter_result(inputs, results)
+            outcome = Outcome(inputs, results, self.outputs, rank)
+            result = outcome.whole()
         except Exception:
             if inputs.failure is None:
                 raise
             raise inputs.failure from inputs.failure.__cause__
+        self.first_error = self.first_error or outcome.first_error
         done = rows[: len(inputs.numbers)]
         used = {name: read[name].slice(0, len(done)) for name in sorted(read)}
-        return Computed(done, result, used, inputs.failure, mapped.by_shape if mapped and self.gives_shapes else list)
+        return Computed(done, result, used, inputs.failure, outcome.by_shape if self.gives_shapes else list)
 
     def _file_digests(self, read: Columns) -> list[pa.Array]:
         features = self.features

@@ -1,6 +1,6 @@
 """The operator of a map: new and changed columns, computed a batch at a time. The other columns pass through."""
 
-from bisect import bisect_right, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -49,6 +49,9 @@ class MapOperator(Operator):
         self._done_early: dict[int, int] = {}
         """The start and stop of each finished batch beyond those."""
         self._early_starts: list[int] = []
+        self._failed_inputs: list[int] = []
+        self.failed_rows: list[int] = []
+        """The rows of the result that stand for a failure. Batches run in order where there can be any."""
 
     @property
     def num_rows(self) -> int | None:
@@ -161,6 +164,11 @@ class MapOperator(Operator):
         return row
 
     def _accept(self, span: range, derived: Derived) -> None:
+        self._failed_inputs += [span[failure.row] for failure in derived.failures]
+        self.failed_rows += [self.store.length + failure.output for failure in derived.failures]
+        if derived.has_only_failures:
+            empty = {name: Typed(pa.nulls(derived.num_rows), NULL) for name in self.store.features}
+            derived = derived._replace(names=tuple(self.names), changed=empty)
         self._admit_names(span, derived)
         resized = derived.num_rows != len(span)
         if resized and self._aligned:
@@ -196,7 +204,7 @@ class MapOperator(Operator):
         new = [name for name in derived.names if name not in self.names]
         if new and self._columns_are_fixed:
             raise self._too_late(span, f"gave the column {new[0]!r}, which the first batch did not")
-        if self.batches_done:
+        if self.batches_done and (self.names or not self.failed_rows):
             for name in new:
                 self._start_storing(name, from_input=False)
         self.names |= dict.fromkeys(new)
@@ -213,7 +221,14 @@ class MapOperator(Operator):
                 self.store.put(name, first, self._fit(name, typed, span))
 
     def _from_input(self, names: list[str], span: range) -> Iterable[Typed]:
+        """Returns the input's values in columns that the function changes elsewhere, and null where it failed."""
+        first, last = (bisect_left(self._failed_inputs, row) for row in (span.start, span.stop))
+        if last - first == len(span):
+            return [Typed(pa.nulls(len(span)), NULL) for _ in names]
         columns = self._rows.fetch(self._child, names, span).columns if names else []
+        if first < last:
+            rows = pa.array(np.arange(len(span)), mask=np.isin(as_array(span), self._failed_inputs[first:last]))
+            columns = [column.take(rows) for column in columns]
         features = self._input_features if names else {}
         return [Typed(column, features[name]) for name, column in zip(names, columns, strict=True)]
 

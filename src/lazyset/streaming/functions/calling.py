@@ -1,7 +1,7 @@
 """Calling a stream's function in Python. It runs when its row is wanted, and what it returns is left as it is."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,13 +9,16 @@ import numpy as np
 from lazyset.features import Features
 from lazyset.features.arrays import columns_of
 from lazyset.features.infer import as_column
+from lazyset.features.lazy_row import Undecoded, stored_items
 from lazyset.features.records import transpose
 from lazyset.features.to_python import to_python
 from lazyset.plan.steps import Call, Outputs
-from lazyset.streaming.batch import ArrowRows, Record, StreamBatch, infer_table
+from lazyset.streaming.batch import ArrowRows, FailedRow, Record, StreamBatch, infer_table
+from lazyset.streaming.groups import joined
 from lazyset.udf import rules
 from lazyset.udf.calling import bound, call_each, is_async, note_place
 from lazyset.udf.filtering import batch_mask, verdict
+from lazyset.udf.guard import Failed
 from lazyset.udf.inputs import Inputs
 
 Numbered: TypeAlias = tuple[StreamBatch, int]
@@ -52,20 +55,42 @@ class Function:
     """None for a filter."""
     hints: Features
     """The input's features, as far as they are known."""
+    written: set[str] = field(default_factory=set)
+    """With `on_error="null"`, the columns that the function has been seen to give."""
 
     def apply(self, batch: StreamBatch, first: int) -> Iterator[StreamBatch]:
         """Yields what becomes of rows that begin at this number. If it is batched, they are those of one call."""
         if self.call.batched:
-            result = _map_batch(self, batch, first) if self.outputs else _filter_batch(self.call, batch, first)
-            yield from [result] if result else ()
+            yield from [result] if (result := self._on_batch(batch, first, self.call)) else ()
             return
         for window in batch.windows():
             start = first + window.offset - batch.offset
             yield from _map_each(self, window, start) if self.outputs else _filter_each(self.call, window, start)
 
+    def _on_batch(self, group: StreamBatch, first: int, call: Call) -> StreamBatch | None:
+        """Returns what becomes of one call's rows. If that fails, it is narrowed to its bad rows by halves."""
+        result = (
+            _map_batch(replace(self, call=call), group, first) if self.outputs else _filter_batch(call, group, first)
+        )
+        if not isinstance(result, Failed):
+            return result
+        if group.length == 1:
+            return _failed(group, 0, first, result)
+        middle, results = group.length // 2, []
+        for start, stop in [(0, middle), (middle, group.length)]:
+            # Only single rows are tried again, or each bad row would cost a wait at every halving.
+            half_call = self.call if stop - start == 1 else replace(self.call, retries=0)
+            results.append(self._on_batch(group.slice(start, stop), first + start, half_call))
+        return joined(filter(None, results)) if any(results) else None
+
     @property
     def remove(self) -> tuple[str, ...]:
         return self.outputs.remove if self.outputs else ()
+
+
+def _failed(window: StreamBatch, index: int, number: int, failed: Failed) -> StreamBatch:
+    row = FailedRow(window.slice(index, index + 1).records()[0], number, failed.text, failed.error)
+    return StreamBatch([row], 0, 1, window.checkpoints, window.offset + index)
 
 
 def _filter_each(call: Call, window: StreamBatch, first: int) -> Iterator[StreamBatch]:
@@ -76,7 +101,9 @@ def _filter_each(call: Call, window: StreamBatch, first: int) -> Iterator[Stream
     else:
         arguments = _arguments(call, _given_rows(call, window))
     for index, result in enumerate(_results(call, arguments, rows)):
-        if passes(result):
+        if type(result) is Failed:
+            yield _failed(window, index, rows[index], result)
+        elif passes(result):
             yield window.slice(index, index + 1)
 
 
@@ -115,8 +142,18 @@ def _given_batch(call: Call, group: StreamBatch) -> Any:
     return {name: call.presenter.loose_column(values) for name, values in transpose(group.records()).items()}
 
 
+def _decoded_batch(call: Call, group: StreamBatch) -> Any:
+    """Returns the batch for a call, or `Failed` if `on_error` covers media in it that do not decode."""
+    try:
+        return _given_batch(call, group)
+    except Exception as error:
+        if not call.tolerates_errors:
+            raise
+        return Failed(error)
+
+
 def _arguments(call: Call, given: list[Any]) -> list[Iterable[Any]]:
-    if call.input_columns is None:
+    if call.input_columns is None or call.is_guarded:
         return [given]
     return [[item[name] for item in given] for name in call.input_columns]
 
@@ -142,7 +179,17 @@ def _merged(function: Function, before: Record, given: Any, result: Any, keeps_e
     result = {} if result is None else result
     is_row = keeps_edits and type(result) is type(given) and type(given) is not dict
     row = rules.merged(before, given if keeps_edits else before, result, is_row, function.remove)
+    if function.call.on_error == "null":
+        old = dict(stored_items(before))
+        function.written.update(name for name, value in stored_items(row) if _is_new(old, name, value, result))
     return dict(row) if type(row) is _Given else row
+
+
+def _is_new(before: Record, name: str, value: Any, result: Any) -> bool:
+    """Tells whether the function gave this value. Media that it merely looked at have been decoded in their place."""
+    if name not in before or type(before[name]) is not Undecoded:
+        return name not in before or value is not before[name]
+    return type(result) is dict and name in result
 
 
 def _map_each(function: Function, window: StreamBatch, first: int) -> Iterator[StreamBatch]:
@@ -152,7 +199,12 @@ def _map_each(function: Function, window: StreamBatch, first: int) -> Iterator[S
         [_editable_copy(record, function.remove) for record in records] if keeps_edits else _given_rows(call, window)
     )
     for index, result in enumerate(_results(call, _arguments(call, given), rows)):
+        if type(result) is Failed:
+            yield _failed(window, index, rows[index], result)
+            continue
         whole = None if merges_dicts and type(result) is dict else rules.replacement(call, result, rows[index])
+        if whole is not None:
+            function.written.update(whole)
         if whole is None or whole is result:
             row = _merged(function, records[index], given[index], result, keeps_edits) if whole is None else dict(whole)
             yield StreamBatch([row], 0, 1, window.checkpoints, window.offset + index)
@@ -162,12 +214,16 @@ def _map_each(function: Function, window: StreamBatch, first: int) -> Iterator[S
             )
 
 
-def _map_batch(function: Function, group: StreamBatch, first: int) -> StreamBatch | None:
+def _map_batch(function: Function, group: StreamBatch, first: int) -> StreamBatch | Failed | None:
     call, rows, keeps_edits = function.call, range(first, first + group.length), rules.keeps_edits(function.call)
-    batch = _given_batch(call, group)
+    if type(batch := _decoded_batch(call, group)) is Failed:
+        return batch
     given = _editable_copy(batch, function.remove) if keeps_edits else batch
     [result] = call_each(call, _arguments(call, [given]), [rows])
+    if type(result) is Failed:
+        return result
     if (whole := rules.replacement(call, result, rows)) is not None:
+        function.written.update(whole)
         columns = {name: as_column(name, values) for name, values in whole.items()}
         length = rules.common_length(call, {name: len(column) for name, column in columns.items()}, [], rows)
         return StreamBatch.of_table(*infer_table(columns, length, function.hints), group.checkpoints)
@@ -184,14 +240,18 @@ def _map_batch(function: Function, group: StreamBatch, first: int) -> StreamBatc
     return StreamBatch(records, 0, length, group.checkpoints)
 
 
-def _filter_batch(call: Call, group: StreamBatch, first: int) -> StreamBatch | None:
+def _filter_batch(call: Call, group: StreamBatch, first: int) -> StreamBatch | Failed | None:
     rows = range(first, first + group.length)
     if isinstance(group.data, ArrowRows):
         table, features = group.table()
         arguments = Inputs(call, features, table.column, rows).arguments()
+    elif type(batch := _decoded_batch(call, group)) is Failed:
+        return batch
     else:
-        arguments = _arguments(call, [_given_batch(call, group)])
+        arguments = _arguments(call, [batch])
     [result] = call_each(call, arguments, [rows])
+    if type(result) is Failed:
+        return result
     kept = np.flatnonzero(batch_mask(call, result, rows))
     return group.take(kept) if len(kept) else None
 

@@ -43,11 +43,12 @@ class Chooser:
 
     def __init__(self, node: PythonMap | PythonFilter, *, may_use_workers: bool) -> None:
         self._node, self._call = node, node.call
-        self._function = Function(node.call, _outputs_of(node), node.child.features)
+        self.function = Function(node.call, _outputs_of(node), node.child.features)
         may_use_workers = may_use_workers and not is_worker()  # A DataLoader's worker may not start processes.
         self._asked = Workers(node.call.num_proc, node.call.executor) if may_use_workers else Workers()
-        self._may_compile = not (node.call.obstacle or node.call.why_not_compiled or why_never(node.call))
-        self._is_timed = may_use_workers and not node.call.obstacle
+        may_run_ahead = not (node.call.obstacle or node.call.is_guarded)
+        self._may_compile = may_run_ahead and not (node.call.why_not_compiled or why_never(node.call))
+        self._is_timed = may_use_workers and may_run_ahead
         self._rows_seen, self._seconds = 0, 0.0
         self._task_rows = 1
         """How many rows go to a worker at once. Zero stops the tasks."""
@@ -68,7 +69,7 @@ class Chooser:
     def _windows(self, batches: Iterator[Numbered]) -> Iterator[Numbered]:
         for batch, first in batches:
             # A compiled filter makes no Python objects, so it needs no small windows.
-            is_cheap = self._function.outputs is None and self._rows_seen and not self._is_timed and self._compiler
+            is_cheap = self.function.outputs is None and self._rows_seen and not self._is_timed and self._compiler
             for window in (batch,) if self._call.batched or is_cheap else batch.windows():
                 yield window, first + window.offset - batch.offset
 
@@ -95,7 +96,7 @@ class Chooser:
         is_worth_it = self._rows_seen >= _ROWS_BEFORE_COMPILING and batch.length >= _LEAST_ROWS_TO_COMPILE
         compiler = self._compiler if is_worth_it and (self._call.batched or self._is_unchanged()) else None
         ahead = compiler and compiled_rows(compiler, self._call, batch, first)
-        return self._while_unchanged(batch, first, ahead) if ahead else self._function.apply(batch, first)
+        return self._while_unchanged(batch, first, ahead) if ahead else self.function.apply(batch, first)
 
     def _timed(self, batch: StreamBatch, first: int) -> Iterator[StreamBatch]:
         """Yields what `_here` does, and counts the time that the function takes, without the reader's."""
@@ -112,7 +113,7 @@ class Chooser:
             examine(self._call, hasher)
         fork = may_fork({*hasher.packages, self._call.presenter.name or ""})
         self._task_rows, latest = _FIRST_TASK_ROWS, time.perf_counter()
-        for (batch, _), wait in computed_ahead(self._function, self._compiler, tasks, self._asked, fork=fork):
+        for (batch, _), wait in computed_ahead(self.function, self._compiler, tasks, self._asked, fork=fork):
             yield batch, wait().batches()
             # Tasks grow while they come quickly, so that slow rows are shared out and quick ones cost little to send.
             before, latest = latest, time.perf_counter()
@@ -127,13 +128,13 @@ class Chooser:
         if not _may_run_ahead(self._node.child) or (cores := spare_cores()) == 1:
             return
         self._task_rows = max(1, min(_MOST_TASK_ROWS, int(_TASK_SECONDS * self._rows_seen / self._seconds)))
-        for (batch, first), wait in computed_ahead(self._function, self._compiler, tasks, Workers(cores), fork=True):
+        for (batch, first), wait in computed_ahead(self.function, self._compiler, tasks, Workers(cores), fork=True):
             ahead = None
             with suppress(Exception):
                 ahead = wait() if self._task_rows and self._is_unchanged() else None
             if ahead is None or ahead.error:
                 self._task_rows = 0
-                yield batch, self._function.apply(batch, first)
+                yield batch, self.function.apply(batch, first)
             else:
                 yield batch, self._while_unchanged(batch, first, ahead)
 
@@ -146,7 +147,7 @@ class Chooser:
             yield ahead.rows.slice(number, number + 1)
             if not self._is_unchanged():
                 if index + 1 < batch.length:
-                    yield from self._function.apply(batch.slice(index + 1, batch.length), first + index + 1)
+                    yield from self.function.apply(batch.slice(index + 1, batch.length), first + index + 1)
                 return
 
     def _is_unchanged(self) -> bool:
@@ -162,7 +163,7 @@ class Chooser:
 
     @cached_property
     def _compiler(self) -> Compiler | None:
-        return Compiler(self._function.outputs) if self._may_compile and self._proof else None
+        return Compiler(self.function.outputs) if self._may_compile and self._proof else None
 
 
 def _outputs_of(node: PythonStep) -> Outputs | None:

@@ -60,6 +60,9 @@ class _Job:
                 results.append(result)
         except Exception as raised:
             error = portable_error(raised, "a worker")
+        if self.function.call.tolerates_errors:
+            sources = [each.state_after(1)["row"] for each in results]
+            return cloudpickle.dumps(((list(map(_packed, results)), sources, self.function.written), error))
         if self.function.outputs is None:  # The driver has the rows, and needs only to know which of them pass.
             kept = [each.state_after(count + 1)["row"] for each in results for count in range(each.length)]
             return cloudpickle.dumps((kept, error))
@@ -87,6 +90,13 @@ def computed_ahead(
 
 def _result(function: Function, batch: StreamBatch, answer: Callable[[], bytes]) -> Ahead:
     content, error = pickle.loads(answer())
+    if function.call.tolerates_errors:
+        packed, sources, written = content
+        function.written.update(written)
+        results = [
+            _unpacked(each, batch.checkpoints, batch.offset + row) for each, row in zip(packed, sources, strict=True)
+        ]
+        return Ahead(joined(results) if results else None, sources, error)
     if function.outputs is None:
         return Ahead.kept(batch, content, error)
     rows = _unpacked(content, batch.checkpoints, batch.offset) if content else None

@@ -1,5 +1,7 @@
 """What a compiled function gives on a dataset: columns of the very types that Python's values would be given."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
@@ -65,7 +67,7 @@ def _derived(inputs: Inputs, outputs: Outputs | None, rank: int | None, found: E
         derived = _with_rows(
             derived._replace(num_rows=length), compiled, _from_python(inputs, outputs, rank, left), left
         )
-    return derived if outputs is None or outputs.features is None else as_declared(derived, inputs, outputs.features)
+    return derived if outputs is None or outputs.features is None else as_declared(derived, inputs, outputs)
 
 
 def _typed(name: str, array: pa.Array, inputs: Inputs, outputs: Outputs) -> Typed:
@@ -99,7 +101,8 @@ def _without_unseen_types(array: pa.Array) -> pa.Array:
 def _from_python(inputs: Inputs, outputs: Outputs | None, rank: int | None, rows: Integers) -> Derived:
     """Returns Python's result for these of the rows. If that raises, Python must run them all, to raise in order."""
     indices, numbers = from_numbers(rows), [inputs.numbers[row] for row in rows.tolist()]
-    few = Inputs(inputs.call, inputs.features, lambda name: inputs.read(name).take(indices), numbers)
+    call = replace(inputs.call, on_error="raise", retries=0)
+    few = Inputs(call, inputs.features, lambda name: inputs.read(name).take(indices), numbers)
     try:
         results = few.results(rank)
         if few.failure:

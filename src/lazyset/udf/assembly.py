@@ -1,6 +1,7 @@
 """Putting together the results of calls that were made at different times."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ import pyarrow as pa
 from lazyset.features.arrays import Integers, from_numbers, offsets_of, single_array
 from lazyset.features.infer import Typed
 from lazyset.features.types import NULL
-from lazyset.physical.functions.task import Task
-from lazyset.plan.steps import Derived
+from lazyset.plan.positions import ENDLESS
+from lazyset.plan.steps import Derived, Failure, Outputs
+from lazyset.udf.inputs import Inputs
 from lazyset.udf.mapping import joined_column
 
 
@@ -41,16 +43,19 @@ def spans(starts: Integers, stops: Integers) -> Integers:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
 
 
-def assemble(task: Task, rows: range, parts: Sequence[Part]) -> Derived:
-    """Returns the result for these rows, each of whose calls is in one of the parts."""
+def assemble(inputs: Inputs, outputs: Outputs | None, parts: Sequence[Part], bounds: Integers | None = None) -> Derived:
+    """Returns the result for the inputs, each of whose calls is in one of the parts.
+
+    `bounds` say where the calls began and ended, if that is not where the inputs' own do.
+    """
     sources = [part.starts_and_stops() for part in parts]
-    taken = [spans(*bounds) for bounds in sources]
+    taken = [spans(*each) for each in sources]
     if len(parts) == 1 and np.array_equal(taken[0], np.arange(parts[0].result.num_rows)):
         return parts[0].result
     lengths = np.empty(sum(len(part.calls) for part in parts), np.int64)
     for part, (starts, stops) in zip(parts, sources, strict=True):
         lengths[part.targets] = stops - starts
-    ends, inputs = offsets_of(lengths), rows.start + task.call_bounds(len(rows))
+    ends, given = offsets_of(lengths), inputs.call_bounds() if bounds is None else bounds
     order = np.argsort(np.concatenate([spans(ends[part.targets], ends[part.targets + 1]) for part in parts]))
 
     def piece(name: str, part: Part, wanted: Integers) -> Typed:
@@ -58,22 +63,38 @@ def assemble(task: Task, rows: range, parts: Sequence[Part]) -> Derived:
             return Typed(single_array(typed.array).take(from_numbers(wanted)), typed.feature)
         if name not in part.result.names:
             return Typed(pa.nulls(len(wanted)), NULL)
-        passed = task.read([name], spans(inputs[part.targets], inputs[part.targets + 1]))
-        return Typed(passed[name], task.features[name])
+        passed = from_numbers(spans(given[part.targets], given[part.targets + 1]))
+        return Typed(inputs.read(name).take(passed), inputs.features[name])
 
-    results = [part.result for part in parts]
-    names, changed = _names(task, parts), {}
+    answered = [part for part in parts if not part.result.has_only_failures]
+    results, names, changed = [part.result for part in answered], _names(inputs, answered), {}
+    rows = range(inputs.numbers[0], inputs.numbers[-1] + 1)
     for name in names:
         if any(name in result.changed or name not in result.names for result in results):
             batches = [piece(name, part, wanted) for part, wanted in zip(parts, taken, strict=True)]
-            column = joined_column(name, batches, rows, use_json=task.outputs is None or task.outputs.use_json)
+            column = joined_column(name, batches, rows, use_json=outputs is None or outputs.use_json)
             changed[name] = Typed(single_array(column.array).take(from_numbers(order)), column.feature)
     may_resize, idle = any(result.may_resize for result in results), all(result.idle for result in results)
-    return Derived(int(ends[-1]), names, changed, may_resize, idle)
+    call_rows = (inputs.call.batch_size or ENDLESS) if inputs.call.batched else 1
+    failures = sorted(failure for part in parts for failure in _moved_failures(part, call_rows, given, ends))
+    return Derived(int(ends[-1]), names, changed, may_resize, idle, failures=tuple(failures))
 
 
-def _names(task: Task, parts: Sequence[Part]) -> tuple[str, ...]:
+def _moved_failures(part: Part, call_rows: int, given: Integers, ends: Integers) -> Iterator[Failure]:
+    """Yields the failures of a part's wanted calls, at their places among all the rows that go in and come out."""
+    by_call = defaultdict(list)
+    for failure in part.result.failures:
+        by_call[failure.row // call_rows].append(failure)
+    if by_call:
+        for call, target, start in zip(part.calls, part.targets, part.starts_and_stops()[0], strict=True):
+            for row, output, error in by_call.get(call, ()):
+                yield Failure(int(given[target] + row % call_rows), int(ends[target] + output - start), error)
+
+
+def _names(inputs: Inputs, parts: Sequence[Part]) -> tuple[str, ...]:
     """Returns the columns in the order that one run would give: the input's, and then the others as they appear."""
-    first, *others = dict.fromkeys(part.result.names for part in sorted(parts, key=lambda part: part.targets.min()))
-    found = dict.fromkeys(chain(first, *others))
-    return tuple(dict.fromkeys(chain(filter(found.__contains__, task.child.columns), found))) if others else first
+    choices = list(dict.fromkeys(part.result.names for part in sorted(parts, key=lambda part: part.targets.min())))
+    found = dict.fromkeys(chain(*choices))
+    if len(choices) > 1:
+        found = dict.fromkeys(chain(filter(found.__contains__, inputs.features), found))
+    return tuple(found)
