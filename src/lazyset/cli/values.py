@@ -13,7 +13,7 @@ from lazyset.utils.py_utils import convert_file_size_to_int
 _PATHS = {"cache_dir", "data_dir", "data_files"}
 _TEXTS = {
     "comment", "decimal", "delimiter", "encoding", "escapechar", "field", "lineterminator", "na_rep", "quotechar",
-    "sep", "thousands",
+    "sep", "table", "thousands",
 }  # fmt: skip
 _LISTS = {"column_names", "columns", "false_values", "na_values", "names", "true_values", "usecols"}
 _ESCAPES = {r"\t": "\t", r"\n": "\n", r"\r\n": "\r\n"}

@@ -36,6 +36,8 @@ class Reader(ABC):
     """Whether a scan widens the types that it is told to expect, and so may be told a mere guess."""
     parses_in_python: ClassVar[bool] = False
     """Whether a scan holds the interpreter, so that another thread would only take turns with its reader."""
+    is_last_resort: ClassVar[bool] = False
+    """Whether such files often lie beside a dataset, and so are its data only where nothing else could be."""
     mixed: ClassVar[Feature] = Json()
     """The type of a column whose values have no other in common."""
 
@@ -58,6 +60,11 @@ class Reader(ABC):
         if unknown := [name for name in options if name not in cls.defaults and name not in cls.needless]:
             raise ValueError(f"The format {cls.name!r} has no option {unknown[0]!r}. It takes {list(cls.defaults)}.")
         return {name: value for name, value in options.items() if name in cls.defaults}
+
+    @classmethod
+    def claims(cls, file: DataFile) -> bool:
+        """Returns whether the file seems to be of this format."""
+        return file.extension in cls.extensions
 
     @cached_property
     def options_digest(self) -> str:

@@ -8,6 +8,7 @@ from lazyset.errors import DataFilesNotFoundError, DatasetNotFoundError
 from lazyset.io.discovery import media_folder
 from lazyset.io.discovery.layout import belongs, find_splits, infer_format, of_format, with_tars_opened
 from lazyset.io.discovery.locate import Folder, unzipped
+from lazyset.io.formats.lance.folder import joined_datasets, with_datasets_joined
 from lazyset.io.fs.archives import ZipMember
 from lazyset.io.fs.files import DataFile
 from lazyset.loading.origin import Origin
@@ -48,6 +49,7 @@ class SplitFiles:
         else:
             format = self._origin.format
             listed, swept = self._folder.match(self._patterns[split])
+            listed = joined_datasets(listed)
         files = unzipped(self._intact(listed))
         swept.update(file for file in files if isinstance(file, ZipMember))
         format = format or infer_format(files, self._origin.file or self._folder.url)
@@ -65,7 +67,7 @@ class SplitFiles:
         has = self._folder.file
         if (has("state.json") and has("dataset_info.json")) or has("dataset_dict.json"):
             raise ValueError(f"{self._folder.url!r} was written by save_to_disk. Open it with load_from_disk.")
-        named = self._folder.files()
+        named = with_datasets_joined(self._folder.files())
         if self._origin.format is None and (script := named.get(f"{self._origin.name}.py")):
             raise DatasetNotFoundError(
                 f"{str(script)!r} is a loading script, which lazyset never runs. Pass data_files= to load the files "

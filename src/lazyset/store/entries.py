@@ -49,7 +49,7 @@ def entries() -> list[Entry]:
     for path in (path for kind in _KINDS for path in (root / kind).glob("*")):
         with suppress(OSError):  # Another process may be removing it.
             used = path.stat().st_mtime
-            found.append((path, sum(map(_space_taken, path.iterdir() if path.is_dir() else [path])), used))
+            found.append((path, sum(map(_space_taken, path.rglob("*") if path.is_dir() else [path])), used))
     live = held(root)
     return sorted(
         (Entry(path, nbytes, used, path in live) for path, nbytes, used in found), key=lambda entry: entry.used

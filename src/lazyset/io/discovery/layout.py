@@ -25,14 +25,22 @@ def extensions_of(format: str) -> tuple[str, ...]:
 
 
 def belongs(file: DataFile, format: str) -> bool:
-    return file.extension in extensions_of(format) or (format in MEDIA_FOLDERS and is_metadata(file))
+    if format not in MEDIA_FOLDERS:
+        return READERS[format].claims(file)
+    return file.extension in extensions_of(format) or is_metadata(file)
+
+
+def _usual_formats() -> list[str]:
+    return [format for format in format_names() if format in MEDIA_FOLDERS or not READERS[format].is_last_resort]
 
 
 def infer_format(files: Sequence[DataFile], where: str) -> str:
     """Returns the format that most of the files have. Metadata beside media does not count."""
     counted = [file for file in files if not is_metadata(file)] or files
     extensions = Counter(file.extension for file in counted)
-    counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in format_names()}
+    counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in _usual_formats()}
+    if not any(counts.values()):
+        counts = {format: sum(map(reader.claims, counted)) for format, reader in READERS.items()}
     if not any(counts.values()):
         raise DataFilesNotFoundError(f"{where!r} has no file in any of the formats {format_names()}. Name the format.")
     # Captions lie beside their media, file for file.
@@ -45,7 +53,8 @@ def of_format(
     """Returns the files without the `optional` ones of another format. A file that the user named always stays."""
     kept = [file for file in files if file not in optional or belongs(file, format)]
     others = [file for file in files if file in optional and not belongs(file, format)]
-    if inferred and (data := [file for file in others if any(belongs(file, other) for other in format_names())]):
+    rivals = _usual_formats() if format in _usual_formats() else format_names()
+    if inferred and (data := [file for file in others if any(belongs(file, other) for other in rivals)]):
         warn_left_out(data, f"the format is {format}")
     return kept or list(files)
 

@@ -1,11 +1,18 @@
 """The file formats, one to a module."""
 
 from lazyset.io.formats.arrow.reader import ArrowReader
+from lazyset.io.formats.conll import ConllReader
 from lazyset.io.formats.csv import CsvReader
+from lazyset.io.formats.database.duckdb import DuckdbReader
+from lazyset.io.formats.database.sqlite import SqliteReader
+from lazyset.io.formats.excel import ExcelReader
+from lazyset.io.formats.hdf5 import Hdf5Reader
 from lazyset.io.formats.json import JsonReader
+from lazyset.io.formats.lance.reader import LanceReader
 from lazyset.io.formats.parquet.reader import ParquetReader
 from lazyset.io.formats.text import PlainTextReader
 from lazyset.io.formats.webdataset import WebDatasetReader
+from lazyset.io.formats.xml import XmlReader
 from lazyset.io.reader import Reader
 
 READERS: dict[str, type[Reader]] = {}
@@ -27,3 +34,5 @@ def register_format(reader: type[Reader]) -> type[Reader]:
 
 for _reader in (ParquetReader, ArrowReader, JsonReader, CsvReader, WebDatasetReader, PlainTextReader):
     register_format(_reader)
+for _last_resort in (LanceReader, Hdf5Reader, DuckdbReader, SqliteReader, ExcelReader, ConllReader, XmlReader):
+    register_format(_last_resort)

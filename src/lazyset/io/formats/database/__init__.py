@@ -1,0 +1,1 @@
+"""Database files, of which one stored table is read."""

@@ -1,0 +1,1 @@
+"""Lance datasets, each a folder with every version of a table."""
