@@ -115,6 +115,16 @@ def test_what_would_exhaust_memory_is_refused(workbook, write, setting):
             read(write("b.xlsx", with_part(workbook([["a"]]), part, lambda xml: xml + b" " * 2_000_000)))
 
 
+def test_a_shared_string_counts_in_every_cell_that_has_it(workbook, write, setting):
+    strings = b'<sst uniqueCount="99999999999999"><si><t>' + b"x" * 30_000 + b"</t></si></sst>"
+    path = write("b.xlsx", with_part(workbook([[0]] * 100), "xl/sharedStrings.xml", lambda _: strings))
+    path = write("c.xlsx", with_part(path, "xl/worksheets/sheet1.xml", lambda xml: xml.replace(b't="n"', b't="s"')))
+    assert read(path, header=None) == [["x" * 30_000]] * 100
+    setting(max_record_size="1MB")
+    with pytest.raises(DatasetGenerationError, match="A1:A100"):
+        read(path)
+
+
 def test_the_old_format(tmp_path):
     book = xlwt.Workbook()
     book.add_sheet("empty")

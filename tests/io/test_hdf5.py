@@ -25,8 +25,15 @@ def test_it_reads_as_in_datasets(hdf5, same, streaming):
     numbers = np.arange(12).reshape(2, 3, 2)
     members = {
         **{kind: np.arange(2).astype(kind) for kind in ("i2", "u8", "f2", "f8", "bool", "c8", "S2")},
-        **{"vector": numbers[:, 0], "matrix": numbers, "waves": numbers * 1j, "text": ["é", ""], "ragged": RAGGED},
-        **{"group/b": [1, 2], "group/inner/a": [3, 4], "soft": h5py.SoftLink("/i2"), "none": np.ones((2, 0))},
+        "vector": numbers[:, 0],
+        "matrix": numbers,
+        "waves": numbers * 1j,
+        "text": ["é", ""],
+        "ragged": RAGGED,
+        "group/b": [1, 2],
+        "group/inner/a": [3, 4],
+        "soft": h5py.SoftLink("/i2"),
+        "none": np.ones((2, 0)),
         "record": np.array([(1, 0.5), (2, 1.5)], [("b", "i4"), ("a", "f4")]),
     }
     path = hdf5(members)

@@ -54,7 +54,8 @@ def test_choosing_a_table(database):
 def test_no_code_of_the_file_runs(database):
     path = database(
         "create table t (id, late as (abs(id)), kept as (id + 1) stored); insert into t values (1);"
-        "create virtual table words using fts5(text)"
+        "create virtual table words using fts5(text);"
+        "pragma writable_schema = on; update sqlite_master set rootpage = 2 where name = 'words'"
     )
     with pytest.warns(DataWarning, match="late"):
         assert list(load("sqlite", path, table="t")) == [{"id": 1, "kept": 2}]

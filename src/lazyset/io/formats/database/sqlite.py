@@ -1,6 +1,7 @@
 """A table of a SQLite file, in the order of its row ids or its primary key."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -16,6 +17,7 @@ from lazyset.io.loose_rows import LooseRows, in_batches
 from lazyset.plan.source import Cursor, SourceBatch
 
 _ROW_IDS = ("_rowid_", "rowid", "oid")
+_STORED = re.compile(r"create\s+table\b", re.IGNORECASE)
 _GENERATED_ON_READING = 2
 _LIVE_JOURNAL = b"\xd9\xd5\x05\xf9"
 
@@ -75,12 +77,11 @@ class SqliteReader(DatabaseReader):
             # SQLite would fill the rest of a last page with zeros, and read those as rows.
             if os.path.getsize(self.path) % connection.execute("pragma page_size").fetchone()[0]:
                 raise self.unreadable("its last page", "the file is cut off")
-            stored, computed = [], []
-            for name, kind, page in connection.execute("select name, type, rootpage from sqlite_master order by name"):
-                if kind == "table" and page and not name.startswith("sqlite_"):
-                    stored.append(name)
-                elif kind in ("table", "view") and not page:
-                    computed.append(name)
+            stored, computed = list[str](), list[str]()
+            # SQLite goes by the statement, whatever the catalog's other columns say.
+            for name, kind, statement in connection.execute("select name, type, sql from sqlite_master order by name"):
+                if kind in ("table", "view") and not name.startswith("sqlite_"):
+                    (stored if _STORED.match(str(statement)) else computed).append(name)
             table = self.chosen(stored, computed)
             kinds = {each[1]: each[6] for each in connection.execute(f"pragma table_xinfo({_quoted(table)})")}
             self.warn_of_generated(table, [name for name, kind in kinds.items() if kind == _GENERATED_ON_READING])
