@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from lazyset.algorithms.minhash import first_of_each_group, groups, shingles, signatures
+from lazyset.algorithms.minhash import MinHash, groups, shingles, signatures
 
 UNSPACED = re.compile("([\u0e00-\u0e7f\u3001-\u30ff\u4e00-\u9fff\U00020000-\U0002a6df])")
 
@@ -24,6 +24,11 @@ def kept(texts, threshold=0.7, *, ngram=5, num_perm=128, seed=0):
 def exact_shingles(text, ngram=5):
     words = UNSPACED.sub(r" \1 ", text.lower()).split()
     return [tuple(words[start : start + ngram]) for start in range(max(1, len(words) - ngram + 1))]
+
+
+def first_of_each_group(texts, **options):
+    firsts = MinHash(**options).first_rows(texts())
+    return np.flatnonzero(firsts == np.arange(len(firsts)))
 
 
 def jaccard(left, right, ngram=5):

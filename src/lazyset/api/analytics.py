@@ -1,20 +1,33 @@
 """Questions that can be asked of a dataset or of a stream. The answer is a `Dataset`."""
 
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from lazyset.api import recipes
+from lazyset.algorithms.overlap import Benchmark, Overlap
+from lazyset.api import fields, recipes
 from lazyset.api.arguments import at_least
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
-from lazyset.features import Features
+from lazyset.classes import classes
+from lazyset.errors import DataWarning
+from lazyset.features import Features, List, Value
 from lazyset.formatting.tables import declared_table
+from lazyset.io.in_memory import columns_plan
 from lazyset.physical.reader import single_pass
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
+
+_OVERLAP = Features(
+    row=Value("int64"),
+    matches=Value("int64"),
+    share=Value("float64"),
+    benchmark_rows=List(Value("int64")),
+    example=Value("string"),
+)
 
 
 class Analytics(View):
@@ -60,18 +73,29 @@ class Analytics(View):
     def duplicates(self, column: str) -> "Dataset":
         """Returns each repeated value, the commonest first, with its `count` and the numbers of its `rows`.
 
-        Nulls are left out. It runs as `sql` does, and reads only this column.
+        Nulls are left out, and media are equal if their bytes are. It runs as `sql` does, and reads only this column.
         """
         return recipes.duplicates(self, column)
 
     def contamination(self, benchmark: Any, column: str, benchmark_column: str | None = None, n: int = 13) -> "Dataset":
         """Returns the rows whose text shares a run of `n` words with a benchmark's, by number and in order.
 
-        The benchmark is read now, to warn of rows that are too short to match. The rest runs as `sql` does.
+        Case and punctuation are ignored. A column may hold chats, and a name such as `meta.title` leads to a field.
+        Both are read now, once, and the benchmark's runs are held in memory, at 16 bytes each.
         """
+        found = list(self._overlaps(benchmark, column, benchmark_column, n))
+        columns = {name: [getattr(overlap, name) for overlap in found] for name in _OVERLAP}
+        return classes.Dataset._of(columns_plan(columns, _OVERLAP, use_json=False))
+
+    def _overlaps(self, benchmark: Any, column: str, benchmark_column: str | None, n: int) -> Iterator[Overlap]:
         if not isinstance(benchmark, View):
             raise TypeError(f"The benchmark is a dataset or a stream, not a {type(benchmark).__name__}.")
-        return recipes.contamination(self, column, benchmark, benchmark_column or column, at_least(1, "n", n))
+        texts = fields.text_batches(self, column)
+        known = Benchmark(fields.text_batches(benchmark, benchmark_column or column), at_least(1, "n", n))
+        if short := known.short_rows:
+            message = f"Benchmark rows with fewer than {n} words can match nothing, and there are {short}."
+            warnings.warn(f"{message} Lower n to check them.", DataWarning, stacklevel=3)
+        return known.overlaps(texts)
 
     def __arrow_c_schema__(self) -> object:
         return _plain_schema(self._final_features()).__arrow_c_schema__()

@@ -1,24 +1,26 @@
 """The analytics in the `sql` folder, and the tables that each expects. No name of the user's is written into SQL."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from lazyset.api import fields
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
 from lazyset.classes import classes
-from lazyset.errors import ColumnError, DataWarning, SchemaError, list_columns
+from lazyset.errors import ColumnError, SchemaError, list_columns
 from lazyset.features import ClassLabel, Feature, Features, Json, List, Map, Value
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
 from lazyset.features.type_name import type_name
-from lazyset.features.types import storage_type
+from lazyset.features.types import has_media, storage_type
 from lazyset.features.widen import aligned
 from lazyset.io.in_memory import columns_plan
+from lazyset.physical.reader import access
+from lazyset.plan.nodes import Cast, Concat, Distinct, Project, Zip
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
@@ -28,9 +30,6 @@ HISTOGRAM = List(Value("int64"), id="histogram")
 
 _BARS = 12
 _MOST_SHOWN = 80
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = rf"[{_UNSPACED}]|[^\pP\pS\pZ\pC{_UNSPACED}]+"
-"""A run of letters and digits, or one character of a script that is written without spaces."""
 _WORDS = r"len(regexp_extract_all(value, '[^\s\pZ]+'))"
 _DESCRIPTION = Features(
     {
@@ -57,7 +56,7 @@ def describe(view: View) -> "Dataset":
 
 
 def label_balance(view: View, column: str) -> "Dataset":
-    values = _values(view, column)
+    values = fields.values(view, column)
     feature = values._final_features()["value"]
     numbers = range(feature.num_classes if isinstance(feature, ClassLabel) else 0)
     labels = classes.Dataset.from_dict({"value": list(numbers)}, Features(value=feature))
@@ -65,7 +64,7 @@ def label_balance(view: View, column: str) -> "Dataset":
 
 
 def length_histogram(view: View, column: str, words: bool) -> "Dataset":
-    values = _texts(view, column) if words else _values(view, column)
+    values = fields.texts(view, column) if words else fields.values(view, column)
     kind, measure = ("length", _WORDS) if words else _measure(values._final_features()["value"])
     if kind != "length":
         raise SchemaError(f"Only text, lists, bytes and media have a length, and column {column!r} holds none of them.")
@@ -75,46 +74,51 @@ def length_histogram(view: View, column: str, words: bool) -> "Dataset":
 
 
 def duplicates(view: View, column: str) -> "Dataset":
-    return _named(run_sql(recipe("duplicates"), None, {"self": _values(view, column)}), column)
+    result = run_sql(recipe("duplicates"), None, {"self": (keys := _keys(view, column))})
+    return _named(_with_media(result, column, [(view, keys)]) if _is_media(view, column) else result, column)
 
 
 def leakage(splits: Mapping[str, View], column: str) -> "Dataset":
     if not splits:
         raise ValueError("There are no splits to compare.")
-    if lacking := [name for name, view in splits.items() if column not in view._final_features()]:
-        raise ColumnError(
-            f"The split {lacking[0]!r} has no column {column!r}. {list_columns(splits[lacking[0]]._final_features())}"
-        )
-    tables = {f"split_{index}": _values(view, column) for index, view in enumerate(splits.values())}
+    tables = {}
+    for index, (name, view) in enumerate(splits.items()):
+        try:
+            tables[f"split_{index}"] = _keys(view, column)
+        except ColumnError:
+            known = list_columns(view._final_features())
+            raise ColumnError(f"The split {name!r} has no column {column!r}. {known}") from None
     feature = aligned(Features({column: view._final_features()["value"]}) for view in tables.values())[column]
     tables = {name: view._derive(view._cast_node({"value": feature})) for name, view in tables.items()}
     tagged = " union all ".join(
         f"select value, {index} as split, row_number() over () as row from {name}" for index, name in enumerate(tables)
     )
-    return _named(run_sql(_over("tagged", tagged, "leakage"), {"splits": list(map(str, splits))}, tables), column)
+    result = run_sql(_over("tagged", tagged, "leakage"), {"splits": list(map(str, splits))}, tables)
+    if _is_media(next(iter(splits.values())), column):
+        result = _with_media(result, column, zip(splits.values(), tables.values(), strict=True))
+    return _named(result, column)
 
 
-def contamination(view: View, column: str, benchmark: View, benchmark_column: str, n: int) -> "Dataset":
-    tables = {"self": _texts(view, column), "benchmark": _texts(benchmark, benchmark_column)}
-    options = {"n": n, "word": _WORD}
-    query = "select count(*) as n from benchmark where len(regexp_extract_all(value, $word)) < $n"
-    if short := run_sql(query, options, tables)[0]["n"]:
-        message = (
-            f"Benchmark rows with fewer than {n} words can match nothing, and there are {short}. Lower n to check them."
-        )
-        warnings.warn(message, DataWarning, stacklevel=3)
-    return run_sql(recipe("contamination"), options, tables)
+def _keys(view: View, column: str) -> View:
+    """Returns the one column `value`, in which equal values are those that count as the same."""
+    return fields.digests(view, column) if _is_media(view, column) else fields.values(view, column)
 
 
-def _values(view: View, column: str) -> View:
-    return view.select_columns([column]).rename_columns({column: "value"})
+def _is_media(view: View, column: str) -> bool:
+    return has_media(fields.field_of(view, column).feature)
 
 
-def _texts(view: View, column: str) -> View:
-    values = _values(view, column)
-    if not isinstance(feature := values._final_features()["value"], Value) or not is_text(feature.pa_type):
-        raise SchemaError(f"This needs a column of text, and {column!r} holds {feature}.")
-    return values
+def _with_media(result: "Dataset", column: str, keyed: Iterable[tuple[View, View]]) -> "Dataset":
+    """Returns a result over some views' digests, with the first value that has each digest in the digest's place."""
+    sides = [(fields.values(view, column)._as_query_input(), keys._as_query_input()) for view, keys in keyed]
+    feature = sides[0][0].features["value"]
+    counts = [access.count(keys) for _, keys in sides]
+    parts = [
+        Zip((Cast(values, Features(value=feature)), Project(keys, {"digest": "value"})), count)
+        for (values, keys), count in zip(sides, counts, strict=True)
+    ]
+    firsts = classes.Dataset._of(Distinct(Concat(tuple(parts), tuple(counts)), ("digest",), "first"))
+    return result.rename_column("value", "digest").join(firsts, "digest").select_columns(result.column_names)
 
 
 def _named(result: "Dataset", column: str) -> "Dataset":
@@ -143,7 +147,7 @@ def _measure(feature: Feature) -> tuple[str | None, str]:
 
 
 def _described(view: View, name: str, feature: Feature) -> dict[str, Any]:
-    values, stored = _values(view, name), storage_type(feature)
+    values, stored = fields.values(view, name), storage_type(feature)
     kind, measure = _measure(feature)
     if _confuses_sql(feature):
         values = values._derive(values._cast_node({"value": List(Json()) if isinstance(feature, List) else Json()}))

@@ -7,7 +7,6 @@ from lazyset.physical.operators.base import Blocking, Operator, Rows
 from lazyset.physical.operators.explode import explode
 from lazyset.physical.operators.fused import SortOperator, expression_operator, run_whole
 from lazyset.physical.operators.join import join
-from lazyset.physical.operators.near_distinct import drop_near_duplicates
 from lazyset.physical.operators.pack import pack
 from lazyset.physical.operators.sql import SqlOperator
 from lazyset.plan import nodes
@@ -32,8 +31,6 @@ def lower(step: Node, rows: Rows, single_pass: Rows) -> Operator:
             return Blocking(rows, node, explode)
         case nodes.Pack():
             return Blocking(rows, node, pack)
-        case nodes.NearDistinct():
-            return Blocking(rows, node, drop_near_duplicates)
         case nodes.Shard() | nodes.Shuffle():
             return Blocking(rows, node, _select_by_length)
         case nodes.Sql() | nodes.Foreign():

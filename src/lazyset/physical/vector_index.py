@@ -119,10 +119,12 @@ class Attached:
 class ColumnVectors:
     """A column of lists, which is sliced as a matrix is and read only then."""
 
-    def __init__(self, plan: Node, column: str) -> None:
+    def __init__(self, plan: Node, column: str, name: str | None = None) -> None:
+        """`name` is what the user calls the column, if that is something else."""
+        self._name = name or column
         feature = materialize_functions(plan).features[column]
         if not isinstance(feature, List) or not is_number(storage_type(feature.feature)):
-            raise ValueError(f"Only a column of lists of numbers can be indexed, and {column!r} is {feature}.")
+            raise ValueError(f"Only a column of lists of numbers can be indexed, and {self._name!r} is {feature}.")
         verify_sources(plan)
         self._plan, self._column, self._width = plan, column, 0
 
@@ -135,10 +137,10 @@ class ColumnVectors:
         self._width = width = self._width or int(lengths[0])
         if (odd := np.flatnonzero((lengths != width) | (lengths == 0))).size:
             found = f"has {lengths[odd[0]]} numbers, not {width}" if lengths[odd[0]] else "is None or empty"
-            raise ValueError(f"Row {rows[odd[0]]} of {self._column!r} {found}. Filter out such rows first.")
+            raise ValueError(f"Row {rows[odd[0]]} of {self._name!r} {found}. Filter out such rows first.")
         if items.null_count:
             row = rows[items.is_null().index(pa.scalar(True)).as_py() // width]
-            raise ValueError(f"Row {row} of {self._column!r} has None among its numbers. Filter out such rows first.")
+            raise ValueError(f"Row {row} of {self._name!r} has None among its numbers. Filter out such rows first.")
         return items.to_numpy().reshape(len(rows), width)
 
 

@@ -524,26 +524,6 @@ class Distinct(Unary):
 
 
 @immutable
-class NearDistinct(Unary):
-    """The first of each group of similar texts."""
-
-    column: str
-    threshold: float
-    ngram: int
-    num_perm: int
-    seed: int
-
-    takes_work = True
-    runner = "numpy"
-
-    def describe(self) -> str:
-        return f"NearDistinct {self.column} above {self.threshold}"
-
-    def needs(self, wanted: Set[str]) -> Set[str]:
-        return {*wanted, self.column}
-
-
-@immutable
 class NodeSplit(Unary):
     """One rank's rows. It stays in the plan until a pass begins, so that a state can put another in its place."""
 
@@ -790,7 +770,7 @@ class Join(Combination):
 
 # Each mode matches these exhaustively, so a step that is listed here and has no operator is a type error.
 DatasetView: TypeAlias = Scan | Project | Cast | Slice | Gather | Concat | Zip
-DatasetWork: TypeAlias = (Filter | WithColumns | Sort | Distinct | Aggregate | Join | Explode | NearDistinct | Pack) | (
+DatasetWork: TypeAlias = (Filter | WithColumns | Sort | Distinct | Aggregate | Join | Explode | Pack) | (
     Shard | Shuffle | Sql | Foreign
 )
 StreamStep: TypeAlias = (

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lazyset.errors import CastError, SchemaError
-from lazyset.features import ClassLabel, Feature, Json, Value
+from lazyset.features import ClassLabel, Feature, Features, Json, Value
 from lazyset.features.arrays import single_array
 from lazyset.features.cast import MISFITS, cast_array
 from lazyset.features.infer import Typed, as_column, declare_column, infer_column
@@ -261,7 +261,7 @@ def joined_column(name: str, batches: Sequence[Typed], rows: range, *, use_json:
 
 def as_declared(derived: Derived, inputs: Inputs, outputs: Outputs) -> Derived:
     """Returns the result with exactly the declared columns, in their types."""
-    features = outputs.features or {}
+    features = outputs.features or Features()
     if extra := [name for name in derived.names if name not in features]:
         raise SchemaError(f"The map gives the columns {extra}, which features= lacks. Declare them, or remove them.")
     changed = dict(derived.changed)

@@ -43,8 +43,8 @@ class _Forest:
             self.roots(right)  # Shortens the chains just made, by half at each step.
 
 
-def first_rows(signatures: Signatures, threshold: float) -> NDArray[np.bool_]:
-    """Tells whether each row is the first of its group."""
+def first_rows(signatures: Signatures, threshold: float) -> Integers:
+    """Returns for each row the first row of its group."""
     size, width = signatures.shape
     forest = _Forest(size)
     # Copies go first, so that they do not crowd other rows out of a bucket.
@@ -54,7 +54,7 @@ def first_rows(signatures: Signatures, threshold: float) -> NDArray[np.bool_]:
         step = _band_width(threshold, width)
         for start in range(0, width - step + 1, step):
             _join_similar(forest, signatures, rows, slice(start, start + step), needed)
-    return forest.is_root()
+    return forest.roots(np.arange(size))
 
 
 def _band_width(threshold: float, width: int) -> int:

@@ -1,6 +1,7 @@
 """Hashing the word n-grams of texts, straight from their UTF-8 bytes."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -19,6 +20,7 @@ _BATCH_BYTES = 1 << 19
 _BATCH_ROWS = 1 << 14
 
 _SPACE, _WORD = 1, 2
+_IS_ASCII_MARK = np.array([byte < 0x80 and not chr(byte).isalnum() for byte in range(256)])
 _WIDE_SPACES = [0x85, 0xA0, 0x1680, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000]
 _UNSPACED_SCRIPTS = [
     (0x0E00, 0x109F),  # Thai, Lao, Tibetan, Myanmar
@@ -44,6 +46,23 @@ class Runs(NamedTuple):
     offsets: Integers
 
 
+class Words(NamedTuple):
+    """Where the words of some texts lie among their bytes, in lower case, and at which word each text begins."""
+
+    data: NDArray[np.uint8]
+    starts: Integers
+    lengths: Integers
+    offsets: Integers
+
+    def hashed(self) -> Runs:
+        return Runs(_hash_spans(self.data, self.starts, self.lengths), self.offsets)
+
+    def text(self, first: int, count: int) -> str:
+        """Returns so many words, with spaces between them."""
+        spans = zip(self.starts[first : first + count], self.lengths[first : first + count], strict=True)
+        return b" ".join(self.data[start : start + length].tobytes() for start, length in spans).decode()
+
+
 def batches(column: pa.ChunkedArray) -> Iterator[pa.Array]:
     """Yields the column in batches of about `_BATCH_BYTES`. A longer text is a batch by itself."""
     for first in range(0, len(column), _BATCH_ROWS):
@@ -60,16 +79,16 @@ def batches(column: pa.ChunkedArray) -> Iterator[pa.Array]:
 def shingles(batch: pa.Array, ngram: int) -> Iterator[Runs]:
     """Yields the shingles of a batch without nulls, at least one a row. One long text gives several runs."""
     if len(batch) > 1:
-        yield _ngrams(_words(batch), ngram)
+        yield ngrams(words_in(batch).hashed(), ngram)
         return
     words, is_short = np.empty(0, np.uint64), True
     for passage in _passages(batch):
-        words = np.concatenate([words, _words(passage).hashes])
+        words = np.concatenate([words, words_in(passage).hashed().hashes])
         if len(words) >= ngram:
-            yield _ngrams(Runs(words, offsets_of([len(words)])), ngram)
+            yield ngrams(Runs(words, offsets_of([len(words)])), ngram)
             words, is_short = words[len(words) - ngram + 1 :], False
     if is_short:
-        yield _ngrams(Runs(words, offsets_of([len(words)])), ngram)
+        yield ngrams(Runs(words, offsets_of([len(words)])), ngram)
 
 
 def _passages(text: pa.Array) -> Iterator[pa.Array]:
@@ -82,7 +101,8 @@ def _passages(text: pa.Array) -> Iterator[pa.Array]:
         start = stop
 
 
-def _words(texts: pa.Array) -> Runs:
+def words_in(texts: pa.Array, *, without_marks: bool = False) -> Words:
+    """Returns the words between spaces. `without_marks` takes punctuation and symbols for spaces too."""
     is_ascii = content(texts).max(initial=0) < 0x80
     # Arrow lowers a capital sigma to the form that does not end a word, wherever it stands.
     lower = pc.ascii_lower(texts) if is_ascii else pc.replace_substring(pc.utf8_lower(texts), "\u03c2", "\u03c3")
@@ -90,19 +110,21 @@ def _words(texts: pa.Array) -> Runs:
     data = np.concatenate([np.full(1, ord(" "), np.uint8), content(lower), np.full(8, ord(" "), np.uint8)])
     offsets = bounds_of(lower) + 1
     is_space = (data - 9 < 5) | (data - 28 < 5)  # As for `str.split`: tab to return, and file separator to space.
+    if without_marks:
+        is_space = _IS_ASCII_MARK.take(data)
     breaks_before = np.zeros(len(data), bool)
     breaks_before[offsets] = True
     if not is_ascii:
-        _mark_wide_characters(data, is_space, breaks_before)
+        _mark_wide_characters(data, is_space, breaks_before, without_marks)
     breaks_before[1:] |= is_space[1:] != is_space[:-1]
     breaks = np.flatnonzero(breaks_before)
     words = np.flatnonzero(~is_space[breaks])
     starts = breaks[words]
-    return Runs(_hash_spans(data, starts, breaks[words + 1] - starts), np.searchsorted(starts, offsets))
+    return Words(data, starts, breaks[words + 1] - starts, np.searchsorted(starts, offsets))
 
 
 def _mark_wide_characters(
-    data: NDArray[np.uint8], is_space: NDArray[np.bool_], breaks_before: NDArray[np.bool_]
+    data: NDArray[np.uint8], is_space: NDArray[np.bool_], breaks_before: NDArray[np.bool_], without_marks: bool
 ) -> None:
     starts = np.flatnonzero(data >= 0xC0)
     lead = data[starts].astype(np.int32)
@@ -111,9 +133,13 @@ def _mark_wide_characters(
     points = lead & (0x7F >> sizes)
     for byte in range(1, 4):
         points = (points << 6) | (data[starts + byte] & 0x3F)
-    kinds = _character_kinds()[points >> 6 * (4 - sizes)]
+    points >>= 6 * (4 - sizes)
+    kinds = _character_kinds()[points]
+    if without_marks:
+        marks = [point for point in np.unique(points).tolist() if unicodedata.category(chr(point))[0] in "PSZC"]
+        kinds[np.isin(points, marks)] = _SPACE
     spaces, words = np.flatnonzero(kinds == _SPACE), np.flatnonzero(kinds == _WORD)
-    for byte in range(3):
+    for byte in range(4):
         is_space[starts[spaces] + np.minimum(byte, sizes[spaces] - 1)] = True
     breaks_before[starts[words]] = breaks_before[starts[words] + sizes[words]] = True
 
@@ -144,7 +170,7 @@ def _hash_spans(data: NDArray[np.uint8], starts: Integers, lengths: Integers) ->
     return hashes
 
 
-def _ngrams(words: Runs, ngram: int) -> Runs:
+def ngrams(words: Runs, ngram: int) -> Runs:
     """Returns each shingle's hash: a polynomial in its words, so a difference of running sums at any length."""
     size, lengths = len(words.hashes), np.diff(words.offsets)
     widths = np.minimum(lengths, min(ngram, size))

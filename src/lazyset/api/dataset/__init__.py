@@ -1,6 +1,7 @@
 """`Dataset`, put together from a class for each topic."""
 
 from lazyset.api.dataset.constructing import Constructing
+from lazyset.api.dataset.curating import Curating
 from lazyset.api.dataset.exporting import Exporting
 from lazyset.api.dataset.generating import Generating
 from lazyset.api.dataset.importing import Importing
@@ -31,6 +32,7 @@ class Dataset(
     Transforming,
     Reshaping,
     Querying,
+    Curating,
     Relating,
     Searching,
     Exporting,

@@ -1,7 +1,6 @@
-"""Grouping, joining and de-duplicating. Only keys go through an engine, so other columns keep their features."""
+"""Grouping and joining. Only keys go through an engine, so other columns keep their features."""
 
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any, Generic, Self, TypeVar, get_args
 
 import numpy as np
@@ -11,13 +10,12 @@ from lazyset.api.arguments import at_least, names_of, seed_from_global_state
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.view import named_expressions
 from lazyset.errors import ColumnError, SchemaError, require_columns
-from lazyset.features import ClassLabel, Feature, Features, List, Value
-from lazyset.features.dtypes import is_text
+from lazyset.features import ClassLabel, Feature, Features, List
 from lazyset.features.types import identical
 from lazyset.features.widen import widen
 from lazyset.physical.compaction import copied
 from lazyset.plan.node import Node
-from lazyset.plan.nodes import Aggregate, Cast, Distinct, Explode, How, Join, Keep, NearDistinct, Project, Sort, SortKey
+from lazyset.plan.nodes import Aggregate, Cast, Distinct, Explode, How, Join, Project, Sort, SortKey
 from lazyset.plan.positions import select
 
 Names = str | Iterable[str]
@@ -85,37 +83,6 @@ class Relating(Indexed):
             raise ColumnError(f"Two columns would be named {taken[0]!r}. Pass another suffix=.")
         right = Project(_typed(right, theirs, types), {name: old for old, name in names.items()})
         return self._derive(Join((_typed(left, ours, types), right), ours, tuple(names[key] for key in theirs), kind))
-
-    def drop_duplicates(self, columns: Names | None = None, keep: Keep = "first") -> Self:
-        """Returns the rows in order, without duplicates: rows that agree in these columns, or in all.
-
-        Of each set of duplicates, `keep` keeps the first, the last or none. Deferred functions finish now, and the
-        columns are compared when the result is read.
-
-        >>> ds.drop_duplicates("text")["id"]
-        Column([0, 1])
-        """
-        if keep not in get_args(Keep):
-            raise ValueError(f"keep must be one of {get_args(Keep)}, not {keep!r}.")
-        keys = self._columns_in(self._plan.columns if columns is None else columns)
-        return self._derive(Distinct(self._as_query_input(), keys, keep))
-
-    def drop_near_duplicates(
-        self, column: str, threshold: float = 0.8, *, ngram: int = 5, num_perm: int = 128, seed: int = 0
-    ) -> Self:
-        """Returns the first of each group of similar texts, by MinHash and LSH. Order is kept.
-
-        Texts are similar if their sets of word `ngram`s have a Jaccard index of about `threshold` or more. Deferred
-        functions finish now. The column is hashed when the result is read, into `2 * num_perm` bytes a row.
-        """
-        self._columns_in(column)
-        if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
-            raise ValueError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
-        plan = self._as_query_input()
-        if not isinstance(feature := plan.features[column], Value) or not is_text(feature.pa_type):
-            raise SchemaError(f"Near-duplicates are found in text, and column {column!r} holds {feature}.")
-        sizes = at_least(1, "ngram", ngram), at_least(1, "num_perm", num_perm), at_least(0, "seed", seed)
-        return self._derive(NearDistinct(plan, column, float(threshold), *sizes))
 
     def explode(self, columns: Names) -> Self:
         """Returns a row for each item of a column's lists, in order. An empty or null list gives one row with None.

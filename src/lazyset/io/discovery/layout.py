@@ -25,14 +25,22 @@ def extensions_of(format: str) -> tuple[str, ...]:
 
 
 def belongs(file: DataFile, format: str) -> bool:
-    return file.extension in extensions_of(format) or (format in MEDIA_FOLDERS and is_metadata(file))
+    if format not in MEDIA_FOLDERS:
+        return READERS[format].claims(file)
+    return file.extension in extensions_of(format) or is_metadata(file)
+
+
+def _usual_formats() -> list[str]:
+    return [format for format in format_names() if format in MEDIA_FOLDERS or not READERS[format].is_last_resort]
 
 
 def infer_format(files: Sequence[DataFile], where: str) -> str:
     """Returns the format that most of the files have. Metadata beside media does not count."""
     counted = [file for file in files if not is_metadata(file)] or files
     extensions = Counter(file.extension for file in counted)
-    counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in format_names()}
+    counts = {format: sum(extensions[extension] for extension in extensions_of(format)) for format in _usual_formats()}
+    if not any(counts.values()):
+        counts = {format: sum(map(reader.claims, counted)) for format, reader in READERS.items()}
     if not any(counts.values()):
         raise UnknownFormatError(f"{where!r} has no file in any of the formats {format_names()}. Name the format.")
     # Captions lie beside their media, file for file.
@@ -53,7 +61,7 @@ def of_format(
 def _may_be_data(file: DataFile) -> bool:
     """Tells whether any part of the name is a format's extension, as in `chat.jsonl.1`."""
     suffixes = {f".{part}" for part in file.name.lower().split(".")[1:]}
-    return any(not suffixes.isdisjoint(extensions_of(format)) for format in format_names())
+    return any(not suffixes.isdisjoint(extensions_of(format)) for format in _usual_formats())
 
 
 def with_tars_opened(files: Sequence[DataFile], format: str) -> list[DataFile]:

@@ -2,13 +2,13 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from lazyset.errors import UnsupportedError, require_columns
+from lazyset.io.column_names import distinct
 from lazyset.io.formats.csv.dialect import WHITE_SPACE, Dialect, QuoteError, Record
 from lazyset.io.formats.csv.separator import SAMPLED_RECORDS, find_separator, given_separator
 from lazyset.io.limits import check_column_count
@@ -146,8 +146,9 @@ def _columns(first: Record, is_header: bool, names: Any, options: dict[str, Any]
     """Returns the width of a record, and the index of each column that is kept."""
     width, wanted = len(first.cells), options["usecols"]
     if names is None:
-        return width, _kept(_distinct(first.cells) if is_header else list(map(str, range(width))), options)
-    names = _distinct([str(name).encode() for name in names])
+        header = [cell.decode() for cell in first.cells] if is_header else list(map(str, range(width)))
+        return width, _kept(distinct(header), options)
+    names = distinct(list(map(str, names)))
     if not isinstance(wanted, Collection) or not len(wanted) == len(names) < width:
         return len(names), _kept(names, options)
     # The names are those of the chosen columns only.
@@ -155,20 +156,6 @@ def _columns(first: Record, is_header: bool, names: Any, options: dict[str, Any]
     places = sorted(wanted) if numbered else range(width)
     kept = _kept(names, options | {"usecols": None} if numbered else options)
     return width, {name: places[place] for name, place in kept.items()}
-
-
-def _distinct(cells: list[bytes]) -> list[str]:
-    """Returns column names as pandas makes them: `Unnamed: 2` for a blank, and `a.1` for a second `a`."""
-    wanted = [cell.decode() or f"Unnamed: {place}" for place, cell in enumerate(cells)]
-    names: dict[str, None] = {}
-    taken, repeats = set(wanted), Counter[str]()
-    for name in wanted:
-        candidate = name
-        while candidate in names or (candidate != name and candidate in taken):
-            repeats[name] += 1
-            candidate = f"{name}.{repeats[name]}"
-        names[candidate] = None
-    return list(names)
 
 
 def _kept(names: list[str], options: dict[str, Any]) -> dict[str, int]:
