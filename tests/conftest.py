@@ -50,13 +50,27 @@ def hf():
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, setting, tmp_path_factory):
+    from helpers import forget_fetched
     from huggingface_hub import HfFileSystem, constants
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path_factory.mktemp("hub")))
+    monkeypatch.setenv("HF_HUB_CACHE", constants.HF_HUB_CACHE)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "0")
+    setting(retry_wait=0.001)
     HfFileSystem.clear_instance_cache()
+    forget_fetched()
     _HUB.reset()
     return _HUB
+
+
+@pytest.fixture
+def hf_online(hub, hf, monkeypatch):
+    """`datasets`, allowed to ask the stand-in."""
+    monkeypatch.setattr(hf.config, "HF_HUB_OFFLINE", False)
+    assert hub.url == hf.config.HF_ENDPOINT
+    return hf
 
 
 @pytest.fixture
@@ -65,6 +79,22 @@ def web(setting):
     server = servers.Files()
     yield server
     server.close()
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """A file system with the bucket `bucket`, and the storage options that reach it."""
+    import s3fs
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    options = {"key": "dummy", "secret": "dummy-secret", "endpoint_url": url}
+    fs = s3fs.S3FileSystem(**options)
+    fs.mkdir("bucket")
+    yield fs, options
+    server.stop()
 
 
 @pytest.fixture

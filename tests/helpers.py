@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import lazyset
+from lazyset.io.fs.recent import recent_bytes
 
 
 def load(kind, files, streaming=False, lib=lazyset, **options):
@@ -28,6 +29,11 @@ def load(kind, files, streaming=False, lib=lazyset, **options):
 
 def column(rows, name="id"):
     return [row[name] for row in rows]
+
+
+def forget_fetched():
+    """Leaves this process with no more of remote files than a new one has."""
+    recent_bytes.__init__()
 
 
 def plain(value):

@@ -5,6 +5,7 @@ import os
 import socket
 import traceback
 import uuid
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -28,14 +29,12 @@ def only_loopback(monkeypatch):
 
 
 @pytest.fixture
-def loaded(hub, hf, monkeypatch, tmp_path):
+def loaded(hf_online, tmp_path):
     """The ids of each split, once both libraries have agreed on its rows."""
-    monkeypatch.setattr(hf.config, "HF_HUB_OFFLINE", False)
-    assert hub.url == hf.config.HF_ENDPOINT
 
     def load(*config, name=REPO, **options):
         ours = lazyset.load_dataset(name, *config, **options)
-        theirs = hf.load_dataset(name, *config, cache_dir=str(tmp_path / uuid.uuid4().hex), **options)
+        theirs = hf_online.load_dataset(name, *config, cache_dir=str(tmp_path / uuid.uuid4().hex), **options)
         assert_identical(dict(ours), dict(theirs))
         return {split: column(ds) for split, ds in ours.items()}
 
@@ -261,3 +260,99 @@ def test_a_refused_push_uploads_nothing(hub, push, words):
     with pytest.raises(ValueError, match=words):
         push()
     assert len(hub.objects) == len(hub.messages) == 1
+
+
+@pytest.fixture
+def small_commits(hub, monkeypatch):
+    hub.MOST_OPERATIONS = 4
+    monkeypatch.setattr("lazyset.io.hub.upload._MOST_OPERATIONS", 4)
+    yield
+    del hub.MOST_OPERATIONS
+
+
+def commits(hub):
+    return list(hub.repositories[REPO]["commits"])
+
+
+def test_many_shards_go_in_commits_of_the_size_that_the_hub_advises(hub):
+    for rows in (range(60), range(1, 102)):
+        hub.renew()
+        ids(*rows).push_to_hub(REPO, num_shards=len(rows))
+        assert column(lazyset.load_dataset(REPO, split="train", streaming=True)) == list(rows)
+        assert shards(hub) == [f"data/train-{n:05}-of-{len(rows):05}.parquet" for n in range(len(rows))]
+
+
+@pytest.mark.parametrize("before", ["pushed", "as many", "without a card", "beside another split"])
+def test_a_reader_of_any_commit_of_a_big_push_has_all_old_or_all_new_rows(hub, loaded, small_commits, before):
+    old, new = {"train": list(range(5 if before == "as many" else 3))}, list(range(10, 15))
+    ids(*old["train"]).push_to_hub(REPO, num_shards=len(old["train"]))
+    if before == "without a card":
+        hub.commit(REPO, {path: hub.files_of(REPO)[path] for path in shards(hub)})
+    if before == "beside another split":
+        ids(7).push_to_hub(REPO, split="test")
+        old["test"] = [7]
+    start = len(commits(hub))
+    assert ids(*new).push_to_hub(REPO, num_shards=5).oid == commits(hub)[-1]
+    seen = [loaded(revision=commit) for commit in commits(hub)[start:]]
+    assert seen == [old] * seen.count(old) + [old | {"train": new}] * (len(seen) - seen.count(old))
+    assert seen[-1]["train"] == new
+    assert [path for path in shards(hub) if "train" in path] == [
+        f"data/train-0000{n}-of-00005.parquet" for n in range(5)
+    ]
+
+
+def test_a_big_first_push_shows_no_rows_until_it_has_all(hub, small_commits):
+    ids(*range(5)).push_to_hub(REPO, num_shards=5)
+    for commit in commits(hub):
+        with suppress(FileNotFoundError):
+            assert column(lazyset.load_dataset(REPO, split="train", revision=commit)) == list(range(5))
+
+
+@pytest.mark.parametrize("made", range(1, 7))
+def test_a_big_push_that_is_interrupted_leaves_whole_rows_and_the_next_tidies_up(hub, loaded, small_commits, made):
+    ids(0, 1, 2).push_to_hub(REPO, num_shards=3)
+    hub.before = lambda request: "/commit/" in request.path and len(hub.messages) > made and request.send(400, {})
+    with pytest.raises(HfHubHTTPError):
+        ids(*range(5)).push_to_hub(REPO, num_shards=5)
+    assert loaded()["train"] in ([0, 1, 2], [0, 1, 2, 3, 4])
+    hub.before = lambda request: False
+    ids(9).push_to_hub(REPO)
+    assert (loaded(), shards(hub)) == ({"train": [9]}, ["data/train-00000-of-00001.parquet"])
+
+
+def test_a_big_push_makes_one_pull_request(hub, loaded, small_commits):
+    ids(9).push_to_hub(REPO)
+    proposed = ids(*range(5)).push_to_hub(REPO, num_shards=5, create_pr=True)
+    refs = hub.repositories[REPO]["refs"]
+    assert (list(refs), proposed.pr_revision, proposed.oid) == (["main", "refs/pr/1"], "refs/pr/1", refs["refs/pr/1"])
+    assert (loaded(), loaded(revision="refs/pr/1")) == ({"train": [9]}, {"train": [0, 1, 2, 3, 4]})
+
+
+@pytest.mark.parametrize("step", ["/create", "/tree/", "/preupload/", "/batch", "PUT", "validate-yaml", "/commit/"])
+def test_a_push_outlasts_a_passing_failure(hub, loaded, monkeypatch, step):
+    faults = iter([503])
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    hub.before = lambda request: step in request.requestline and next(faults, None) and request.send(503, {})
+    ids(1).push_to_hub(REPO)
+    assert (loaded(), len(hub.messages)) == ({"train": [1]}, 1)
+
+
+def test_a_commit_whose_answer_is_lost_is_not_made_twice(hub, loaded):
+    def lose(request):
+        if "/commit/" in request.path and not hub.messages:
+            request.send = lambda *args, send=request.send: send(504, {})
+            hub.answer(request)
+            return vars(request).pop("send")
+        return False
+
+    hub.before = lose
+    ids(1).push_to_hub(REPO)
+    assert (loaded(), len(hub.messages)) == ({"train": [1]}, 1)
+
+
+@pytest.mark.parametrize("write", ["to_parquet", "to_json", "to_csv", "save_to_disk"])
+def test_a_mistyped_bucket_is_not_created(s3, write):
+    fs, options = s3
+    with pytest.raises(FileNotFoundError, match="bukcet"):
+        getattr(ids(1), write)("s3://bukcet/out", storage_options=options)
+    assert fs.ls("", refresh=True) == ["bucket"]

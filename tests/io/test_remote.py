@@ -78,20 +78,6 @@ def test_headers_are_sent_and_the_token_is_not(web):
     assert all(headers["X-Key"] == "mine" and "hf_secret" not in str(headers) for _, _, headers in web.requests)
 
 
-@pytest.fixture(scope="module")
-def s3():
-    import s3fs
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    options = {"key": "dummy", "secret": "dummy", "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}"}
-    fs = s3fs.S3FileSystem(**options)
-    fs.mkdir("bucket")
-    yield fs, options
-    server.stop()
-
-
 def test_s3_folders_globs_exports_and_forks(s3, streaming):
     fs, options = s3
     fs.pipe(
@@ -129,8 +115,8 @@ def shards(split, count):
     return {f"data/{split}-{n:05}-of-{count:05}.parquet": parquet_bytes({"id": [n]}) for n in range(count)}
 
 
-def test_the_hub_lists_in_pages_and_sends_only_the_split_wanted(hub, setting, streaming):
-    setting(retry_wait=0.001)
+def test_the_hub_lists_in_pages_and_sends_only_the_split_wanted(hub, streaming):
+    hub.page = 3
     hub.commit("org/set", shards("train", 8) | shards("test", 2) | {".gitattributes": "*", "README.md": "A card."})
     hub.faults = chain([None, "cut"], repeat(None))
     assert column(lazyset.load_dataset("org/set", split="train", streaming=streaming)) == list(range(8))

@@ -14,13 +14,11 @@ from lazyset.errors import DatasetGenerationError
 from lazyset.features import Features
 from lazyset.features.schema import storage_schema
 from lazyset.io.formats.arrow.reader import ArrowReader
-from lazyset.io.fs.files import DataFile
-from lazyset.io.fs.remote import REQUESTS_AT_ONCE
+from lazyset.io.fs.files import DataFile, download
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import conform_file
 from lazyset.plan.identity import identity_of, unique_identity
 from lazyset.plan.source import START, SourceBatch
-from lazyset.runtime.threads import map_in_threads
 from lazyset.store.atomic import atomic_file
 from lazyset.store.entries import LABEL, note_growth, use
 from lazyset.store.leases import held_parts, locked
@@ -100,8 +98,7 @@ def _write_entry(
 ) -> None:
     """Converts the files into `folder`. Earlier conversions stay while a dataset in any process reads them."""
     first, layout = bundle[0], _Layout(unique_identity(), forced, [])
-    if first.file.fs:
-        map_in_threads(lambda reader: reader.file.download(), bundle, REQUESTS_AT_ONCE)
+    download(reader.file for reader in bundle)
     try:
         runs = _runs(bundle, target) if len(bundle) > 1 else [(0, _read(first, target, Features()), [])]
         for start, rows, file_rows in runs:

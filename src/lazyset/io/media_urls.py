@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from lazyset.features.media.base import Urls
 from lazyset.io.discovery.locate import Folder
-from lazyset.io.fs.archives import ZipMember, opened_zip
+from lazyset.io.fs.archives import opened_zip
 from lazyset.io.fs.files import DataFile
 from lazyset.io.limits import check_record_size
 
@@ -25,7 +25,7 @@ class NamedFiles:
     """The remote files that some rows name. `read_url` finds them in every process that this is sent to."""
 
     def __init__(self, files: Iterable[DataFile]) -> None:
-        outer = (file.archive if isinstance(file, ZipMember) else file for file in files if file.fs)
+        outer = (file.outermost for file in files if file.fs)
         self._files = {str(file): file for file in outer}
         for url, file in self._files.items():
             known = _files.get(url)

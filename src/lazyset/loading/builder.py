@@ -18,7 +18,7 @@ from lazyset.io.discovery.locate import DataFiles
 from lazyset.io.discovery.splits import SplitPart, parse_split
 from lazyset.io.formats import READERS
 from lazyset.io.formats.parquet.reader import as_expression
-from lazyset.io.fs.files import DataFile
+from lazyset.io.fs.files import DataFile, download
 from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.media_urls import NamedFiles
 from lazyset.io.open_files import Opened, Opening
@@ -38,7 +38,6 @@ from lazyset.store.rows.stored import StoredRows
 from lazyset.streaming.plan_source import PlanSource
 
 _MOST_MEDIA_SHARDS = 1024
-_DOWNLOADS_AT_ONCE = 8
 _SHARED_OPTIONS = ("union_by_name", "on_bad_files")
 
 
@@ -101,7 +100,7 @@ class DatasetBuilder:
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
         """Fetches every remote file, and converts the splits that need it. The arguments are ignored."""
         for split in self.split_names:
-            map_in_threads(DataFile.download, self._kept_files(split), _DOWNLOADS_AT_ONCE)
+            download(self._kept_files(split))
         prepared = self.as_dataset()
         self._mode, self.info = DownloadMode.REUSE_DATASET_IF_EXISTS, next(iter(prepared.values())).info
 
@@ -152,16 +151,12 @@ class DatasetBuilder:
 
     def _kept_files(self, split: str) -> list[DataFile]:
         """Returns a split's files in the form that keeps what it fetches."""
-
-        def kept(file: DataFile) -> DataFile:
-            twin = file.kept(self.cache_dir)
-            if self._mode == DownloadMode.FORCE_REDOWNLOAD:
-                twin.download(again=True)
-            return twin
-
         files = self._files.of(split).files
         new = [file for file in files if file.fs and file not in self._kept]
-        self._kept.update(zip(new, map_in_threads(kept, new, REQUESTS_AT_ONCE), strict=True))
+        kept = map_in_threads(lambda file: file.kept(self.cache_dir), new, REQUESTS_AT_ONCE)
+        if self._mode == DownloadMode.FORCE_REDOWNLOAD:
+            download(kept, again=True)
+        self._kept.update(zip(new, kept, strict=True))
         return [self._kept.get(file, file) for file in files]
 
     def _opening(self, format: str, threads: int | None = None) -> Opening:
@@ -217,7 +212,7 @@ class DatasetBuilder:
                 num_bytes = num_bytes or sum(group.nbytes for group in groups)
                 num_examples = num_examples if plan.num_rows is None else plan.num_rows
             splits[name] = SplitInfo(name, num_bytes, num_examples)
-        files = {getattr(file, "archive", file) for name in plans for file in self._files.of(name).files}
+        files = {file.outermost for name in plans for file in self._files.of(name).files}
         download_size = told.get("download_size") or sum(file.stamp[0] or 0 for file in files) or None
         dataset_size = told.get("dataset_size") or sum(split.num_bytes for split in splits.values()) or None
         return DatasetInfo(

@@ -14,11 +14,15 @@ from lazyset.errors import WorkerError
 from lazyset.plan.identity.code import is_users_module
 
 
+class Secret(str):
+    """Text that may hold a credential, as a signed URL does."""
+
+
 class _Pickler(cloudpickle.Pickler):
     withheld: list[object]
 
     def persistent_id(self, value: object) -> int | None:
-        if not hasattr(type(value), "unstrip_protocol"):
+        if not (type(value) is Secret or hasattr(type(value), "unstrip_protocol")):
             return None
         if not any(each is value for each in self.withheld):
             self.withheld.append(value)
@@ -50,7 +54,7 @@ def _dumps(job: object, withheld: list[object] | None) -> bytes:
 def pickled_job(job: object, withheld: list[object] | None = None) -> bytes:
     """Returns a pickle with the user's modules as they are here, if possible. A worker may import another version.
 
-    File systems hold credentials. For a pickle that goes to a disk, they are put in the list `withheld` instead.
+    File systems and secrets hold credentials. For a pickle on a disk, they go in the list `withheld` instead.
     """
     modules = [each for each in list(sys.modules.values()) if is_users_module(each) and getattr(each, "__file__", None)]
     known = cloudpickle.list_registry_pickle_by_value()

@@ -53,14 +53,27 @@ class PartialCopy:
         self._is_leased = False
 
     def refresh(self) -> None:
-        """Learns what other processes have added."""
-        with suppress(OSError):
+        """Learns what other processes have added, or that the entry has been removed or cut short."""
+        try:
             if (self._entry / "spans").stat().st_size != self._log_bytes:
                 self._lease()
                 log = (self._entry / "spans").read_bytes()
-                size = os.path.getsize(self.path)
-                spans = (range(*map(int, line.split())) for line in log.split(b"\n")[:-1])
-                self.spans, self._log_bytes = merged(span for span in spans if span.stop <= size), len(log)
+                spans = merged(range(*map(int, line.split())) for line in log.split(b"\n")[:-1])
+                self.spans, self._log_bytes = spans, len(log)
+            # A later write beyond the cut would fill the gap with zeros.
+            if self.spans and self.spans[-1].stop > os.path.getsize(self.path):
+                self.forget()
+        except OSError:
+            self.spans, self._log_bytes = [], 0
+        except (ValueError, TypeError):
+            self.forget()
+
+    def forget(self) -> None:
+        """Makes every byte count as missing. The content stays, for those who have it open."""
+        self.spans, self._log_bytes = [], 0
+        for name in ("whole", "spans"):
+            with suppress(OSError):
+                (self._entry / name).unlink()
 
     @property
     def is_whole(self) -> bool:
@@ -75,17 +88,21 @@ class PartialCopy:
         (self._entry / "whole").write_text(str(os.path.getsize(self.path)))
 
     def read(self, start: int, stop: int) -> bytes:
-        with open(self.path, "rb") as file:
+        """Returns these bytes, or none if they have been removed since the last `refresh`."""
+        with suppress(FileNotFoundError), open(self.path, "rb") as file:
             file.seek(start)
             return file.read(stop - start)
+        return b""
 
     def write(self, start: int, data: bytes) -> None:
         if not os.path.exists(self.path):
             self._lease()
             self._entry.mkdir(parents=True, exist_ok=True)
-            (self._entry / LABEL).write_text(self._label, encoding="utf-8", errors="replace")
-            (self._entry / "spans").unlink(missing_ok=True)
-            Path(self.path).touch()
+            with locked(self._entry / "creating"):
+                if not os.path.exists(self.path):
+                    self.forget()
+                    (self._entry / LABEL).write_text(self._label, encoding="utf-8", errors="replace")
+                    Path(self.path).touch()
         with open(self.path, "r+b") as file:
             file.seek(start)
             file.write(data)

@@ -59,9 +59,10 @@ class Card:
     def sizes(self, config: str) -> dict[str, Any]:
         """Returns the config's `download_size` and `dataset_size`, and its `splits` by name, where they are told."""
         info = self.info(config) or self._older_info(config)
-        listed = info.get("splits") or ()
-        splits = listed.values() if isinstance(listed, dict) else listed
-        return info | {"splits": {each.get("name"): each for each in splits if isinstance(each, dict)}}
+        listed = info.get("splits")
+        splits = listed.values() if isinstance(listed, dict) else listed if isinstance(listed, list) else ()
+        by_name = {str(each.get("name")): _numbers(each) for each in splits if isinstance(each, dict)}
+        return _numbers(info) | {"splits": by_name}
 
     def features(self, config: str) -> Features | None:
         described = self.configs.get(config, Config()).options.get("features") or self.info(config).get("features")
@@ -152,3 +153,8 @@ class Card:
 
     def _error(self, problem: str) -> CardError:
         return CardError(f"{self._name!r}: {problem}. Correct the card, or name a format and data_files to pass it by.")
+
+
+def _numbers(entry: dict[str, Any]) -> dict[str, Any]:
+    """Returns the whole numbers of an entry. A size that was written by hand may be anything."""
+    return {key: value for key, value in entry.items() if type(value) is int}

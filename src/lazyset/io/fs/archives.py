@@ -21,7 +21,7 @@ class _Member(DataFile):
     protocol: ClassVar[str]
 
     def __init__(self, archive: DataFile, inner_path: str) -> None:
-        super().__init__(f"{archive.path}/{inner_path}", archive.fs)
+        super().__init__(f"{archive if archive.fs else archive.path}/{inner_path}", archive.fs)
         self.archive, self._inner_path = archive, inner_path
 
     def __str__(self) -> str:
@@ -48,8 +48,9 @@ class _Member(DataFile):
         twin.archive = self.archive.kept(root)
         return twin
 
-    def download(self, *, again: bool = False) -> None:
-        self.archive.download()
+    @property
+    def outermost(self) -> DataFile:
+        return self.archive.outermost
 
     def verify(self, *, remote: bool = False) -> None:
         self.archive.verify(remote=remote)

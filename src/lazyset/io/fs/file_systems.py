@@ -24,8 +24,9 @@ def file_system(url: str, storage_options: Mapping[str, Any] | None, token: Toke
         options = options_for(url, options, token)
         if protocol in ("http", "https"):
             from lazyset.io.fs.http import Http
+            from lazyset.runtime.pickling import Secret
 
-            return Http(**options), url
+            return (http := Http(**options)), url if http.unstrip_protocol(url) == url else Secret(url)
         if protocol in ("s3", "s3a"):
             require("s3fs", "s3")
     from fsspec.core import url_to_fs

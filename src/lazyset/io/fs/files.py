@@ -3,7 +3,7 @@
 import os
 import posixpath
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
@@ -15,10 +15,11 @@ from lazyset.config import cache_folder
 from lazyset.errors import SourceChangedError
 from lazyset.io.fs.compression import decompressed, without_compression
 from lazyset.io.fs.object_stores import StoreFile
-from lazyset.io.fs.remote import SMALL_BYTES, RemoteFile, stamp_of
+from lazyset.io.fs.remote import REQUESTS_AT_ONCE, SMALL_BYTES, RemoteFile, stamp_of
 from lazyset.io.fs.streams import RemoteStream
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_of
+from lazyset.runtime.threads import map_in_threads
 from lazyset.store.atomic import atomic_file, files_in_use
 from lazyset.store.entries import note_growth, use
 from lazyset.store.leases import locked
@@ -38,7 +39,7 @@ class DataFile:
         self._mapping: pa.Buffer | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_mapping": None}
+        return vars(self) | {"_mapping": None, "_twins": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -100,14 +101,25 @@ class DataFile:
         """Returns the same file, which keeps in the cache, or under `root`, whatever it fetches from a server."""
         if not self.remote:
             return self
-        twin = DataFile(self.path, self.fs)
-        twin.remote = self.remote.kept(root)
-        return twin
+        if root not in self._twins:  # The members of an archive all ask for it.
+            twin = DataFile(self.path, self.fs)
+            twin.remote = self.remote.kept(root)
+            self._twins.setdefault(root, twin)
+        return self._twins[root]
+
+    @property
+    def outermost(self) -> "DataFile":
+        """Returns the archive that this file lies in, or else the file itself."""
+        return self
+
+    @cached_property
+    def _twins(self) -> dict[str | None, "DataFile"]:
+        return {}
 
     def download(self, *, again: bool = False) -> None:
         """Fetches all of a file that `kept` has returned. With `again`, what was fetched before is not trusted."""
-        if self.remote:
-            self.remote.download(again=again)
+        if remote := self.outermost.remote:
+            remote.download(again=again)
 
     @cached_property
     def signature(self) -> str:
@@ -192,6 +204,12 @@ class DataFile:
                 self._rescued = pa.py_buffer(stream.read()) if self.fs else self.memory_map()
         except SourceChangedError:
             pass  # Already lost: whoever reads it next is told.
+
+
+def download(files: Iterable[DataFile], *, again: bool = False) -> None:
+    """Calls `download` on several files at once, and on each archive only once."""
+    outer = list(dict.fromkeys(file.outermost for file in files if file.fs))
+    map_in_threads(lambda file: file.download(again=again), outer, REQUESTS_AT_ONCE)
 
 
 def _local_stamp(status: os.stat_result) -> tuple[int, object]:

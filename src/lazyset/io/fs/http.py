@@ -111,7 +111,7 @@ class HttpFile(RemoteFile):
 
     @property
     def _place(self) -> object:
-        return self._url, self._http.headers
+        return str(self._url), self._http.headers
 
     def kept(self, root: str | None) -> Self:
         if not self.is_immutable and self.info["ETag"] and self.info != load_record(self._place):

@@ -9,26 +9,26 @@ import posixpath
 import re
 import warnings
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 from fsspec.utils import glob_translate
-from huggingface_hub import constants, errors, get_session
+from huggingface_hub import constants, get_session
+from huggingface_hub.utils import tqdm
 
+from lazyset.config import settings
 from lazyset.errors import (
     AccessError,
     CacheWarning,
     DataFilesNotFoundError,
     DatasetNotFoundError,
-    RemoteError,
     UnreachableError,
 )
 from lazyset.io.fs.http import Http, HttpFile
 from lazyset.io.fs.hub import Token, secret_of
 from lazyset.io.fs.remote import SHARE_FETCHED_TWICE, Info, RemoteFile
-from lazyset.io.fs.retry import describe, is_transient, retried, status_of
+from lazyset.io.fs.retry import retried
 from lazyset.store.fetched import load_record, save_record
 
 Listing = dict[str, Info]
@@ -219,38 +219,51 @@ class _HubFile(HttpFile):
 
     @property
     def local_path(self) -> str | None:
+        if own := super().local_path:
+            return own
         hub = self._http
         cache = os.path.join(constants.HF_HUB_CACHE, "--".join(["datasets", *hub.name.split("/")]))
         for inside in (("snapshots", hub.commit, self._path), ("blobs", self.info["sha256"] or self.info["blob_id"])):
             if os.path.isfile(path := os.path.join(cache, *inside)) and os.path.getsize(path) == self.info["size"]:
                 return path
-        return super().local_path
+        return None
 
     def download(self, *, again: bool = False) -> None:
         if not self.is_kept or (self.local_path and not again):
             return
         # Each worker would otherwise decide for itself, and some might go on asking for ranges.
         with self._copy.locked():
-            if again or (not self.local_path and self.fetched_bytes <= SHARE_FETCHED_TWICE * len(self.whole)):
+            if again:
                 self._http.require_online(self.name)
-                retried(partial(self._download_with_client, again), self.name)
-        super().download()
+                self._forget()
+            if again or (not self.local_path and self.fetched_bytes <= SHARE_FETCHED_TWICE * len(self.whole)):
+                again = not self._download_with_client(again) and again
+        super().download(again=again)
 
     def _get(self, span: range | None) -> Any:
         self._http.require_online(self.name)
         return super()._get(span)
 
-    def _download_with_client(self, again: bool) -> None:
-        """The client has retries of its own. Only the failures that it does not try again are left to lazyset's."""
+    def _download_with_client(self, again: bool) -> bool:
+        """Returns whether the Hub's client got the file.
+
+        It is asked once, since it has retries of its own. If it fails, lazyset's own request gets the file or tells why
+        not. The client's errors may hold a signed URL, and may only mean that its cache cannot be written.
+        """
         from huggingface_hub import hf_hub_download
 
         hub = self._http
         where: dict[str, Any] = {"repo_type": "dataset", "revision": hub.commit, "endpoint": hub.endpoint}
         try:
-            hf_hub_download(hub.name, self._path, token=hub.secret or False, force_download=again, **where)
-        except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, httpx2.TransportError) as error:
-            cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
-            was_retried = status_of(cause or error) in (None, 408, 429) or (cause is not error and is_transient(error))
-            if isinstance(cause, errors.HfHubHTTPError) and not was_retried:
-                hub.require_success(cause.response, self.name)
-            raise RemoteError(f"Downloading {self.name!r} failed with {describe(cause or error)}.") from None
+            token = hub.secret or False
+            hf_hub_download(hub.name, self._path, token=token, force_download=again, tqdm_class=_Bar, **where)
+        except Exception:
+            return False
+        return True
+
+
+class _Bar(tqdm):
+    """The client's progress bar, which like lazyset's own appears only after a second."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | ({"delay": 1} if settings.progress_bars else {"disable": True}))

@@ -31,6 +31,11 @@ class RecentBytes:
                     return self._by_last_use[file, span][start - span.start : stop - span.start]
         return b""
 
+    def forget(self, file: str) -> None:
+        with self._lock:
+            for span in self._spans.pop(file, ()):
+                self._nbytes -= len(self._by_last_use.pop((file, span)))
+
     def add(self, file: str, start: int, data: bytes) -> None:
         span = range(start, start + len(data))
         with self._lock:

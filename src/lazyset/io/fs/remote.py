@@ -162,22 +162,24 @@ class RemoteFile(ABC):
     def read(self, span: range) -> bytes:
         return b"".join(self._pieces(span))
 
-    def keep(self, spans: Iterable[range]) -> None:
+    def keep(self, spans: Iterable[range], *, anyway: bool = False) -> None:
         """Puts these bytes in the cache. Processes take turns, so that each byte travels once."""
         with self._copy.locked():
             self._copy.refresh()
-            gaps = [] if self.local_path else [gap for span in spans for gap in uncovered(span, self._copy.spans)]
+            if self.local_path and not anyway:
+                return
+            gaps = [gap for span in spans for gap in uncovered(span, self._copy.spans)]
             with progress("Downloading", sum(map(len, gaps)) if self.info["size"] else None, "B") as advance:
                 map_in_threads(lambda gap: [advance(len(data)) for data in self._pieces(gap)], gaps, REQUESTS_AT_ONCE)
 
     def download(self, *, again: bool = False) -> None:
         """Puts all of a kept file on this machine. With `again`, what is there already is not trusted."""
-        if self.is_kept and again:
-            for _ in self.request(self.whole):
-                pass
-        elif self.is_kept and not self.local_path:
-            self.keep([self.whole])
-        if self.is_kept and not self.local_path:
+        if not self.is_kept or (self.local_path and not again):
+            return
+        if again:
+            self._forget()
+        self.keep([self.whole], anyway=again)
+        if self.is_kept and (again or not self.local_path):
             self._copy.mark_whole()
 
     def verify(self) -> None:
@@ -185,6 +187,11 @@ class RemoteFile(ABC):
         if self._is_unconfirmed and not (self.is_immutable or self.is_kept):
             self._confirm()
             self._is_unconfirmed = False
+
+    def _forget(self) -> None:
+        """Makes every byte travel again."""
+        recent_bytes.forget(self.identity)
+        self._copy.forget()
 
     def _confirm(self) -> None:
         if not is_same_version(self.info, retried(self._stat, self.name)):

@@ -7,25 +7,26 @@ import posixpath
 import tempfile
 import traceback
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, errors
 from huggingface_hub.utils.sha import git_hash
 
 from lazyset.config import cache_folder, settings
-from lazyset.errors import CardError, RemoteError
+from lazyset.errors import CardError, LazysetError, RemoteError
 from lazyset.io.discovery.card import Card
 from lazyset.io.discovery.locate import Folder
 from lazyset.io.formats.parquet.writer import write_parquet
 from lazyset.io.fs.hub import Token, secret_of
-from lazyset.io.fs.retry import is_transient, retried, status_of, wait_after
+from lazyset.io.fs.retry import is_transient, status_of, wait_after
 from lazyset.io.hub.card_update import CardUpdate, Push
 from lazyset.io.limits import MOST_CARD_BYTES
 
+T = TypeVar("T")
 Shards = Iterable[Iterable[pa.Table]]
 Files = Mapping[str, RepoFile]
 Changes = Callable[[str, Files], list[Any]]
@@ -71,7 +72,8 @@ class _Upload:
         self._where: dict[str, Any] = {"repo_type": "dataset", "revision": commit.revision}
         self._replaced: set[str] = set()
         """The shards that the card named before the push was staged."""
-        self._pull_request: CommitInfo | None = None
+        self._pull_request: str | None = None
+        """Its URL, once there is one."""
         self._sizes = {split: {"num_bytes": 0, "num_examples": 0} for split in push.splits}
 
     def run(self, shards: Mapping[str, Shards]) -> CommitInfo:
@@ -97,28 +99,29 @@ class _Upload:
         api, commit = self._api, self._commit
         name, info = commit.repo_id, self._info(commit.repo_id) if "/" in commit.repo_id else None
         if info is None:
-            name = api.create_repo(name, repo_type="dataset", private=commit.private, exist_ok=True).repo_id
-            info = api.dataset_info(name)
+            create = partial(api.create_repo, name, repo_type="dataset", private=commit.private, exist_ok=True)
+            name = _persistently(create, name).repo_id
+            info = _persistently(partial(api.dataset_info, name, timeout=60), name)
         if commit.private and not info.private:
             raise ValueError(f"{name!r} exists, and is public. Make it private on the Hub, or leave private=True out.")
         if commit.revision and not commit.revision.startswith("refs/pr/") and not self._info(info.id, commit.revision):
-            api.create_branch(info.id, branch=commit.revision, repo_type="dataset", exist_ok=True)
+            branch = partial(api.create_branch, info.id, branch=commit.revision, repo_type="dataset", exist_ok=True)
+            _persistently(branch, name)
         return info.id
 
     def _info(self, name: str, revision: str | None = None) -> Any:
-        def ask() -> Any:
-            try:
-                return self._api.dataset_info(name, revision=revision, timeout=60)
-            except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
-                return None
-
-        return retried(ask, name)
+        try:
+            return _persistently(partial(self._api.dataset_info, name, revision=revision, timeout=60), name)
+        except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+            return None
 
     def _head(self) -> tuple[str, dict[str, RepoFile]]:
         """Returns the revision's latest commit, and its files."""
-        api, name = self._api, self._repo_id
-        sha = retried(lambda: api.dataset_info(name, revision=self._where["revision"], timeout=60), name).sha
-        tree = retried(lambda: list(api.list_repo_tree(name, recursive=True, revision=sha, repo_type="dataset")), name)
+        return _persistently(self._head_once, self._repo_id)
+
+    def _head_once(self) -> tuple[str, dict[str, RepoFile]]:
+        sha = self._api.dataset_info(self._repo_id, revision=self._where["revision"], timeout=60).sha
+        tree = self._api.list_repo_tree(self._repo_id, recursive=True, revision=sha, repo_type="dataset")
         return str(sha), {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
     def _file(self, sha: str, name: str) -> Any:
@@ -179,21 +182,13 @@ class _Upload:
         lost, and a commit whose answer was lost is not made twice.
         """
         while True:
-            for attempt in range(settings.retries + 1):
-                try:
-                    made, is_last = self._commit_first(changes)
-                    break
-                except Exception as error:
-                    is_overtaken = status_of(error) in _OVERTAKEN
-                    if attempt == settings.retries or not (is_overtaken or is_transient(error)):
-                        raise
-                    wait_after(error, attempt, self._repo_id)
+            made, is_last = _persistently(partial(self._commit_first, changes), self._repo_id, _OVERTAKEN)
             if is_last:
                 return made
 
     def _commit_first(self, changes: Changes) -> tuple[CommitInfo, bool]:
         """Commits as many changes as the Hub advises. Returns the commit, and whether none are left."""
-        sha, files = self._head()
+        sha, files = self._head_once()
         operations, commit = changes(sha, files), self._commit
         made = self._api.create_commit(
             self._repo_id,
@@ -205,8 +200,11 @@ class _Upload:
             **self._where,
         )
         if commit.create_pr and made.pr_url and self._pull_request is None:
-            self._pull_request, self._where["revision"] = made, made.pr_revision
-        return self._pull_request or made, len(operations) <= _MOST_OPERATIONS
+            self._pull_request, self._where["revision"] = made.pr_url, made.pr_revision
+        elif self._pull_request:
+            told = {name: getattr(made, name) for name in ("commit_url", "commit_message", "commit_description", "oid")}
+            made = CommitInfo(**told, pr_url=self._pull_request, _endpoint=self._api.endpoint)
+        return made, len(operations) <= _MOST_OPERATIONS
 
     def _without_old_info(self, sha: str) -> list[Any]:
         """Returns operations that drop this config from dataset_infos.json, which `datasets` trusts over the card."""
@@ -219,6 +217,18 @@ class _Upload:
         return [
             CommitOperationAdd(_OLD_INFOS, json.dumps(others).encode()) if others else CommitOperationDelete(_OLD_INFOS)
         ]
+
+
+def _persistently(action: Callable[[], T], name: str, statuses: Collection[int] = ()) -> T:
+    """Returns the action's result, after any transient failures or `statuses`. The client's errors say the most."""
+    for attempt in range(settings.retries):
+        try:
+            return action()
+        except Exception as error:
+            if isinstance(error, LazysetError) or not (is_transient(error) or status_of(error) in statuses):
+                raise
+            wait_after(error, attempt, name)
+    return action()
 
 
 def _absent(added: list[CommitOperationAdd], files: Files) -> list[CommitOperationAdd]:
