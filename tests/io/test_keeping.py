@@ -141,7 +141,7 @@ def test_cache_dir_takes_what_a_url_sent(web, cache, tmp_path, name):
         forget_fetched()
         web.traffic()
         assert column(lazyset.load_dataset(url, split="train", cache_dir=str(tmp_path))) == IDS
-    assert web.sent < 100
+    assert web.sent < (100_000 if name == "a.zip" else 100)  # A zip's index is read as the files are found.
     assert bytes_in(tmp_path / "fetched") >= len(FILES[name])
     assert bytes_in(cache) < 10_000
 

@@ -1,6 +1,5 @@
 """A server's refusals, waiting and trying again, and where credentials go."""
 
-import io
 import json
 import multiprocessing
 import time
@@ -149,11 +148,19 @@ def widths(rows, cache, hub_cache):
     return [row["image"].width for row in rows]
 
 
+def numbered(row):
+    return {"n": id(row) and 1}
+
+
+def has_label(label):
+    return label >= 0
+
+
 STEPS = {
     "as loaded": lambda ds: ds,
     "cast": lambda ds: ds.cast_column("image", Image(mode="L")),
-    "mapped": lambda ds: ds.map(lambda row: {"n": id(io) and 1}),
-    "shuffled and filtered": lambda ds: ds.shuffle(seed=0).filter(lambda label: label >= 0, input_columns="label"),
+    "mapped": lambda ds: ds.map(numbered),
+    "shuffled and filtered": lambda ds: ds.shuffle(seed=0).filter(has_label, input_columns="label"),
 }
 
 

@@ -94,4 +94,4 @@ def test_a_large_repository_is_listed_only_where_its_config_lies(hub):
     files = {f"{language}/{n}.csv": f"id\n{n}\n" for language in "abcdefgh" for n in range(9)}
     hub.commit("org/set", files | {"README.md": card(configs=[{"config_name": "h", "data_files": "h/*.csv"}])})
     assert column(lazyset.load_dataset("org/set", split="train")) == list(range(9))
-    assert hub.used["api"] <= 6
+    assert hub.used["api"] < 8

@@ -1,5 +1,6 @@
 """The one rule by which the files of a split get their features, for a `Dataset` and a stream alike."""
 
+import copy
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from lazyset.features.infer import infer_plainly
 from lazyset.features.to_python import to_python
 from lazyset.features.types import NULL, leaves
 from lazyset.features.widen import fill_nulls, holds, widen
+from lazyset.io.fs.remote import SMALL_BYTES
 from lazyset.io.reader import Reader
 from lazyset.plan.source import SourceBatch
 
@@ -118,7 +120,7 @@ def surveyed(readers: Iterable[Reader]) -> Iterator[tuple[Reader, list[SourceBat
     remaining = SURVEY_BYTES
     for reader in readers:
         batches = []
-        for batch in reader.survey():
+        for batch in (_with_small_batches(reader) if reader.file.fs else reader).survey():
             batches.append(batch)
             remaining -= (batch.cost or batch.table.nbytes) * (_COST_OF_A_REMOTE_BYTE if reader.file.fs else 1)
             if remaining <= 0:
@@ -127,6 +129,13 @@ def surveyed(readers: Iterable[Reader]) -> Iterator[tuple[Reader, list[SourceBat
         remaining -= _COST_OF_A_REMOTE_FILE if reader.file.fs else _COST_OF_A_FILE
         if remaining <= 0:
             return
+
+
+def _with_small_batches(reader: Reader) -> Reader:
+    """Returns a reader whose survey ends within the bytes that stay in memory for the scan."""
+    reader = copy.copy(reader)
+    reader.batch_bytes = SMALL_BYTES
+    return reader
 
 
 def loses_labels(feature: Feature, wider: Feature) -> bool:

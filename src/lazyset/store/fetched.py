@@ -87,18 +87,9 @@ class PartialCopy:
         self.write(0, b"")
         (self._entry / "whole").write_text(str(os.path.getsize(self.path)))
 
-    def read(self, start: int, stop: int) -> bytes:
-        """Returns these bytes, or none if they have been removed since the last `refresh`."""
-        with suppress(FileNotFoundError), open(self.path, "rb") as file:
-            file.seek(start)
-            return file.read(stop - start)
-        return b""
-
     def write(self, start: int, data: bytes) -> None:
         if not os.path.exists(self.path):
-            self._lease()
-            self._entry.mkdir(parents=True, exist_ok=True)
-            with locked(self._entry / "creating"):
+            with self.locked("creating"):
                 if not os.path.exists(self.path):
                     self.forget()
                     (self._entry / LABEL).write_text(self._label, encoding="utf-8", errors="replace")
@@ -109,10 +100,10 @@ class PartialCopy:
         with (self._entry / "spans").open("ab") as log:
             log.write(b"%d %d\n" % (start, start + len(data)))
 
-    def locked(self) -> AbstractContextManager[None]:
-        """Returns a block in which no other thread or process fetches for this file."""
+    def locked(self, name: str = "lock") -> AbstractContextManager[None]:
+        """Returns a block in which no other thread or process holds this entry's lock of that name."""
         self._lease()
-        return locked(self._entry / "lock")
+        return locked(self._entry / name)
 
     def _lease(self) -> None:
         if not self._is_leased:

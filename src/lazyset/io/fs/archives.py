@@ -53,7 +53,7 @@ class _Member(DataFile):
         return self.archive.outermost
 
     def verify(self, *, remote: bool = False) -> None:
-        self.archive.verify(remote=remote)
+        self.archive.verify()  # Asking its server would take a request for each member.
 
 
 class ZipMember(_Member):
@@ -139,6 +139,8 @@ def opened_zip(archive: DataFile, stop: int | None = None) -> Iterator[zipfile.Z
         except LazysetError:
             raise
         except (zipfile.BadZipFile, OSError, ValueError) as error:
+            if isinstance(error.__context__, LazysetError):  # zipfile takes any failure to read for damage.
+                raise error.__context__ from None
             raise DatasetGenerationError(f"{str(archive)!r} is not a whole zip archive: {error}. Replace it.") from None
         with opened:
             yield opened

@@ -4,6 +4,8 @@ import os
 import warnings
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from tempfile import SpooledTemporaryFile
 from typing import Any, Self
 from urllib.parse import urlsplit, urlunsplit
 
@@ -12,12 +14,12 @@ import xxhash
 
 from lazyset.errors import AccessError, CacheWarning, DataFilesNotFoundError, UnreachableError
 from lazyset.io.fs.recent import recent_bytes
-from lazyset.io.fs.remote import SMALL_BYTES, Info, RemoteFile, is_same_version
+from lazyset.io.fs.remote import PROBE_BYTES, SMALL_BYTES, Info, RemoteFile, is_same_version
 from lazyset.io.fs.retry import retried
 from lazyset.store.fetched import load_record, save_record
 
 _TIMEOUT_SECONDS = 60
-_PROBE_BYTES = 8 << 10
+_MOST_HELD_BYTES = 32 << 20
 _RANGE_REFUSALS = (400, 405, 406, 416, 501)
 _PROBES_OF_A_NEW_ETAG = 3
 
@@ -90,8 +92,8 @@ class Http:
 class HttpFile(RemoteFile):
     """Every answer says which version it is of.
 
-    Some servers give a new date or ETag each time. Then the content decides: the file is read again in one answer,
-    which must agree with every byte that this process has been given.
+    Some servers give a new date or ETag each time, or neither. Then the content decides: the file is read again in one
+    answer, which must agree with every byte that this process has been given.
     """
 
     def __init__(self, http: Http, url: str, name: str, info: Info | None) -> None:
@@ -121,26 +123,27 @@ class HttpFile(RemoteFile):
     def _first_stat(self) -> Info:
         known = load_record(self._place)
         try:
-            info, start = retried(self._probe, self.name, patient=known is None)
+            # The start of a file that was kept before is probably here already.
+            info, start = retried(partial(self._probe, 1 if known else PROBE_BYTES), self.name, patient=not known)
         except UnreachableError:
             if known is None:
                 raise
             warnings.warn(f"{self.name!r} cannot be reached, so it is read as it was last time.", CacheWarning, 2)
             return known
-        self._known_info = info
+        self._known_info, self._has_moving_version = info, info["ETag"] is None
         recent_bytes.add(self.identity, 0, start)
         self._digests[range(len(start))] = xxhash.xxh3_64_intdigest(start)
         return info
 
     def _stat(self) -> Info:
-        return self._probe()[0]
+        return self._probe(1)[0]
 
-    def _probe(self) -> tuple[Info, bytes]:
+    def _probe(self, count: int) -> tuple[Info, bytes]:
         """Returns what the server says of the file, and its first bytes."""
         self._location = None
-        with self._get(range(_PROBE_BYTES)) as response:
+        with self._get(range(count)) as response:
             info, start = _info(response), b""
-            if response.status_code == 206 and not info["ranges"]:  # It tells no size, so its parts are of no use.
+            if response.status_code == 206 and info["size"] is None:  # It tells no size, so its parts are of no use.
                 return info, start
             for data in response.iter_raw():
                 if len(start := start + data) > SMALL_BYTES:
@@ -157,8 +160,9 @@ class HttpFile(RemoteFile):
         yield from self._noted(self._compared(span), span.start)
 
     def _confirm(self) -> None:
-        if not is_same_version(self.info, now := retried(self._stat, self.name)):
+        if not self._has_moving_version and not is_same_version(self.info, now := retried(self._stat, self.name)):
             self._require_doubt(now)
+        if self._has_moving_version:
             retried(lambda: list(self._compared(range(0))), self.name)
 
     def _require_doubt(self, now: Info) -> None:
@@ -172,18 +176,22 @@ class HttpFile(RemoteFile):
         self._has_moving_version = True
 
     def _compared(self, span: range) -> Iterator[bytes]:
-        """Yields the span from an answer with the whole file. It first compares what has been read before."""
-        with self._get(None) as response:
-            body, earlier = _Body(response.iter_raw(SMALL_BYTES)), sorted(self._digests, key=lambda each: each.start)
-            for seen in earlier:
-                body.forget(min(seen.start, span.start) if span else seen.start)
-                if xxhash.xxh3_64_intdigest(body.read(seen)) != self._digests[seen]:
+        """Yields the span from an answer with the whole file, once that has agreed with all that was read before."""
+        comparison, position = _Comparison(self._digests), 0
+        with self._get(None) as response, SpooledTemporaryFile(_MOST_HELD_BYTES) as waiting:
+            for data in response.iter_raw(SMALL_BYTES):
+                if not comparison.agrees(position, data):
                     raise self._changed()
-            for start in span[::SMALL_BYTES]:
-                body.forget(start)
-                if not (data := body.read(range(start, min(start + SMALL_BYTES, span.stop)))):
-                    return
-                yield data
+                waiting.write(data[max(0, span.start - position) : max(0, span.stop - position)])
+                position += len(data)
+                if comparison.is_done:
+                    waiting.seek(0)
+                    yield from iter(partial(waiting.read, SMALL_BYTES), b"")
+                    waiting.truncate(waiting.seek(0))
+                    if position >= span.stop:
+                        return
+        if not comparison.is_done:
+            raise self._changed()
 
     def _noted(self, pieces: Iterator[bytes], start: int) -> Iterator[bytes]:
         for data in pieces:
@@ -211,23 +219,26 @@ class HttpFile(RemoteFile):
             yield response
 
 
-class _Body:
-    """An answer that is read forwards, and of which only the bytes since the last `forget` are held."""
+class _Comparison:
+    """Holds a file's bytes, as they come in order, against the digests of some of its spans."""
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._held, self._start, self._least = chunks, bytearray(), 0, 0
+    def __init__(self, digests: Mapping[range, int]) -> None:
+        self._digests = dict(digests)
+        self._coming = sorted(filter(None, self._digests), key=lambda span: -span.start)
+        self._begun: dict[range, xxhash.xxh3_64] = {}
 
-    def forget(self, before: int) -> None:
-        self._least = max(self._least, before)
+    @property
+    def is_done(self) -> bool:
+        return not (self._coming or self._begun)
 
-    def read(self, span: range) -> bytes:
-        while True:
-            passed = min(self._least - self._start, len(self._held))
-            del self._held[:passed]
-            self._start += passed
-            if self._start + len(self._held) >= span.stop or not (data := next(self._chunks, b"")):
-                return bytes(self._held[span.start - self._start : span.stop - self._start])
-            self._held += data
+    def agrees(self, start: int, data: bytes) -> bool:
+        while self._coming and self._coming[-1].start < start + len(data):
+            self._begun[self._coming.pop()] = xxhash.xxh3_64()
+        for span, digest in list(self._begun.items()):
+            digest.update(data[max(0, span.start - start) : span.stop - start])
+            if span.stop <= start + len(data) and self._begun.pop(span).intdigest() != self._digests[span]:
+                return False
+        return True
 
 
 def _part(response: httpx2.Response, span: range) -> Iterator[bytes]:
@@ -245,11 +256,12 @@ def _part(response: httpx2.Response, span: range) -> Iterator[bytes]:
 def _info(response: httpx2.Response) -> dict[str, Any]:
     headers, is_part = response.headers, response.status_code == 206
     size = headers.get("content-range", "").rpartition("/")[2] if is_part else headers.get("content-length", "")
+    version = headers.get("etag") or headers.get("last-modified")
     return {
         "size": int(size) if size.isdigit() else None,
-        "ETag": headers.get("etag") or headers.get("last-modified"),
+        "ETag": version,
         "date": headers.get("last-modified"),
-        "ranges": is_part and size.isdigit(),
+        "ranges": is_part and size.isdigit() and version is not None,  # Parts of an unknown version may not fit.
     }
 
 

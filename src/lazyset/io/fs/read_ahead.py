@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 
-from lazyset.io.fs.remote import REQUESTS_AT_ONCE, SHARE_FETCHED_TWICE, RemoteFile
+from lazyset.io.fs.remote import PROBE_BYTES, REQUESTS_AT_ONCE, SHARE_FETCHED_TWICE, SMALL_BYTES, RemoteFile
 from lazyset.io.fs.streams import GROWTH, TAIL_BYTES, RemoteStream
 from lazyset.runtime.threads import map_in_threads
 from lazyset.store.fetched import merged
@@ -26,7 +26,7 @@ def ready(stream: RemoteStream, wanted: range, count: int, spans_of: SpansOf) ->
 
 
 def _through_memory(stream: RemoteStream, wanted: range, spans_of: SpansOf) -> Iterator[int]:
-    """The first part comes alone. Later ones come in growing windows, each while the one before is being decoded."""
+    """The first parts take one round trip. Later ones come in growing windows, while those before are decoded."""
 
     def fetch(spans: list[range]) -> list[tuple[int, bytes]]:
         spans = spans if sum(map(len, spans)) <= _MOST_HELD_BYTES else []  # A larger part is read piece by piece.
@@ -34,7 +34,9 @@ def _through_memory(stream: RemoteStream, wanted: range, spans_of: SpansOf) -> I
 
     pool, nbytes = ThreadPoolExecutor(1, "lazyset"), 0
     coming: Future[list[tuple[int, bytes]]] | None = None
-    parts, spans = _window(wanted, spans_of, 0)
+    parts, spans = _window(wanted, spans_of, SMALL_BYTES)
+    if len(spans) > REQUESTS_AT_ONCE:
+        parts, spans = _window(wanted, spans_of, 0)
     try:
         while parts:
             stream.hold(coming.result() if coming else fetch(spans))
@@ -50,21 +52,31 @@ def _through_memory(stream: RemoteStream, wanted: range, spans_of: SpansOf) -> I
 def _through_the_cache(file: RemoteFile, wanted: range, count: int, spans_of: SpansOf) -> Iterator[int]:
     """Nothing here is thrown away. So the more has been read of a file, the more is fetched beyond the wanted parts."""
     for number in wanted:
-        if file.missing(spans_of(number)) and not file.local_path:
-            _keep_from(file, range(number, wanted.stop), count, spans_of)
+        if _lacks(file, spans_of(number)):
+            with file.turn():  # Another reader may be fetching these very bytes, and more.
+                if _lacks(file, spans_of(number)):
+                    _keep_from(file, range(number, wanted.stop), count, spans_of)
         yield number
+
+
+def _lacks(file: RemoteFile, spans: list[range]) -> bool:
+    return bool(file.missing(spans)) and not file.local_path
 
 
 def _keep_from(file: RemoteFile, wanted: range, count: int, spans_of: SpansOf) -> None:
     every = merged(chain.from_iterable(map(spans_of, range(count))))
     total = sum(map(len, every))
     fetched = total - sum(map(len, file.missing(every)))
-    is_first_look = fetched <= TAIL_BYTES  # Those came with the footer.
-    spans = _window(wanted, spans_of, max(GROWTH * fetched, _LEAST_WINDOW_BYTES))[1]
+    # The file's first and last bytes came with its version and its footer.
+    middle = [range(max(span.start, PROBE_BYTES), min(span.stop, len(file.whole) - TAIL_BYTES)) for span in every]
+    is_first_look = sum(map(len, file.missing(filter(None, middle)))) == sum(map(len, middle))
+    size = max(GROWTH * fetched, _LEAST_WINDOW_BYTES)
+    spans = _window(wanted, spans_of, 2 * size)[1]
     if not is_first_look:
-        spans = _window(range(wanted.start, count), spans_of, max(GROWTH * fetched, sum(map(len, spans))))[1]
+        spans = _window(range(wanted.start, count), spans_of, max(size, sum(map(len, spans))))[1]
     enough = _SHARE_THAT_IS_ALL if is_first_look else SHARE_FETCHED_TWICE
-    if total >= _SHARE_THAT_IS_ALL * len(file.whole) and fetched + sum(map(len, spans)) >= enough * total:
+    is_due = total <= _LEAST_WINDOW_BYTES or fetched + sum(map(len, spans)) >= enough * total
+    if is_due and total >= _SHARE_THAT_IS_ALL * len(file.whole):
         file.download()
     else:
         file.keep(spans)

@@ -5,11 +5,12 @@ there only by a file that `kept` has returned.
 """
 
 import copy
+import os
 import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +31,8 @@ Info = Mapping[str, Any]
 REQUESTS_AT_ONCE = 16
 SMALL_BYTES = 256 << 10
 """Fetching so many bytes takes little longer than fetching one."""
+PROBE_BYTES = 8 << 10
+"""So much of a file's start may come with the answer that tells its version."""
 SHARE_FETCHED_TWICE = 0.1
 """So much of a file may have been fetched in parts before it is downloaded whole."""
 
@@ -48,6 +51,14 @@ def is_same_version(first: Info, second: Info) -> bool:
     """Tells whether two answers are about the same content. Servers quote an ETag, or mark it as weak, as they like."""
     bare = [(size, tag and tag.removeprefix("W/").strip('"')) for size, tag in map(stamp_of, (first, second))]
     return bare[0] == bare[1]
+
+
+def _read(path: str, start: int, stop: int) -> bytes:
+    """Returns these bytes of a file in a cache, or none if it has just been removed."""
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        file.seek(start)
+        return file.read(max(0, min(stop, os.fstat(file.fileno()).st_size) - start))
+    return b""
 
 
 class RemoteFile(ABC):
@@ -119,7 +130,9 @@ class RemoteFile(ABC):
             self._write(start, data, unless_there=True)
             return data
         end = next((gap.start for gap in uncovered(range(start, stop), self._copy.spans)), stop)
-        return self._copy.read(start, end) if end > start else b""
+        if end > start:
+            return _read(self._copy.path, start, end)
+        return _read(path, start, stop) if (path := self.local_path) else b""
 
     def missing(self, spans: Iterable[range]) -> list[range]:
         """Returns those parts of the spans that would take a request."""
@@ -161,6 +174,10 @@ class RemoteFile(ABC):
 
     def read(self, span: range) -> bytes:
         return b"".join(self._pieces(span))
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Returns a block in which no other thread or process chooses what to keep of this file."""
+        return self._copy.locked("turn")
 
     def keep(self, spans: Iterable[range], *, anyway: bool = False) -> None:
         """Puts these bytes in the cache. Processes take turns, so that each byte travels once."""

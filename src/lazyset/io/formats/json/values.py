@@ -109,7 +109,7 @@ def scan_values(reader: TextReader, start: Cursor, expected: Features) -> Iterat
             tables.of(records, row, where), tables.features, Cursor(row, bookmark), text.consumed - before
         )
         row, (offset, line) = row + len(records), text.position
-        bookmark, size = (offset, row, line, in_array), min(size * 16, _BATCH_CHARACTERS)
+        bookmark, size = (offset, row, line, in_array), min(size * 16, _BATCH_CHARACTERS, 2 * reader.batch_bytes)
 
 
 def _rows_of_array(text: _Text, inside: bool, field: str | None) -> Iterator[Any]:

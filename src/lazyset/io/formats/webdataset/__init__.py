@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lazyset.config import STREAM_BATCH_BYTES
 from lazyset.features import Features
 from lazyset.features.arrays import make_table
 from lazyset.io.formats.webdataset.columns import Columns, content_decides_type, is_parsed
@@ -74,7 +75,8 @@ class WebDatasetReader(Reader):
                 seeks=self._seeks and isinstance(stream, pa.NativeFile) and stream.seekable(),
             )
             known = () if offset else self._surveyed
-            for samples in known or grouped(self, archive.members(offset), offset):
+            members = archive.members(offset, min(self.batch_bytes, STREAM_BATCH_BYTES))
+            for samples in known or grouped(self, members, offset):
                 yield archive, samples
                 archive.release(int(samples.members.stops[-1]))
 

@@ -32,7 +32,7 @@ class Archive:
         self._stream, self._wanted, self.seeks = stream, wanted, seeks
         self._kept: Kept = deque()
 
-    def members(self, offset: int = 0) -> Iterator[Members]:
+    def members(self, offset: int = 0, batch_bytes: int = STREAM_BATCH_BYTES) -> Iterator[Members]:
         """Yields the files from `offset` on, in batches. Those before any damage come before its error."""
         parts: list[Member | Members] = []
         count, total, limit = 0, 0, FIRST_BYTES
@@ -44,7 +44,7 @@ class Archive:
                 # A run falls a little short of what was read.
                 if total > limit - limit // 8 or count >= _MOST_MEMBERS:
                     yield joined(parts)
-                    parts, count, total, limit = [], 0, 0, STREAM_BATCH_BYTES * (16 if self.seeks else 2)
+                    parts, count, total, limit = [], 0, 0, batch_bytes * (16 if self.seeks else 2)
         except Exception:
             if parts:
                 yield joined(parts)
