@@ -15,7 +15,7 @@ from urllib.parse import quote
 import httpx2
 from fsspec.utils import glob_translate
 from huggingface_hub import constants, get_session
-from huggingface_hub.utils import tqdm
+from huggingface_hub.utils.tqdm import tqdm
 
 from lazyset.config import settings
 from lazyset.errors import (
@@ -266,4 +266,5 @@ class _Bar(tqdm):
     """The client's progress bar, which like lazyset's own appears only after a second."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | ({"delay": 1} if settings.progress_bars else {"disable": True}))
+        options |= {"delay": 1} if settings.progress_bars else {"disable": True}
+        super().__init__(*args, **options)  # type: ignore[no-untyped-call]
