@@ -21,7 +21,7 @@ class _Member(DataFile):
     protocol: ClassVar[str]
 
     def __init__(self, archive: DataFile, inner_path: str) -> None:
-        super().__init__(f"{archive.path}/{inner_path}", archive.fs)
+        super().__init__(f"{archive if archive.fs else archive.path}/{inner_path}", archive.fs)
         self.archive, self._inner_path = archive, inner_path
 
     def __str__(self) -> str:
@@ -48,11 +48,12 @@ class _Member(DataFile):
         twin.archive = self.archive.kept(root)
         return twin
 
-    def download(self, *, again: bool = False) -> None:
-        self.archive.download()
+    @property
+    def outermost(self) -> DataFile:
+        return self.archive.outermost
 
     def verify(self, *, remote: bool = False) -> None:
-        self.archive.verify(remote=remote)
+        self.archive.verify()  # Asking its server would take a request for each member.
 
 
 class ZipMember(_Member):
@@ -138,6 +139,8 @@ def opened_zip(archive: DataFile, stop: int | None = None) -> Iterator[zipfile.Z
         except LazysetError:
             raise
         except (zipfile.BadZipFile, OSError, ValueError) as error:
+            if isinstance(error.__context__, LazysetError):  # zipfile takes any failure to read for damage.
+                raise error.__context__ from None
             raise DatasetGenerationError(f"{str(archive)!r} is not a whole zip archive: {error}. Replace it.") from None
         with opened:
             yield opened
