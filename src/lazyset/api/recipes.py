@@ -20,6 +20,7 @@ from lazyset.features.types import has_media, storage_type
 from lazyset.features.widen import aligned
 from lazyset.io.in_memory import columns_plan
 from lazyset.physical.reader import access
+from lazyset.plan.node import Node
 from lazyset.plan.nodes import Cast, Concat, Distinct, Project, Zip
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ def _is_media(view: View, column: str) -> bool:
 
 def _with_media(result: "Dataset", column: str, keyed: Iterable[tuple[View, View]]) -> "Dataset":
     """Returns a result over some views' digests, with the first value that has each digest in the digest's place."""
-    sides = [(fields.values(view, column)._as_query_input(), keys._as_query_input()) for view, keys in keyed]
+    sides = [(_numbered(fields.values(view, column)), _numbered(keys)) for view, keys in keyed]
     feature = sides[0][0].features["value"]
     counts = [access.count(keys) for _, keys in sides]
     parts = [
@@ -119,6 +120,11 @@ def _with_media(result: "Dataset", column: str, keyed: Iterable[tuple[View, View
     ]
     firsts = classes.Dataset._of(Distinct(Concat(tuple(parts), tuple(counts)), ("digest",), "first"))
     return result.rename_column("value", "digest").join(firsts, "digest").select_columns(result.column_names)
+
+
+def _numbered(view: View) -> Node:
+    """Returns a plan whose rows can be read by number. A stream's are collected for that."""
+    return (view if isinstance(view, classes.Dataset) else run_sql("from self", None, {"self": view}))._as_query_input()
 
 
 def _named(result: "Dataset", column: str) -> "Dataset":

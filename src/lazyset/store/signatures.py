@@ -16,7 +16,7 @@ from lazyset.store.folder import Folder
 
 _VERSION = 1
 _LEAST_BYTES = 1 << 18
-"""Fewer bytes of text are signed sooner than the store is opened."""
+"""Fewer bytes of text are not worth a file."""
 
 Sign = Callable[[pa.ChunkedArray], np.ndarray]
 
@@ -47,7 +47,7 @@ class SignatureStore:
     def sign(self, texts: pa.ChunkedArray) -> np.ndarray:
         """Returns a signature for each of the texts, and computes only those that are not stored."""
         self._bytes_seen += texts.nbytes
-        if self._bytes_seen < _LEAST_BYTES or not len(texts):
+        if not len(texts):
             return self._sign(texts)
         identities = group_identities([texts.cast(pa.large_string())], np.arange(len(texts) + 1), "")
         signatures, lacking = np.empty((len(texts), self._width), np.uint16), np.argsort(identities)
@@ -65,7 +65,7 @@ class SignatureStore:
 
     def flush(self) -> None:
         """Writes the new signatures. If it cannot, they are merely computed again next time."""
-        if not self._pending:
+        if not self._pending or self._bytes_seen < _LEAST_BYTES:
             return
         identities, signatures = map(np.concatenate, zip(*self._pending, strict=True))
         order, self._pending = np.argsort(identities), []
