@@ -13,6 +13,7 @@ from lazyset.loading.download import DownloadConfig, DownloadMode
 from lazyset.loading.entry import Path, load_dataset, load_dataset_builder
 from lazyset.loading.origin import Origin
 from lazyset.metadata.info import DatasetInfo
+from lazyset.options import options_of, require_options
 
 __all__ = [
     "DatasetInfo",
@@ -112,6 +113,7 @@ def get_dataset_infos(
 
 
 def _origin(path: Path, revision: str | None, config: DownloadConfig | None, settings: Mapping[str, Any]) -> Origin:
+    require_options(settings, options_of(DownloadConfig))
     download = replace(
         config or DownloadConfig(), **{key: value for key, value in settings.items() if value is not None}
     )

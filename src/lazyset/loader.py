@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lazyset.api.stream import IterableDataset
 from lazyset.errors import StateError
 from lazyset.extras import require
+from lazyset.options import options_of, require_options
 from lazyset.streaming.batch import State
 from lazyset.streaming.course import Course
 from lazyset.streaming.delivery import Delivery
@@ -27,6 +28,7 @@ class DataLoader(data.DataLoader[Any]):
     def __init__(self, dataset: IterableDataset, *args: Any, **kwargs: Any) -> None:
         if not isinstance(dataset, IterableDataset):
             raise TypeError(f"This loader takes a stream, not a {type(dataset).__name__}. Call to_iterable_dataset.")
+        require_options(kwargs, options_of(data.DataLoader.__init__))
         super().__init__(dataset, *args, **kwargs)  # type: ignore[arg-type]
         self._passes = dataset._passes
         self._progress: _Progress | None = None

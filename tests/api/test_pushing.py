@@ -356,3 +356,78 @@ def test_a_mistyped_bucket_is_not_created(s3, write):
     with pytest.raises(FileNotFoundError, match="bukcet"):
         getattr(ids(1), write)("s3://bukcet/out", storage_options=options)
     assert fs.ls("", refresh=True) == ["bucket"]
+
+
+def test_appends_keep_old_shards_their_order_and_the_sizes(hub, loaded, streaming):
+    DatasetDict(train=ids(0), test=ids(-1)).push_to_hub(REPO, mode="append")
+    for week in range(1, 7):
+        before, rows = {path: hub.files_of(REPO)[path] for path in shards(hub)}, ids(2 * week - 1, 2 * week)
+        (rows.to_iterable_dataset() if streaming else rows).push_to_hub(REPO, num_shards=2, mode="append")
+        assert before.items() < hub.files_of(REPO).items()
+    ids(1).take(0).push_to_hub(REPO, mode="append")
+    DatasetDict(test=ids(-2), extra=ids(-3)).push_to_hub(REPO, mode="append")
+    assert loaded() == {"train": list(range(13)), "test": [-1, -2], "extra": [-3]}
+    assert [split["num_examples"] for split in card(hub)["dataset_info"]["splits"]] == [13, 2, 1]
+    with pytest.raises(ValueError, match="add the column 'other'"):
+        Dataset.from_dict({"other": [1]}).push_to_hub(REPO, mode="append")
+    ids(7).push_to_hub(REPO)
+    assert loaded()["train"] == [7] and len(shards(hub)) == 4
+
+
+def test_an_append_that_is_overtaken_follows_the_other(hub, loaded, monkeypatch):
+    from huggingface_hub import HfApi
+
+    ids(0).push_to_hub(REPO)
+    commit = HfApi.create_commit
+
+    def overtaken(*args, **kwargs):
+        monkeypatch.setattr(HfApi, "create_commit", commit)
+        ids(1, 2).push_to_hub(REPO, num_shards=2, mode="append")
+        return commit(*args, **kwargs)
+
+    monkeypatch.setattr(HfApi, "create_commit", overtaken)
+    ids(3, 4).push_to_hub(REPO, num_shards=2, mode="append")
+    assert loaded() == {"train": [0, 1, 2, 3, 4]}
+
+
+def test_an_append_whose_answer_is_lost_is_made_once(hub, loaded, monkeypatch):
+    from huggingface_hub import HfApi
+
+    ids(0).push_to_hub(REPO)
+    commit = HfApi.create_commit
+
+    def unanswered(*args, **kwargs):
+        monkeypatch.setattr(HfApi, "create_commit", commit)
+        commit(*args, **kwargs)
+        raise ConnectionResetError
+
+    monkeypatch.setattr(HfApi, "create_commit", unanswered)
+    ids(1).push_to_hub(REPO, mode="append")
+    assert loaded() == {"train": [0, 1]}
+
+
+def test_an_append_to_files_that_lazyset_did_not_push(hub, loaded):
+    from huggingface_hub import HfApi
+
+    (api := HfApi()).create_repo(REPO, repo_type="dataset")
+    where = {"repo_id": REPO, "repo_type": "dataset"}
+    api.upload_file(path_or_fileobj=parquet_bytes({"id": [0]}), path_in_repo="old.parquet", **where)
+    with pytest.raises(ValueError, match=r"old\.parquet"):
+        ids(1).push_to_hub(REPO, mode="append")
+    text = b"---\nconfigs:\n- config_name: default\n  data_files: old.parquet\n---\n"
+    api.upload_file(path_or_fileobj=text, path_in_repo="README.md", **where)
+    with pytest.raises(ValueError, match="lack the column 'id'"):
+        Dataset.from_dict({"other": [1]}).push_to_hub(REPO, mode="append")
+    for n in (1, 2):
+        ids(n).push_to_hub(REPO, mode="append")
+    assert loaded() == {"train": [0, 1, 2]}
+
+
+def test_the_format_of_images_is_pushed(hub, hf_online, tmp_path):
+    import numpy as np
+
+    features = lazyset.Features(image=Image(format="JPEG"))
+    for _ in range(2):
+        Dataset.from_dict({"image": [np.zeros((2, 2), "uint8")]}, features=features).push_to_hub(REPO, mode="append")
+    assert lazyset.load_dataset(REPO)["train"].features == features
+    assert hf_online.load_dataset(REPO, cache_dir=str(tmp_path))["train"][1]["image"].format == "JPEG"

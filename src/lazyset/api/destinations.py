@@ -2,23 +2,28 @@
 
 import io
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import IO, Any, NamedTuple
+from dataclasses import dataclass
+from typing import IO, Any, NamedTuple, TypeGuard
 
 import pyarrow as pa
 
-from lazyset.api.arguments import at_least
+from lazyset.api.arguments import at_least, names_of
 from lazyset.features import Features
-from lazyset.io.embedding import embedded
-from lazyset.io.formats.parquet.writer import split_by_size, write_parquet, write_shards
-from lazyset.io.fs.compressing import Compression, compressing
+from lazyset.io.embedding import embedded, holds_media
+from lazyset.io.encoders import Encoder
 from lazyset.io.fs.file_systems import file_system
-from lazyset.physical.parallel_export import export_in_workers, reported
+from lazyset.io.partitioning import require_keys
+from lazyset.io.shard_files import Shard, ShardFiles
+from lazyset.io.shard_folder import ShardFolder
+from lazyset.io.writer_options import is_append
+from lazyset.physical.parallel_export import ShardWriter, reported, spans_of, tasks_for
+from lazyset.physical.reader import access
 from lazyset.physical.workers import Workers
 from lazyset.plan.node import Node
 from lazyset.progress import progress
-from lazyset.store.atomic import Staging, atomic_file
+from lazyset.store.atomic import atomic_file
 from lazyset.utils.py_utils import convert_file_size_to_int
 
 Destination = str | bytes | os.PathLike[str] | IO[bytes]
@@ -60,86 +65,98 @@ def opened(destination: Destination, storage_options: dict[str, Any] | None) -> 
         return nullcontext(destination)
     fs, path = file_system(os.fsdecode(destination), storage_options)
     if (fs or os.path).isdir(path):
-        raise IsADirectoryError(f"{path!r} is a folder. Name a file, or for Parquet pass max_shard_size or num_shards.")
+        raise IsADirectoryError(f"{path!r} is a folder. Name a file, or pass max_shard_size or num_shards.")
     return atomic_file(path, fs)
 
 
-def write_batches(
-    destination: Destination,
-    storage_options: dict[str, Any] | None,
-    compression: Compression,
-    batches: Iterable[bytes | memoryview],
-) -> int:
-    """Writes encoded batches to one file, and returns its size before compression."""
-    nbytes = 0
-    with opened(destination, storage_options) as file, compressing(file, compression) as sink:
-        for batch in batches:
-            sink.write(batch)
-            nbytes += len(batch)
-    return nbytes
+@dataclass(frozen=True)
+class Export:
+    """An export to one file, or with `sharding` to a folder."""
 
+    destination: Destination
+    storage_options: dict[str, Any] | None
+    encoder: Encoder
+    split: str
+    sharding: Sharding | None
+    partition_by: tuple[str, ...]
+    appends: bool
 
-def export_parquet(
-    destination: Destination,
-    features: Features,
-    tables: Iterable[pa.Table] | None,
-    shards: Iterable[Iterable[pa.Table]] | None = None,
-    *,
-    total: int | None,
-    prefix: str,
-    group_rows: int | None,
-    max_shard_size: int | str | None,
-    storage_options: dict[str, Any] | None,
-    options: Mapping[str, Any],
-) -> int:
-    """Writes either `tables`, as one file or cut by size, or a file for each of `shards`. Returns their Arrow size."""
-    group_rows = None if group_rows is None else at_least(1, "batch_size", group_rows)
-    if shards is not None and max_shard_size is not None:
-        raise ValueError("Give either max_shard_size or num_shards, not both.")
-    tables = embedded(tables or (), features)
-    shards = None if shards is None else (embedded(shard, features) for shard in shards)
-    with progress("Writing Parquet", total) as advance:
-        if max_shard_size is not None:
-            shards = split_by_size(tables, features, _shard_bytes(max_shard_size))
-        if shards is None:
-            with opened(destination, storage_options) as sink:
-                return write_parquet(sink, reported(tables, advance), features, group_rows, options)
-        if not isinstance(destination, str | bytes | os.PathLike):
+    @classmethod
+    def of(
+        cls,
+        destination: Destination,
+        storage_options: dict[str, Any] | None,
+        encoder: Encoder,
+        split: str,
+        *,
+        mode: str,
+        max_shard_size: int | str | None,
+        num_shards: int | None = None,
+        partition_by: str | Iterable[str] | None = None,
+    ) -> "Export":
+        """Returns the export that a method's arguments ask for."""
+        keys, appends = names_of(partition_by), is_append(mode)
+        is_sharded = bool(keys) or max_shard_size is not None or num_shards is not None
+        if appends and not is_sharded and not _is_folder(destination, storage_options):
+            raise ValueError(
+                f"mode={mode!r} adds shards to a folder, so name one. To append to a single text file, pass a file "
+                "from open(path, 'ab'), and no mode."
+            )
+        sharding = sharding_of(max_shard_size, num_shards) if is_sharded or appends else None
+        if sharding and not is_path(destination):
             raise TypeError("Shards go into a folder, so give its path rather than an open file.")
-        fs, folder = file_system(os.fsdecode(destination), storage_options)
-        with Staging(folder, fs) as staging:
-            counted = (reported(shard, advance) for shard in shards)
-            return write_shards(staging, prefix, counted, features, group_rows, options)
+        return cls(destination, storage_options, encoder, split, sharding, keys, appends)
+
+    def write(self, features: Features, tables: Iterable[pa.Table], total: int | None = None) -> int:
+        """Writes the tables in this process, and returns what the encoder counts for them."""
+        with progress(f"Writing {self.encoder.label}", total) as advance:
+            tables = reported(tables, advance)
+            if self.sharding:
+                return self._to_folder(features, lambda files: files.write(tables, features))
+            with opened(self.destination, self.storage_options) as sink:
+                tables = embedded(tables, features) if self.encoder.embeds_media else tables
+                return self.encoder(sink, tables, features, {})
+
+    def write_spans(self, plan: Node, workers: Workers) -> int:
+        """Does what `write` does, with spans of the rows read and written apart, by the workers if there are any."""
+        if not self.sharding:
+            raise ValueError("Workers write shards into a folder. Give its path, and max_shard_size or num_shards.")
+        count, most_bytes = self.sharding
+
+        def write(files: ShardFiles) -> list[Shard]:
+            rows = access.materialize(plan) if workers else plan
+            # Nothing tells beforehand what media will weigh.
+            tasks = count or tasks_for(rows, workers, most_bytes or 1, one_each=holds_media(rows.features))
+            return ShardWriter(rows, files, spans_of(rows, tasks)).run(workers, f"Writing {self.encoder.label}")
+
+        return self._to_folder(plan.features, write)
+
+    def _to_folder(self, features: Features, write: Callable[[ShardFiles], list[Shard]]) -> int:
+        assert self.sharding and is_path(self.destination)
+        encoder, keys = self.encoder, self.partition_by
+        if keys:
+            require_keys(keys, features)
+        fs, path = file_system(os.fsdecode(self.destination), self.storage_options)
+        if (fs or os.path).isfile(path):
+            raise FileExistsError(f"{path!r} is a file. Shards go into a folder, so name another path.")
+        folder = ShardFolder(path, fs, self.split, encoder, keys, appends=self.appends)
+        with folder.draft as draft:
+            stored, most_bytes = folder.features_for(features), self.sharding.most_bytes
+            shards = write(ShardFiles(draft.path, fs, encoder, stored, most_bytes, keys, encoder.embeds_media))
+            folder.publish(shards, stored)
+        return sum(shard.nbytes for shard in shards)
 
 
-def export_parquet_in_workers(
-    destination: Destination,
-    plan: Node,
-    workers: Workers,
-    *,
-    prefix: str,
-    group_rows: int | None,
-    max_shard_size: int | str | None,
-    num_shards: int | None,
-    storage_options: dict[str, Any] | None,
-    options: Mapping[str, Any],
-) -> int:
-    """Does what `export_parquet` does, with each shard read and written by a worker."""
-    if (max_shard_size is None) == (num_shards is None) or not isinstance(destination, str | bytes | os.PathLike):
-        raise ValueError("Workers write shards into a folder. Give its path, and max_shard_size or num_shards.")
-    sharding = sharding_of(max_shard_size, num_shards)
-    fs, folder = file_system(os.fsdecode(destination), storage_options)
-    return export_in_workers(
-        plan,
-        workers,
-        folder if fs else os.path.abspath(folder),  # A worker may have another current folder.
-        fs,
-        prefix=prefix,
-        num_shards=sharding.num_shards,
-        most_bytes=sharding.most_bytes,
-        group_rows=None if group_rows is None else at_least(1, "batch_size", group_rows),
-        options=options,
-    )
+def is_path(destination: Destination) -> TypeGuard[str | bytes | os.PathLike[str]]:
+    return isinstance(destination, str | bytes | os.PathLike)
+
+
+def _is_folder(destination: Destination, storage_options: dict[str, Any] | None) -> bool:
+    """Returns whether it is a folder, or a path without an extension and so meant as one."""
+    if not is_path(destination):
+        return False
+    fs, path = file_system(url := os.fsdecode(destination), storage_options)
+    return not os.path.splitext(url)[1] or bool((fs or os.path).isdir(path))
 
 
 def _shard_bytes(max_shard_size: int | str) -> int:

@@ -1,4 +1,4 @@
-"""The exports that a dataset and a stream share: to Python, pandas, Polars, JSON, CSV and SQL."""
+"""The exports that a dataset and a stream share: to Python, pandas, Polars, Parquet, JSON, CSV and SQL."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -8,23 +8,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.api.arguments import at_least, names_of
-from lazyset.api.destinations import Destination, write_batches
+from lazyset.api.arguments import at_least, names_of, workers_for
+from lazyset.api.destinations import Destination, Export
 from lazyset.api.view import View
 from lazyset.features import Features
-from lazyset.features.arrays import concat_tables, slice_table
+from lazyset.features.arrays import concat_tables
 from lazyset.features.cast import conform
 from lazyset.features.media.trust import without_decoding
 from lazyset.formatting import Format
-from lazyset.io.formats.csv.writer import CsvWriter
-from lazyset.io.formats.json.writer import JsonWriter
+from lazyset.io.encoders import ParquetEncoder, TextEncoder, small_batches
 from lazyset.io.formats.sql.writer import write_sql
 from lazyset.io.fs.compressing import compression_of
 from lazyset.physical.parallel_export import reported
+from lazyset.physical.workers import Workers
 from lazyset.progress import progress
-
-_ENCODED_BATCH_BYTES = 2 << 20
-"""The most Arrow data to encode at once. Its text may be many times larger, and is copied a few times."""
 
 
 class Exports(View):
@@ -93,23 +90,39 @@ class Exports(View):
         table, features = self._one_table()
         return convert(table, without_decoding(features))
 
-    def _write_json(
-        self, target: Destination, batch_size: int | None, storage: dict[str, Any] | None, options: dict[str, Any]
-    ) -> int:
-        compression = compression_of(target, options.pop("compression", "infer"))
-        writer = JsonWriter(options)
-        with self._writing("JSON", batch_size) as (features, tables):
-            return write_batches(target, storage, compression, writer.encode(list(features), tables))
+    @abstractmethod
+    def _write(self, export: Export, workers: Workers) -> int:
+        """Returns what the export counts, after giving it all the rows."""
 
-    def _write_csv(
-        self, target: Destination, batch_size: int | None, storage: dict[str, Any] | None, options: dict[str, Any]
+    def _write_parquet(
+        self,
+        target: Destination,
+        batch_size: int | None,
+        storage: dict[str, Any] | None,
+        options: dict[str, Any],
+        workers: Workers,
+        **layout: Any,
+    ) -> int:
+        encoder = ParquetEncoder(options, None if batch_size is None else at_least(1, "batch_size", batch_size))
+        return self._write(Export.of(target, storage, encoder, self._split_name, **layout), workers)
+
+    def _write_text(
+        self,
+        format: str,
+        target: Destination,
+        batch_size: int | None,
+        storage: dict[str, Any] | None,
+        options: dict[str, Any],
+        num_proc: int | None = None,
+        **layout: Any,
     ) -> int:
         compression = compression_of(target, options.pop("compression", "infer"))
-        batch_size = options.pop("chunksize", None) or batch_size
-        writer, columns = CsvWriter(options), options.get("columns")
-        chosen = self if columns is None else self.select_columns(names_of(columns))
-        with chosen._writing("CSV", batch_size) as (features, tables):
-            return write_batches(target, storage, compression, writer.encode(features, tables))
+        if format == "csv":
+            batch_size = options.pop("chunksize", None) or batch_size
+        encoder = TextEncoder(format, options, compression, _most_rows(batch_size))
+        export = Export.of(target, storage, encoder, self._split_name, **layout)
+        chosen = self if options.get("columns") is None else self.select_columns(names_of(options["columns"]))
+        return chosen._write(export, workers_for(num_proc if export.sharding else None, None))
 
     def _write_sql(self, name: str, con: Any, batch_size: int | None, options: dict[str, Any]) -> int:
         with self._writing("SQL", batch_size) as (features, tables):
@@ -117,12 +130,10 @@ class Exports(View):
 
     @contextmanager
     def _writing(self, kind: str, batch_size: int | None) -> Iterator[tuple[Features, Iterator[pa.Table]]]:
-        most_rows = at_least(1, "batch_size", batch_size) if batch_size else None
-        features, tables = self._all_tables()
+        most_rows, (features, tables) = _most_rows(batch_size), self._all_tables()
         with progress(f"Writing {kind}", self._rows_to_export()) as advance:
-            yield features, reported((batch for table in tables for batch in _batches(table, most_rows)), advance)
+            yield features, reported(small_batches(tables, most_rows), advance)
 
 
-def _batches(table: pa.Table, most_rows: int | None) -> Iterator[pa.Table]:
-    size = max(1, min(most_rows or table.num_rows, table.num_rows * _ENCODED_BATCH_BYTES // max(1, table.nbytes)))
-    return (slice_table(table, start, start + size) for start in range(0, table.num_rows, size))
+def _most_rows(batch_size: int | None) -> int | None:
+    return at_least(1, "batch_size", batch_size) if batch_size else None

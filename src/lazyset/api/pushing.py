@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,6 +20,7 @@ from lazyset.io.embedding import embedded
 from lazyset.io.formats.parquet.writer import split_by_size
 from lazyset.io.fs.hub import is_repository_name
 from lazyset.io.hub.card_update import Push
+from lazyset.io.writer_options import is_append
 from lazyset.physical.parallel_export import reported
 from lazyset.plan.positions import shard_range
 from lazyset.progress import progress
@@ -48,19 +50,22 @@ class Pushing(Exports):
         num_shards: int | None = None,
         embed_external_files: bool = True,
         num_proc: int | None = None,
+        *,
+        mode: str = "overwrite",
     ) -> "CommitInfo":
         """Uploads the rows in order as Parquet, replacing that split's shards, updates the card and returns the commit.
 
         The repository and the branch `revision` are made if they are missing. It is all one commit, so a push that
         fails changes no file. Shards hold 500 MB unless `max_shard_size` or `num_shards` is given. `num_proc` is
-        ignored: they are written and uploaded one at a time.
+        ignored: they are written and uploaded one at a time. With `mode="append"` the split's shards stay, and these
+        follow them.
 
         >>> commit = ds.push_to_hub("me/animals", "en", split="test")
         >>> load_dataset("me/animals", "en").num_rows
         {'test': 3}
         """
         name = str(split or self._split_name)
-        config = _Config(config_name, set_default, data_dir, replaces_all=False)
+        config = _Config(config_name, set_default, data_dir, replaces_all=False, appends=is_append(mode))
         change = _Change(repo_id, commit_message, commit_description, private, revision, create_pr)
         sharding = {name: sharding_of(max_shard_size, num_shards)}
         return _push({name: self}, sharding, config, change, token, embed=embed_external_files)
@@ -83,12 +88,14 @@ class PushingSplits(dict[str, Any]):
         num_shards: dict[str, int] | None = None,
         embed_external_files: bool = True,
         num_proc: int | None = None,
+        *,
+        mode: str = "overwrite",
     ) -> "CommitInfo":
         """Uploads every split as `Dataset.push_to_hub` does, in one commit, and returns that.
 
-        These splits replace all that the config had.
+        These splits replace all that the config had, unless `mode="append"`.
         """
-        config = _Config(config_name, set_default, data_dir, replaces_all=True)
+        config = _Config(config_name, set_default, data_dir, replaces_all=not is_append(mode), appends=is_append(mode))
         change = _Change(repo_id, commit_message, commit_description, private, revision, create_pr)
         sharding = sharding_by_split(self, max_shard_size, num_shards)
         return _push(self, sharding, config, change, token, embed=embed_external_files)
@@ -100,6 +107,7 @@ class _Config(NamedTuple):
     data_dir: str | None
     replaces_all: bool
     """Whether the splits that it had before, and that are not pushed now, are removed."""
+    appends: bool
 
 
 class _Change(NamedTuple):
@@ -142,7 +150,8 @@ def _push(
     commit = Commit(
         change.repo_id, message, change.description, change.private, change.revision, bool(change.create_pr)
     )
-    push = Push(config.name, folder, features, list(shards), config.replaces_all, config.is_default)
+    tag = uuid.uuid4().hex[:16] if config.appends else None
+    push = Push(config.name, folder, features, list(shards), config.replaces_all, config.is_default, tag)
     return upload(push, shards, commit, token)
 
 

@@ -11,15 +11,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.api.destinations import write_batches
 from lazyset.cli.messages import UsageError
 from lazyset.cli.sources import builders, load
 from lazyset.features import Features
 from lazyset.io.discovery.splits import parse_split
 from lazyset.io.embedding import embedded
-from lazyset.io.formats.csv.writer import CsvWriter
-from lazyset.io.formats.json.writer import JsonWriter
-from lazyset.io.formats.parquet.writer import split_by_size, write_parquet
+from lazyset.io.encoders import Encoder, ParquetEncoder, TextEncoder
+from lazyset.io.formats.parquet.writer import split_by_size
 from lazyset.io.fs.compressing import Compression, compression_of
 from lazyset.io.fs.compression import without_compression
 from lazyset.io.fs.file_systems import file_system
@@ -29,7 +27,6 @@ from lazyset.store.atomic import Staging, atomic_file
 FORMATS = ("parquet", "jsonl", "json", "csv", "tsv")
 
 _BY_EXTENSION = {f".{name}": name for name in FORMATS} | {".parq": "parquet", ".pq": "parquet", ".ndjson": "jsonl"}
-_SUFFIXES = {"gzip": "gz", "zstd": "zst"}
 _SHARD = re.compile(r"(.+)-\d{5,}-of-\d{5,}\..+")
 
 
@@ -68,40 +65,38 @@ def convert(arguments: Namespace) -> int:
 
 class _Writer:
     def __init__(self, format: str, path: str, options: dict[str, Any]) -> None:
-        self.format, self._options, self._compression = format, options, Compression(None, {})
-        self._text: JsonWriter | CsvWriter | None = None
+        self.format, self._compression = format, Compression(None, {})
+        self._encode: Encoder
         try:
             if format == "parquet":
                 if compression_of(path, "infer").method:
                     raise ValueError("Parquet is compressed within. Leave the suffix out, and pass -w compression=.")
-                write_parquet(pa.BufferOutputStream(), [], Features(), None, options)  # Before any long conversion.
+                self._encode = ParquetEncoder(options)
+                self.write(pa.BufferOutputStream(), Features(), [])  # Before any long conversion.
                 return
             self._compression = compression_of(path, options.pop("compression", "infer"))
             if "columns" in options:
                 raise ValueError("To choose columns, pass -o columns=A,B.")
             if format in ("csv", "tsv"):
-                self._text = CsvWriter({"sep": "," if format == "csv" else "\t"} | options)
+                self._encode = TextEncoder(
+                    "csv", {"sep": "," if format == "csv" else "\t"} | options, self._compression
+                )
             else:
-                self._text = JsonWriter({"lines": format == "jsonl", "force_ascii": False} | options)
+                options = {"lines": format == "jsonl", "force_ascii": False} | options
+                self._encode = TextEncoder("json", options, self._compression)
         except (TypeError, ValueError, LookupError, pa.ArrowException) as error:
             raise UsageError(f"Cannot write {format} that way: {error}") from None
 
     @property
     def extension(self) -> str:
-        method = self._compression.method
-        return f"{self.format}.{_SUFFIXES.get(method, method)}" if method else self.format
+        return self.format + self._compression.suffix
 
     def with_media(self, tables: Iterable[pa.Table], features: Features) -> Iterable[pa.Table]:
         """Returns the tables with media files embedded for Parquet, as `to_parquet` does. Text keeps their paths."""
         return embedded(tables, features) if self.format == "parquet" else tables
 
     def write(self, sink: Any, features: Features, tables: Iterable[pa.Table]) -> None:
-        if self._text is None:
-            write_parquet(sink, tables, features, None, self._options)
-        elif isinstance(self._text, CsvWriter):
-            write_batches(sink, None, self._compression, self._text.encode(features, tables))
-        else:
-            write_batches(sink, None, self._compression, self._text.encode(list(features), tables))
+        self._encode(sink, tables, features, {})
 
 
 def _require_free(destination: str, fs: Any, path: str, *, is_folder: bool, overwrite: bool) -> None:

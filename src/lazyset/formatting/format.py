@@ -15,6 +15,7 @@ from lazyset.formatting.python import PythonPresenter
 from lazyset.formatting.tables import ArrowPresenter, PandasPresenter, PolarsPresenter
 from lazyset.formatting.torch import TorchPresenter
 from lazyset.formatting.transform import TransformPresenter, rows_of_batch
+from lazyset.options import require_options
 from lazyset.plan.steps import Presenter
 from lazyset.streaming.batch import ArrowRows, StreamBatch
 
@@ -27,6 +28,12 @@ _PRESENTERS: dict[str | None, Callable[..., Presenter]] = {
     "polars": PolarsPresenter,
     "jax": JaxPresenter,
     "custom": TransformPresenter,
+}
+_OPTIONS: dict[str | None, tuple[str, ...]] = {
+    "numpy": ("dtype", "order", "copy", "device", "like"),
+    "torch": ("dtype", "device", "requires_grad", "pin_memory"),
+    "jax": ("dtype", "device", "copy", "order", "ndmin", "out_sharding"),
+    "custom": ("transform",),
 }
 _ALIASES = {
     "python": None,
@@ -59,6 +66,7 @@ class Format:
             raise ValueError("lazyset has no TensorFlow format. Use 'numpy', which TensorFlow takes, or to_hf().")
         if type not in _PRESENTERS:
             raise ValueError(f"There is no format {type!r}. Choose from {list(_PRESENTERS)}.")
+        require_options(options, _OPTIONS.get(type, ()), of=f"the format {type!r}")
         format = cls(type, options, None if columns is None else tuple(columns), others_too)
         format.presenter  # noqa: B018  A missing package or a wrong option surfaces now.
         return format

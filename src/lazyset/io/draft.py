@@ -7,34 +7,40 @@ the folder's content: they move to their names, and until the last has, a reader
 import json
 import os
 import posixpath
+import random
 import re
 import shutil
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from lazyset.config import settings
 from lazyset.io.discovery.locate import Folder, require_inside
 from lazyset.io.fs.files import DataFile
 from lazyset.store.atomic import atomic_file, keep_readable
-from lazyset.store.file_systems import make_folder
+from lazyset.store.file_systems import make_folder, names_in
 
 _LIST = ".pending.json"
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.draft")
+_CLAIM = re.compile(r"\.[0-9a-f]{32}\.claim")
+_CLAIM_ATTEMPTS = 5
 
 
 class Draft:
     """New files for `folder`. Write them in `path`, and `add` each under its name."""
 
-    def __init__(self, folder: str, fs: Any = None) -> None:
+    def __init__(self, folder: str, fs: Any = None, *, beside: bool = True) -> None:
         self.folder, self.fs = folder.rstrip("/") if fs else os.path.realpath(folder), fs
         # Programs take a folder that exists for a finished one, so a new one is made beside its place.
-        self._beside = not fs and not os.path.exists(self.folder)
+        self._beside = beside and not fs and not os.path.exists(self.folder)
         self._name = f".{uuid.uuid4().hex}.draft"
         self.path = posixpath.join(os.path.dirname(self.folder) if self._beside else self.folder, self._name)
         self._files: dict[str, str] = {}
-        self._listed = False
+        self._kept: list[str] = []
+        self._listed = self._has_turn = False
         self._stack = ExitStack()
 
     def __enter__(self) -> "Draft":
@@ -53,6 +59,53 @@ class Draft:
         """Records that the file `written` is to become `name`. Files get their names in the order added."""
         self._files[name] = written
 
+    def keep(self, name: str) -> None:
+        """Records that the folder's file `name` stays part of its content."""
+        self._kept.append(name)
+
+    @contextmanager
+    def turn(self, *, alone: bool = False) -> Iterator[None]:
+        """Makes other writers to the folder wait. Where there are no locks, `alone` asks for a claim instead."""
+        with ExitStack() as stack:
+            if not self._has_turn:
+                if not (not self.fs and stack.enter_context(_locked(self.folder, wait=True))) and alone:
+                    stack.enter_context(self._claim())
+                self._has_turn = True
+                stack.callback(setattr, self, "_has_turn", False)
+            yield
+
+    @contextmanager
+    def _claim(self) -> Iterator[None]:
+        """Puts a file in the folder, and goes on only if no other writer's is there. Of two, one sees the other's."""
+        path = posixpath.join(self.folder, own := f".{uuid.uuid4().hex}.claim")
+        for attempt in range(_CLAIM_ATTEMPTS):
+            time.sleep(random.SystemRandom().uniform(0, attempt * settings.retry_wait))
+            try:
+                (self.fs.open if self.fs else open)(path, "wb").close()
+                if not (others := set(filter(_CLAIM.fullmatch, names_in(self.folder, self.fs))) - {own}):
+                    yield
+                    return
+            finally:
+                self.remove(path)
+        raise FileExistsError(
+            f"Another append to {self.folder!r} is under way, so this one added nothing. Try again. If that one was "
+            f"killed, first delete {min(others)!r} there."
+        )
+
+    def finish_earlier(self) -> None:
+        """Moves the files of a draft that was published, and then cut short, to their names."""
+        for name, written in (_listing_in(self.folder, self.fs) or {}).items():
+            require_inside(name, _LIST)
+            require_inside(written, _LIST)
+            if (self.fs or os.path).exists(path := posixpath.join(self.folder, written)):
+                keep_readable([path, posixpath.join(self.folder, name)], self.fs)
+                self._move(path, posixpath.join(self.folder, name))
+
+    def move_in(self) -> None:
+        """Moves the files to their names one by one, for a folder whose readers follow no list."""
+        self._make_folders(self.folder)
+        self._move_to(self.folder)
+
     def write(self, name: str, content: bytes) -> None:
         path = posixpath.join(self.path, written := f".{uuid.uuid4().hex}.partial")
         with self.fs.open(path, "wb") if self.fs else open(path, "wb") as file:
@@ -63,23 +116,23 @@ class Draft:
         """Puts the files in place, after removing those that `superseded` names, in that order."""
         if self._beside and self._become_the_folder():
             return
-        with ExitStack() as stack:
-            if not self.fs:
-                stack.enter_context(_locked(self.folder, wait=True))
+        with self.turn():
             earlier = _listed_draft(self.folder, self.fs)
             doomed = [posixpath.join(self.folder, name) for name in superseded()]
             self._make_folders(self.folder)
             keep_readable(doomed + [posixpath.join(self.folder, name) for name in self._files], self.fs)
-            listing = {name: f"{self._name}/{written}" for name, written in self._files.items()}
+            # The draft lacks a kept file, so a reader looks for it under its name.
+            files = dict.fromkeys(self._kept, "kept") | self._files
+            listing = {name: f"{self._name}/{written}" for name, written in files.items()}
             try:
                 with atomic_file(posixpath.join(self.folder, _LIST), self.fs) as sink:
                     sink.write(json.dumps(listing).encode())
             finally:  # Ctrl-C may come just after the rename.
                 self._listed = _listed_draft(self.folder, self.fs) == self._name
             for path in doomed:
-                self._remove(path)
+                self.remove(path)
             self._move_to(self.folder)
-            self._remove(posixpath.join(self.folder, _LIST))
+            self.remove(posixpath.join(self.folder, _LIST))
             self._listed = False
             if earlier:
                 _discard(posixpath.join(self.folder, earlier), self.fs)
@@ -104,10 +157,13 @@ class Draft:
 
     def _move_to(self, root: str) -> None:
         for name, written in self._files.items():
-            # A folder within may be a link to another disk, which no rename reaches.
-            (self.fs.mv if self.fs else shutil.move)(posixpath.join(self.path, written), posixpath.join(root, name))
+            self._move(posixpath.join(self.path, written), posixpath.join(root, name))
 
-    def _remove(self, path: str) -> None:
+    def _move(self, source: str, target: str) -> None:
+        # A folder within may be a link to another disk, which no rename reaches.
+        (self.fs.mv if self.fs else shutil.move)(source, target)
+
+    def remove(self, path: str) -> None:
         with suppress(FileNotFoundError):
             (self.fs.rm_file if self.fs else os.remove)(path)
 
@@ -147,12 +203,16 @@ def _listing(content: bytes) -> dict[str, str] | None:
     return None
 
 
-def _listed_draft(folder: str, fs: Any) -> str | None:
+def _listing_in(folder: str, fs: Any) -> dict[str, str] | None:
     try:
         with (fs.open if fs else open)(posixpath.join(folder, _LIST), "rb") as file:
-            listing = _listing(file.read())
+            return _listing(file.read())
     except FileNotFoundError:
         return None
+
+
+def _listed_draft(folder: str, fs: Any) -> str | None:
+    listing = _listing_in(folder, fs)
     return next(iter(listing.values())).partition("/")[0] if listing else None
 
 

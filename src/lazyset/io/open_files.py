@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from lazyset.config import STREAM_BATCH_BYTES, cache_folder
-from lazyset.errors import DatasetGenerationError, DataWarning
+from lazyset.errors import ColumnError, DatasetGenerationError, DataWarning
 from lazyset.features import Features
 from lazyset.features.media.trust import untrusted
 from lazyset.features.schema import pick, stored_alike
@@ -53,6 +53,9 @@ class Constants:
     features: Features
     rows: Mapping[str, pa.Table]
     """A row for each file, by its name."""
+    order: Sequence[str] = ()
+    """The order that columns had before some became folders, if that is known."""
+    file_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,12 @@ class Opening:
 
     @property
     def rule(self) -> Rule:
+        constants = self.constants.features if self.constants else ()
         return Rule(
             by_name=self.union_by_name or self.format.unites_columns,
             mixed=self.format.mixed,
             kept=self.columns,
-            fills_declared=not self.trusted or self.constants is not None,
+            fills_declared=not self.trusted or any(name in (self.declared or ()) for name in constants),
             unites_fields=not self.format.infers_types,
         )
 
@@ -194,13 +198,22 @@ class Opening:
         # Declared features name a constant too, so then only a header tells whether the files have it themselves.
         own = features if self.declared is None else (named and named[0].header) or ()
         constants: list[pa.Table] = []
+        if self.constants:
+            require_free(self.constants.file_column, own)
         if self.constants and (added := [name for name in self.constants.features if name not in own]):
             origins = [run.first for run in converted for _ in run.parts] if converted else readers
             constants = [self.constants.rows[str(reader.file)].select(added) for reader in origins]
             features = Features(features | pick(self.constants.features, added))
+            if self.declared is None:
+                features = Features(pick(features, [n for n in self.constants.order if n in features]) | features)
         return FileSource(
             readers, features, label, self.rule, surveyed=surveyed, converted=converted, constants=constants
         )
+
+
+def require_free(file_column: str | None, columns: Collection[str]) -> None:
+    if file_column in columns:
+        raise ColumnError(f"The data already has a column {file_column!r}. Give file_column another name.")
 
 
 def open_arrow(path: str) -> FileSource:

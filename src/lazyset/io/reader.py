@@ -13,6 +13,7 @@ from lazyset.features import Feature, Features, Json
 from lazyset.io.fs.compression import DAMAGE
 from lazyset.io.fs.files import DataFile
 from lazyset.io.limits import LimitError, too_deep
+from lazyset.options import require_options
 from lazyset.plan import version1
 from lazyset.plan.identity import identity_or_unique
 from lazyset.plan.source import START, Cursor, RowGroup, SourceBatch
@@ -57,10 +58,7 @@ class Reader(ABC):
 
     @classmethod
     def checked_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        if unknown := [name for name in options if name not in cls.defaults and name not in cls.needless]:
-            raise UnsupportedError(
-                f"The format {cls.name!r} has no option {unknown[0]!r}. It takes {list(cls.defaults)}."
-            )
+        require_options(options, [*cls.defaults, *cls.needless], of=f"the format {cls.name!r}", error=UnsupportedError)
         return {name: value for name, value in options.items() if name in cls.defaults}
 
     @cached_property

@@ -1,17 +1,21 @@
-"""Checking the options that the writers of text take from pandas."""
+"""Checking the options of writers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lazyset.options import require_options
 
-def with_defaults(method: str, options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    if unknown := [name for name in options if name not in defaults]:
-        raise TypeError(
-            f"{method} has no option {unknown[0]!r}. It has {', '.join(sorted([*defaults, 'compression']))}."
-        )
-    if options.get("mode", "w") not in ("w", "wb"):
-        raise ValueError(f"mode={options['mode']!r} is not supported. To append, pass a file from open(path, 'ab').")
+
+def with_defaults(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    require_options(options, [*defaults, "compression"])
     return {**defaults, **options}
+
+
+def is_append(mode: str) -> bool:
+    """Returns whether the mode adds to what is there. pandas' spellings count too."""
+    if mode not in ("overwrite", "append", "w", "wb", "a", "ab"):
+        raise ValueError(f"mode must be 'overwrite' or 'append', not {mode!r}.")
+    return mode.startswith("a")
 
 
 def require_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -10,25 +10,27 @@ from typing import Any
 from lazyset.classes import classes
 from lazyset.config import settings
 from lazyset.engines.arrow import bind_filters
-from lazyset.errors import DataWarning
+from lazyset.errors import DataWarning, UnsupportedError
 from lazyset.features import Feature, Features
 from lazyset.io.discovery import media_folder
 from lazyset.io.discovery.card import Config
 from lazyset.io.discovery.locate import DataFiles
-from lazyset.io.discovery.partitions import may_pass, partition_of, partition_table
+from lazyset.io.discovery.partitions import may_pass
 from lazyset.io.discovery.splits import SplitPart, parse_split
 from lazyset.io.formats import READERS
 from lazyset.io.formats.parquet.reader import as_expression
 from lazyset.io.fs.files import DataFile, download
 from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.media_urls import NamedFiles
-from lazyset.io.open_files import Constants, Opened, Opening
+from lazyset.io.open_files import Opened, Opening
+from lazyset.io.path_columns import path_columns
 from lazyset.io.shared_types import sources_alike
 from lazyset.loading.download import DownloadMode
 from lazyset.loading.origin import Origin
 from lazyset.loading.split_files import SplitFiles
 from lazyset.metadata.info import DatasetInfo
 from lazyset.metadata.splits import SplitInfo
+from lazyset.options import require_options
 from lazyset.physical.compaction import copied
 from lazyset.physical.reader import access
 from lazyset.physical.stacking import stacked, stacked_streams
@@ -40,6 +42,10 @@ from lazyset.streaming.plan_source import PlanSource
 
 _MOST_MEDIA_SHARDS = 1024
 _SHARED_OPTIONS = ("union_by_name", "on_bad_files")
+_IGNORED_WHEN_PREPARING = (
+    "output_dir download_config download_mode verification_mode dl_manager base_path file_format max_shard_size "
+    "num_proc storage_options token"
+).split()
 
 
 class DatasetBuilder:
@@ -81,6 +87,10 @@ class DatasetBuilder:
         self._options = {key: value for key, value in options.items() if key != "trust_remote_code"}
         self._columns = self._options.pop("columns", self._card_options.pop("columns", None))
         self._filters = self._options.pop("filters", self._card_options.pop("filters", None))
+        self._file_column = self._options.pop("file_column", None)
+        if not isinstance(self._file_column, str | None):
+            raise TypeError(f"file_column is the name of a new column, not {self._file_column!r}.")
+        self._require_options(origin.format)
 
     @cached_property
     def config(self) -> Config:
@@ -106,13 +116,15 @@ class DatasetBuilder:
     @cached_property
     def info(self) -> DatasetInfo:
         """Returns the features and splits. Undeclared features are those of a stream of the first split."""
+        declared = self._declared if self._file_column is None else None
         return replace(
             self._info(self.name, {}),
-            features=self._declared or self.as_streaming_dataset(self.split_names[0]).features,
+            features=declared or self.as_streaming_dataset(self.split_names[0]).features,
         )
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
         """Fetches every remote file, and converts the splits that need it. The arguments are ignored."""
+        require_options(kwargs, _IGNORED_WHEN_PREPARING)
         if args[:1] not in ((), (None,)) or kwargs.get("output_dir"):
             warnings.warn("Nothing is written to output_dir. Call as_dataset(), and export that.", stacklevel=2)
         for split in self.split_names:
@@ -162,11 +174,9 @@ class DatasetBuilder:
 
     def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
         opening, files = self._opening(self._files.of(split).format, threads), self._files_for(split, streaming)
-        partitions = [partition_of(file.found_as) for file in self._files.of(split).files]
-        table, features = partition_table(partitions, self._declared) if any(partitions) else (None, None)
-        if table is not None and features:
-            rows = {str(file): table.slice(number, 1) for number, file in enumerate(files)}
-            opening = replace(opening, constants=Constants(features, rows))
+        if columns := path_columns(self._files.of(split).files, files, opening, self._file_column):
+            table, constants = columns
+            opening = replace(opening, constants=constants)
             if self._filters is not None:  # With none left, the first still tells the features.
                 files = [files[number] for number in may_pass(table, self._filters) or [0]]
         return opening.stream(files) if streaming else opening.indexed(files)
@@ -186,7 +196,7 @@ class DatasetBuilder:
 
     def _opening(self, format: str, threads: int | None = None) -> Opening:
         reader = READERS[format]
-        options = self._options_for(format, [*reader.defaults, *reader.needless, *_SHARED_OPTIONS])
+        options = self._options_for(format)
         shared = {key: options.pop(key) for key in _SHARED_OPTIONS if key in options}
         if shared.get("on_bad_files", "error") not in ("error", "warn", "skip"):
             raise ValueError(f"on_bad_files must be 'error', 'warn' or 'skip', not {shared['on_bad_files']!r}.")
@@ -199,11 +209,13 @@ class DatasetBuilder:
         return replace(opening, cache_dir=self.cache_dir, convert_again=again, threads=threads)
 
     def _media_plans(self, format: str, splits: Sequence[str], streaming: bool) -> dict[str, Node]:
-        options = self._options_for(format, media_folder.OPTIONS)
+        options = self._options_for(format)
         everywhere = [file for split in self.split_names for file in self._files.of(split).files]
         files_by_split = {split: self._files_for(split, streaming) for split in splits}
         others = {split: self._files.others_of(split) for split in self.split_names}
-        read = media_folder.read_media_folder(format, files_by_split, everywhere, others, options, self._declared)
+        read = media_folder.read_media_folder(
+            format, files_by_split, everywhere, others, options, self._declared, self._file_column
+        )
         plans: dict[str, Node] = {}
         for split, (table, features) in read.items():
             rows = StoredRows.of([table], features, f"{format} of {table.num_rows} rows", from_files=True)
@@ -213,8 +225,16 @@ class DatasetBuilder:
             plans[split] = Scan.of(PlanSource(plan, shards)) if streaming else plan
         return plans
 
-    def _options_for(self, format: str, known: Collection[str]) -> dict[str, Any]:
+    def _require_options(self, format: str | None) -> None:
+        """Raises for an option that the format lacks, or while that is not known, for one that every format lacks."""
+        formats = [format] if format else [*READERS, *media_folder.MEDIA_FOLDERS]
+        known = {"columns", "filters", "file_column"}.union(*map(_options_of, formats))
+        require_options(self._options, known, of=f"the format {format!r}" if format else "", error=UnsupportedError)
+
+    def _options_for(self, format: str) -> dict[str, Any]:
         """Returns the card's and the user's options. An unknown one in a card only warns, as users cannot edit it."""
+        self._require_options(format)
+        known = _options_of(format)
         if unknown := [key for key in self._card_options if key not in known]:
             message = f"The card of {self._origin.name!r} sets {unknown}, which the format {format!r} does not take."
             warnings.warn(f"{message} That was ignored.", DataWarning, stacklevel=2)
@@ -223,7 +243,10 @@ class DatasetBuilder:
     def _narrowed(self, plan: Node) -> Node:
         if self._filters is not None:
             plan = Filter(plan, (bind_filters(as_expression(self._filters), plan.features),))
-        return plan if self._columns is None else Project.keeping(plan, list(self._columns))
+        if self._columns is None:
+            return plan
+        added = [] if self._file_column is None or self._file_column in self._columns else [self._file_column]
+        return Project.keeping(plan, [*self._columns, *added])
 
     def _info(self, format: str, plans: Mapping[str, Node]) -> DatasetInfo:
         """Returns the description. The sizes are the card's, or else those of the splits that have been opened."""
@@ -250,6 +273,12 @@ class DatasetBuilder:
             dataset_size=dataset_size,
             size_in_bytes=download_size and dataset_size and download_size + dataset_size,
         )
+
+
+def _options_of(format: str) -> Collection[str]:
+    if reader := READERS.get(format):
+        return [*reader.defaults, *reader.needless, *_SHARED_OPTIONS]
+    return media_folder.OPTIONS
 
 
 def _by_split(data_files: DataFiles) -> dict[str, Any]:

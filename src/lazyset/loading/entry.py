@@ -39,8 +39,9 @@ def load_dataset(
 
     It gives a dict of splits, or what `split` names, such as `"train[:10%]+test"`. Rows come in the order of their
     files. Parquet and Arrow are read where they are, as rows are wanted. Other formats are converted into the cache
-    now, or with `streaming=True` not at all. Further arguments are the format's options. `verification_mode` and
-    `save_infos` are ignored, and for a stream so are `keep_in_memory` and `num_proc`.
+    now, or with `streaming=True` not at all. Further arguments are the format's options, and `file_column=`, which
+    names a new column for the path of each row's file. `verification_mode` and `save_infos` are ignored, and for a
+    stream so are `keep_in_memory` and `num_proc`.
 
     >>> nbytes = ds.to_csv("animals.csv", sep=";")
     >>> load_dataset("csv", data_files="*.csv", split="train[1:]", sep=";")["id"]

@@ -12,6 +12,7 @@ from lazyset.features import List
 from lazyset.features.arrays import list_parts, single_array
 from lazyset.features.dtypes import is_number
 from lazyset.features.types import storage_type
+from lazyset.options import options_of, require_options
 from lazyset.physical.operators.map import MapOperator
 from lazyset.physical.reader import access, operator_of, single_pass, verify_sources
 from lazyset.physical.results import materialize_functions
@@ -93,6 +94,8 @@ class FaissIndex:
             raise ValueError(f"The queries must have the shape (n, {width}), not {vectors.shape}.")
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
+        if kwargs:
+            require_options(kwargs, options_of(self.faiss_index.search, besides=["x", "k"]))
         if is_forked():
             _faiss().omp_set_num_threads(1)  # After a fork, OpenMP would wait for ever for its parent's threads.
         return BatchedSearchResults(*self.faiss_index.search(vectors, k, **kwargs))

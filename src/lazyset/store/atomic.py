@@ -48,10 +48,6 @@ class Staging:
         self._staged.append(path)
         return self._fs.open(path, "wb") if self._fs else pa.OSFile(path, "wb")
 
-    def adopt(self, names: list[str]) -> None:
-        """Stages hidden files that others wrote in the folder, as the next ones."""
-        self._staged += [posixpath.join(self._folder, name) for name in names]
-
     def existing_names(self) -> list[str]:
         return names_in(self._folder, self._fs)
 

@@ -1,15 +1,14 @@
 """Exporting a dataset's rows to files, to a database and to a stream."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
 
-from lazyset.api.arguments import at_least, workers_for
+from lazyset.api.arguments import workers_for
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.destinations import Destination, export_parquet, export_parquet_in_workers
+from lazyset.api.destinations import Destination, Export, is_path
 from lazyset.api.exports import Exports
 from lazyset.api.stream import IterableDataset
 from lazyset.api.table_view import TableView
@@ -18,11 +17,9 @@ from lazyset.features import Features
 from lazyset.features.arrays import slice_table
 from lazyset.formatting import Format
 from lazyset.physical.exporting import all_tables, export_while_computing
-from lazyset.physical.parallel_export import spans_of
-from lazyset.physical.reader import access, single_pass
-from lazyset.physical.results import known_length, materialize_functions
-from lazyset.plan.optimize import optimize
-from lazyset.plan.positions import select
+from lazyset.physical.reader import access
+from lazyset.physical.results import known_length
+from lazyset.physical.workers import Workers
 
 
 class Exporting(Indexed, Exports):
@@ -37,18 +34,34 @@ class Exporting(Indexed, Exports):
         batch_size: int | None = None,
         num_proc: int | None = None,
         storage_options: dict[str, Any] | None = None,
+        *,
+        max_shard_size: int | str | None = None,
+        num_shards: int | None = None,
+        mode: str = "overwrite",
         **to_json_kwargs: Any,
     ) -> int:
         """Writes the rows in order as JSON Lines, a batch at a time, and returns the bytes before compression.
 
         The options are pandas' `orient`, `lines`, `index`, `indent`, `force_ascii`, `date_format`, `date_unit`,
         `double_precision` and `compression`, and `binary_format="base64"` for bytes that are not UTF-8. Whatever was at
-        the path stays whole until the export has succeeded. `num_proc` is ignored.
+        the path stays whole until the export has succeeded.
+
+        `max_shard_size`, `num_shards` and `mode` are as for `to_parquet`. `num_proc` counts only for shards.
 
         >>> ds.select_columns("id").to_json("ids.jsonl.gz")
         27
         """
-        return self._write_json(path_or_buf, batch_size, storage_options, to_json_kwargs)
+        return self._write_text(
+            "json",
+            path_or_buf,
+            batch_size,
+            storage_options,
+            to_json_kwargs,
+            num_proc,
+            mode=mode,
+            max_shard_size=max_shard_size,
+            num_shards=num_shards,
+        )
 
     def to_csv(
         self,
@@ -56,17 +69,33 @@ class Exporting(Indexed, Exports):
         batch_size: int | None = None,
         num_proc: int | None = None,
         storage_options: dict[str, Any] | None = None,
+        *,
+        max_shard_size: int | str | None = None,
+        num_shards: int | None = None,
+        mode: str = "overwrite",
         **to_csv_kwargs: Any,
     ) -> int:
         """Writes the rows in order as CSV, a batch at a time, and returns the bytes before compression.
 
         A nested value is written as JSON. The options are those of pandas' `to_csv`, and `binary_format` as for
-        `to_json`. Whatever was at the path stays whole until the export has succeeded. `num_proc` is ignored.
+        `to_json`. Whatever was at the path stays whole until the export has succeeded.
+
+        `max_shard_size`, `num_shards` and `mode` are as for `to_parquet`. `num_proc` counts only for shards.
 
         >>> ds.to_csv("rows.csv", sep=";", columns=["id", "lang"])
         23
         """
-        return self._write_csv(path_or_buf, batch_size, storage_options, to_csv_kwargs)
+        return self._write_text(
+            "csv",
+            path_or_buf,
+            batch_size,
+            storage_options,
+            to_csv_kwargs,
+            num_proc,
+            mode=mode,
+            max_shard_size=max_shard_size,
+            num_shards=num_shards,
+        )
 
     def to_sql(
         self, name: str, con: Any, batch_size: int | None = None, num_proc: int | None = None, **sql_writer_kwargs: Any
@@ -91,6 +120,8 @@ class Exporting(Indexed, Exports):
         num_shards: int | None = None,
         num_proc: int | None = None,
         executor: Any = None,
+        mode: str = "overwrite",
+        partition_by: str | Iterable[str] | None = None,
         **parquet_writer_kwargs: Any,
     ) -> int:
         """Writes the rows in order, a batch at a time, and returns their size as Arrow data.
@@ -99,39 +130,24 @@ class Exporting(Indexed, Exports):
         such as `train-00000-of-00003.parquet`. Only then can `num_proc` or an `executor` share the work. `batch_size`
         is the most rows in a row group. Whatever was at the path stays whole until the export has succeeded.
 
+        `mode="append"` adds shards after the folder's own. `partition_by` names columns, and puts the rows of each of
+        their values in a folder such as `lang=en`, so that order is kept only within each.
+
         >>> nbytes = ds.to_parquet("shards", num_shards=2)
         >>> load_dataset("./shards", split="train")[:] == ds[:]
         True
         """
-        if workers := workers_for(num_proc, executor):
-            return export_parquet_in_workers(
-                path_or_buf,
-                materialize_functions(self._plan),
-                workers,
-                prefix=self._split_name,
-                group_rows=batch_size,
-                max_shard_size=max_shard_size,
-                num_shards=num_shards,
-                storage_options=storage_options,
-                options=parquet_writer_kwargs,
-            )
-        export = partial(
-            export_parquet,
+        return self._write_parquet(
             path_or_buf,
-            total=known_length(self._plan),
-            prefix=self._split_name,
-            group_rows=batch_size,
+            batch_size,
+            storage_options,
+            parquet_writer_kwargs,
+            workers_for(num_proc, executor),
+            mode=mode,
             max_shard_size=max_shard_size,
-            storage_options=storage_options,
-            options=parquet_writer_kwargs,
+            num_shards=num_shards,
+            partition_by=partition_by,
         )
-        if num_shards is not None:
-            features, count = self._final_features(), at_least(1, "num_shards", num_shards)
-            shards = [single_pass.tables(optimize(select(self._plan, span))) for span in spans_of(self._plan, count)]
-            return export(features, None, shards, total=len(self))
-        if isinstance(path_or_buf, str | bytes | os.PathLike):  # What went into an open file cannot be taken back.
-            return export_while_computing(self._plan, export)
-        return export(*self._all_tables())
 
     def to_iterable_dataset(self, num_shards: int | None = 1) -> IterableDataset:
         """Returns a stream of the same rows in the same order, in `num_shards` consecutive shards.
@@ -148,6 +164,15 @@ class Exporting(Indexed, Exports):
             stream = stream.select_columns(format.shown(self._plan.columns))
         stream._format = Format(format.type, format.options)
         return stream
+
+    def _write(self, export: Export, workers: Workers) -> int:
+        if workers or (export.sharding and export.sharding.num_shards):
+            self._final_features()
+            return export.write_spans(self._plan, workers)
+        write = partial(export.write, total=known_length(self._plan))
+        if is_path(export.destination):  # What went into an open file cannot be taken back.
+            return export_while_computing(self._plan, write)
+        return write(*self._all_tables())
 
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
         features = self._final_features()

@@ -16,6 +16,7 @@ from lazyset.features.widen import widen
 from lazyset.io.formats.sql.reader import sql_rows
 from lazyset.io.in_memory import DeclaredFeatures, columns_plan
 from lazyset.metadata.info import DatasetInfo
+from lazyset.options import require_options
 from lazyset.physical.reader import single_pass
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Scan
@@ -49,8 +50,7 @@ class Generating(Indexed):
         >>> Dataset.from_generator(lambda: ({"square": n * n} for n in range(3)))[:]
         {'square': [0, 1, 4]}
         """
-        if unknown := [name for name in kwargs if name not in _IGNORED_FOR_GENERATORS]:
-            raise TypeError(f"from_generator has no argument {unknown[0]!r}. Pass the generator's own in gen_kwargs.")
+        require_options(kwargs, _IGNORED_FOR_GENERATORS, advice="Pass the generator's own in gen_kwargs.")
         if not callable(generator):
             raise TypeError(f"from_generator takes the function, not a {type(generator).__name__}. Do not call it.")
         arguments = dict(gen_kwargs or {})
@@ -80,8 +80,7 @@ class Generating(Indexed):
         `con` is a DB-API or SQLAlchemy connection, an engine or a URI. It takes `params` and `columns`. The rows spill
         to disk beyond `settings.memory`, so `cache_dir`, `keep_in_memory` and `chunksize` are ignored.
         """
-        if unknown := [name for name in kwargs if name not in ("params", "columns", "chunksize")]:
-            raise TypeError(f"from_sql has no argument {unknown[0]!r}. Say that in the query, or with features=.")
+        require_options(kwargs, ("params", "columns", "chunksize"), advice="Say that in the query, or with features=.")
         with sql_rows(sql, con, kwargs.get("params"), kwargs.get("columns")) as (names, rows):
             require_columns(features or (), names)
             plan = _generated(lambda: rows, features, {}, range(1))

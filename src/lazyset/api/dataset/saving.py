@@ -2,8 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator
 from typing import Any, Self
 
 from lazyset.api.arguments import workers_for
@@ -17,7 +16,9 @@ from lazyset.io.formats.arrow.reader import ArrowReader
 from lazyset.io.formats.arrow.writer import write_arrow
 from lazyset.io.fs.files import DataFile
 from lazyset.io.open_files import Opening
-from lazyset.io.saved import FolderReader, FolderWriter, SavedPath, State
+from lazyset.io.saved import FolderReader, FolderWriter, SavedPath, State, readable_features
+from lazyset.io.shard_files import ShardFiles
+from lazyset.io.writer_options import is_append
 from lazyset.metadata.info import DatasetInfo
 from lazyset.physical.compaction import copied
 from lazyset.physical.parallel_export import ShardWriter, spans_of, tasks_for
@@ -37,18 +38,21 @@ class Saving(Indexed):
         num_shards: int | None = None,
         num_proc: int | None = None,
         storage_options: dict[str, Any] | None = None,
+        *,
+        mode: str = "overwrite",
     ) -> None:
         """Writes the rows in order, with their media, info, split and format, to a folder at any path or URL.
 
         They go a batch at a time, into shards of 500 MB unless `max_shard_size` or `num_shards` is given. An earlier
-        save there stays whole until this one has succeeded. `datasets` can open the result.
+        save there stays whole until this one has succeeded. With `mode="append"` its rows stay, and these follow them.
+        `datasets` can open the result.
 
         >>> ds.save_to_disk("prepared", num_shards=2)
         >>> load_from_disk("prepared")[:] == ds[:]
         True
         """
         sharding, workers = sharding_of(max_shard_size, num_shards), workers_for(num_proc, None)
-        folder = FolderWriter(dataset_path, storage_options, None)
+        folder = FolderWriter(dataset_path, storage_options, None, appends=is_append(mode))
         self._require_savable(folder)
         with folder.draft:
             self._save_into(folder, "", sharding, workers)
@@ -81,17 +85,17 @@ class Saving(Indexed):
         count = sharding.num_shards or 1
         if workers and sharding.most_bytes:
             count = tasks_for(plan, workers, sharding.most_bytes, one_each=True)
-        encode = partial(write_arrow, metadata={})
-        writer = ShardWriter(plan, draft.path, draft.fs, encode, spans_of(plan, count), sharding.most_bytes, "shard")
-        shards = [name for name, _ in writer.run(workers, f"Saving {subfolder}".strip())]
+        features = folder.features_for(subfolder, plan.features)
+        files = ShardFiles(draft.path, draft.fs, write_arrow, features, sharding.most_bytes)
+        shards = ShardWriter(plan, files, spans_of(plan, count)).run(workers, f"Saving {subfolder}".strip())
         split = None if self._split is None else str(self._split)
         state = State(self._fingerprint, split, format.type, dict(format.options), format.columns, format.others_too)
-        folder.add(subfolder, shards, self.info.to_dict(), state)
+        folder.add(subfolder, shards, features, self.info.to_dict(), state)
 
     @classmethod
     def _saved_in(cls, folder: FolderReader, subfolder: str, in_memory: bool) -> Self:
         files, described, state = folder.dataset(subfolder)
-        features = _readable(described.pop("features", None))
+        features = readable_features(described.pop("features", None))
         if files:
             opened = Opening(ArrowReader, declared=features).indexed(files)
             plan: Node = Scan.of(opened.source(opened.features))
@@ -106,17 +110,6 @@ class Saving(Indexed):
 
 def _files_of(plan: Node) -> Iterator[DataFile]:
     return (reader.file for source in sources(plan) if isinstance(source, FileSource) for reader in source.readers)
-
-
-def _readable(described: Mapping[str, Any] | None) -> Features | None:
-    """Returns the saved features, or None if there are none or lazyset lacks one of them.
-
-    The shards' own features are then used, which give such a column as it is stored.
-    """
-    try:
-        return Features.from_dict(described) if described else None
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return None
 
 
 def _format_of(state: State) -> Format:

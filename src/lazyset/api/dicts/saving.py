@@ -7,6 +7,7 @@ from lazyset.api.destinations import sharding_by_split
 from lazyset.api.dicts.base import Splits
 from lazyset.classes import classes
 from lazyset.io.saved import FolderReader, FolderWriter, SavedPath
+from lazyset.io.writer_options import is_append
 
 
 class Saving(Splits):
@@ -17,13 +18,16 @@ class Saving(Splits):
         num_shards: dict[str, int] | None = None,
         num_proc: int | None = None,
         storage_options: dict[str, Any] | None = None,
+        *,
+        mode: str = "overwrite",
     ) -> None:
         """Saves each split to a subfolder, as `Dataset.save_to_disk` does.
 
-        The splits replace an earlier save together.
+        The splits replace an earlier save together. With `mode="append"` they extend it together, and its other
+        splits stay.
         """
         sharding, workers = sharding_by_split(self, max_shard_size, num_shards), workers_for(num_proc, None)
-        folder = FolderWriter(dataset_dict_path, storage_options, list(map(str, self)))
+        folder = FolderWriter(dataset_dict_path, storage_options, list(map(str, self)), appends=is_append(mode))
         for name, dataset in self.items():
             if not issubclass(kind := type(dataset), classes.Dataset):
                 raise TypeError(f"The split {name!r} must be a lazyset Dataset to be saved, not a {kind.__name__}.")

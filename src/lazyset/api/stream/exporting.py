@@ -1,15 +1,16 @@
 """Exporting a stream's rows. An export reads a pass of its own, from the start of the epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from lazyset.api.destinations import Destination, export_parquet
+from lazyset.api.destinations import Destination, Export
 from lazyset.api.exports import Exports
 from lazyset.api.stream.base import Streamed
 from lazyset.classes import classes
 from lazyset.features import Features
+from lazyset.physical.workers import Workers
 from lazyset.plan.nodes import Scan
 from lazyset.store.rows.stored import StoredRows
 from lazyset.streaming.batch import StreamBatch
@@ -26,20 +27,30 @@ class Exporting(Streamed, Exports):
         path_or_buf: Destination,
         batch_size: int | None = None,
         storage_options: dict[str, Any] | None = None,
+        *,
+        max_shard_size: int | str | None = None,
+        mode: str = "overwrite",
         **to_json_kwargs: Any,
     ) -> int:
         """Writes the whole epoch as `Dataset.to_json` does, in a pass of its own. The position does not move."""
-        return self._write_json(path_or_buf, batch_size, storage_options, to_json_kwargs)
+        return self._write_text(
+            "json", path_or_buf, batch_size, storage_options, to_json_kwargs, mode=mode, max_shard_size=max_shard_size
+        )
 
     def to_csv(
         self,
         path_or_buf: Destination,
         batch_size: int | None = None,
         storage_options: dict[str, Any] | None = None,
+        *,
+        max_shard_size: int | str | None = None,
+        mode: str = "overwrite",
         **to_csv_kwargs: Any,
     ) -> int:
         """Writes the whole epoch as `Dataset.to_csv` does, in a pass of its own. The position does not move."""
-        return self._write_csv(path_or_buf, batch_size, storage_options, to_csv_kwargs)
+        return self._write_text(
+            "csv", path_or_buf, batch_size, storage_options, to_csv_kwargs, mode=mode, max_shard_size=max_shard_size
+        )
 
     def to_sql(self, name: str, con: Any, batch_size: int | None = None, **sql_writer_kwargs: Any) -> int:
         """Writes the whole epoch as `Dataset.to_sql` does, in a pass of its own. The position does not move."""
@@ -52,18 +63,20 @@ class Exporting(Streamed, Exports):
         storage_options: dict[str, Any] | None = None,
         *,
         max_shard_size: int | str | None = None,
+        mode: str = "overwrite",
+        partition_by: str | Iterable[str] | None = None,
         **parquet_writer_kwargs: Any,
     ) -> int:
         """Writes the whole epoch as `Dataset.to_parquet` does, in a pass of its own. The position does not move."""
-        return export_parquet(
+        return self._write_parquet(
             path_or_buf,
-            *self._all_tables(),
-            total=None,
-            prefix=self._split_name,
-            group_rows=batch_size,
+            batch_size,
+            storage_options,
+            parquet_writer_kwargs,
+            Workers(None, None),
+            mode=mode,
             max_shard_size=max_shard_size,
-            storage_options=storage_options,
-            options=parquet_writer_kwargs,
+            partition_by=partition_by,
         )
 
     def cache(self) -> "Dataset":
@@ -74,6 +87,9 @@ class Exporting(Streamed, Exports):
         """
         features, tables = self._all_tables()
         return classes.Dataset._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
+
+    def _write(self, export: Export, workers: Workers) -> int:
+        return export.write(*self._all_tables())
 
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
         return uniform_tables(self._plan, self._separate_pass())

@@ -18,9 +18,13 @@ _ORIENTATION = 0x0112
 
 
 @with_type_field
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Image(Media):
-    """Decodes to a `PIL.Image`, upright and in `mode` if one is given. Arrays and images are stored losslessly."""
+    """Decodes to a `PIL.Image`, upright and in `mode` if one is given.
+
+    Arrays and decoded images are stored losslessly, or in `format`, which is any that Pillow writes, such as `"JPEG"`.
+    Files and their bytes are stored as they are.
+    """
 
     dtype = "PIL.Image.Image"
     extensions = tuple(
@@ -31,6 +35,15 @@ class Image(Media):
     mode: str | None = None
     decode: bool = True
     id: str | None = field(default=None, compare=False, repr=False)
+    format: str | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            self.format = _format_named(self.format)
+
+    def __repr__(self) -> str:
+        chosen = f", format={self.format!r}" if self.format else ""
+        return f"Image(mode={self.mode!r}, decode={self.decode!r}{chosen})"
 
     def checksum(self, decoded: Any) -> object:
         return decoded.size, decoded.mode, zlib.crc32(decoded.tobytes())
@@ -57,8 +70,27 @@ class Image(Media):
         if getattr(value, "filename", "") and getattr(value, "tile", None) and not value.tell():
             return {"bytes": None, "path": value.filename}
         buffer = io.BytesIO()
-        value.save(buffer, "PNG" if value.mode in _PNG_MODES else "TIFF")
+        if self.format is None:
+            value.save(buffer, "PNG" if value.mode in _PNG_MODES else "TIFF")
+        else:
+            try:
+                (value.convert(self.mode) if self.mode else value).save(buffer, self.format)
+            except (OSError, ValueError) as error:  # As a misfit, a `map` would fall back on PNG without a word.
+                raise MediaError(
+                    f"An image of mode {value.mode} cannot be stored as {self.format}: {error}. Convert it, or declare "
+                    f"Image(mode='RGB', format={self.format!r})."
+                ) from error
         return {"bytes": buffer.getvalue(), "path": None}
+
+
+def _format_named(name: str) -> str:
+    """Returns Pillow's own name for a format that it writes, given that name or an extension, in any case."""
+    pillow = require("PIL.Image", "image")
+    by_extension, upper = pillow.registered_extensions(), str(name).upper()  # The call also loads every plugin.
+    format = upper if upper in pillow.SAVE else by_extension.get(f".{upper.lower()}")
+    if format not in pillow.SAVE:
+        raise ValueError(f"Pillow writes no format {name!r}. Choose from {', '.join(sorted(pillow.SAVE))}.")
+    return str(format)
 
 
 def is_image(value: object) -> bool:

@@ -7,9 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lazyset.errors import UnsupportedError
-from lazyset.features import Audio, ClassLabel, Features, Image, Pdf, Video
-from lazyset.features.arrays import make_table
+from lazyset.features import Audio, ClassLabel, Features, Image, Pdf, Value, Video
+from lazyset.features.arrays import make_table, single_array, struct_parts
 from lazyset.features.cast import conform
 from lazyset.features.from_python import encode_array
 from lazyset.features.media.base import Media
@@ -17,6 +16,7 @@ from lazyset.io.discovery.left_out import warn_left_out
 from lazyset.io.discovery.media_metadata import Metadata, is_metadata, path_of
 from lazyset.io.discovery.splits import SPLIT_WORDS
 from lazyset.io.fs.files import DataFile
+from lazyset.io.open_files import require_free
 
 MEDIA_FOLDERS: dict[str, tuple[str, type[Media]]] = {
     "imagefolder": ("image", Image),
@@ -36,14 +36,13 @@ def read_media_folder(
     others: Mapping[str, Sequence[DataFile]],
     options: Mapping[str, Any],
     declared: Features | None,
+    file_column: str | None = None,
 ) -> dict[str, tuple[pa.Table, Features]]:
     """Returns each split's rows, which hold paths, and its features.
 
     `everywhere` has the files of every split, since all splits share their labels. `others` has the files that do
     not look like this medium, and count only if metadata names them.
     """
-    if unknown := [name for name in options if name not in OPTIONS]:
-        raise UnsupportedError(f"The format {format!r} has no option {unknown[0]!r}. It takes {OPTIONS}.")
     column, kind = MEDIA_FOLDERS[format]
     described = {} if options.get("drop_metadata") else splits
     metadata = Metadata(
@@ -58,8 +57,20 @@ def read_media_folder(
         else:
             warn_left_out(others[split], f"the format is {format}")
             table, features = _labelled(format, files, everywhere, options)
+        if file_column is not None:
+            require_free(file_column, features)
+            table = table.append_column(file_column, _paths(table, features))
+            features = Features(features | {file_column: Value("string")})
+            declared = declared and Features(declared | {file_column: declared.get(file_column, Value("string"))})
         read[split] = (table, features) if declared is None else (_as_declared(table, features, declared), declared)
     return read
+
+
+def _paths(table: pa.Table, features: Features) -> pa.Array:
+    """Returns the path of each row's file, which is that of its first column of media."""
+    if (name := next((name for name, feature in features.items() if isinstance(feature, Media)), None)) is None:
+        raise ValueError("file_column needs one file for each row, and the metadata names lists or nested ones.")
+    return struct_parts(single_array(table[name]))["path"]
 
 
 def _labelled(

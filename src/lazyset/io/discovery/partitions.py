@@ -1,8 +1,10 @@
 """Folders named `key=value`, as Spark, Hive and pyarrow write them. Each key is a column that the files leave out."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pyarrow.parquet as pq
 
 from lazyset.features import Feature, Features, Value
 from lazyset.features.cast import cast_column
+from lazyset.features.types import storage_type
 
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -20,6 +23,28 @@ _SPELLINGS = {
     "bool": re.compile(r"true|false"),
 }
 """Only a spelling that the value gives back makes a column more than text. `007` and `1.10` stay as they are."""
+_NOTE = b"lazyset.partition"
+
+
+class PartitionNote(NamedTuple):
+    """What lazyset writes in the footer of a partition's file, since its folders' names cannot tell it."""
+
+    columns: Sequence[str]
+    """All of them in their order, the keys too."""
+    keys: Features
+    values: Sequence[str | None]
+    """That of each key as text. A folder's name has only the start of a long one."""
+
+    def encoded(self) -> dict[bytes, bytes]:
+        return {_NOTE: json.dumps(self._asdict() | {"keys": self.keys.to_dict()}).encode()}
+
+    @classmethod
+    def of(cls, schema: pa.Schema) -> "PartitionNote | None":
+        """Returns the note in a file's schema, or None if it has none that can be read."""
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            note = json.loads((schema.metadata or {})[_NOTE])
+            return cls(list(note["columns"]), Features.from_dict(note["keys"]), list(note["values"]))
+        return None
 
 
 def partition_of(path: str) -> dict[str, str | None]:
@@ -29,15 +54,18 @@ def partition_of(path: str) -> dict[str, str | None]:
 
 
 def partition_table(
-    partitions: Sequence[Mapping[str, str | None]], declared: Features | None
+    partitions: Sequence[Mapping[str, str | None]], declared: Features | None, noted: Features
 ) -> tuple[pa.Table, Features]:
-    """Returns a row for each file and a column for each key, with their features."""
+    """Returns a row for each file and a column for each key, with their features. `noted` has those that are known."""
     columns, features = {}, Features()
     for key in dict.fromkeys(key for partition in partitions for key in partition):
         values = [partition.get(key) for partition in partitions]
         if declared is None or key in declared:
-            features[key] = _inferred(values) if declared is None else declared[key]
-            columns[key] = cast_column(pa.array(values, pa.large_string()), features[key], key)
+            features[key] = (noted.get(key) or _inferred(values)) if declared is None else declared[key]
+            array = pa.array(values, pa.large_string())
+            if key in noted and array.null_count < len(array):  # A class is written as its number, not its name.
+                array = array.cast(storage_type(noted[key]))
+            columns[key] = cast_column(array, features[key], key)
     return pa.table(columns), features
 
 

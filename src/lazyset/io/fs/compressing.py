@@ -28,6 +28,11 @@ class Compression(NamedTuple):
     method: str | None
     settings: dict[str, Any]
 
+    @property
+    def suffix(self) -> str:
+        """Returns what the name of such a file ends with, such as `.gz`."""
+        return next((f".{suffix}" for suffix, method in _METHODS.items() if method == self.method), "")
+
 
 def compression_of(destination: object, asked: str | Mapping[str, Any] | None) -> Compression:
     """Returns the compression for a method's name, a dict of `method` and settings, or `"infer"` by extension."""

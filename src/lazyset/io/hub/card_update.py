@@ -9,10 +9,14 @@ from typing import Any
 
 from lazyset.errors import SchemaError
 from lazyset.features import Features
+from lazyset.io.appending import require_appendable
 from lazyset.io.discovery.card import Card, Config
+from lazyset.io.discovery.locate import may_be_data
 from lazyset.io.discovery.splits import SHARD_NAME
+from lazyset.io.formats import READERS
 
 _NOT_FOR_READERS = ("config_name", "default", "description", "version")
+_DATA_ENDINGS = tuple(ending for reader in READERS.values() for ending in (*reader.extensions, ".gz", ".zst", ".zip"))
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Push:
     whole: bool
     """Whether these splits are all that the config is to have."""
     set_default: bool | None
+    append_tag: str | None = None
+    """In an append, what its shards' names end with. It tells them from those of any other push."""
 
     def path(self, split: str, ending: str) -> str:
         return posixpath.join(self.folder, f"{split}-{ending}")
@@ -39,7 +45,33 @@ class CardUpdate:
         self._before = self._patterns.pop(push.config, {})
         self._pushed = {split: [push.path(split, "*")] for split in push.splits}
         self._kept = {} if push.whole else {key: globs for key, globs in self._before.items() if key not in push.splits}
+        if push.append_tag:
+            self._kept, self._pushed = self._before, {split: self._extended(split) for split in push.splits}
+            self._require_known_shards()
         self._require_fit()
+
+    def kept_shards(self) -> list[str]:
+        """Returns the files of the config that stay."""
+        return sorted(_matching(self._files, self._kept))
+
+    def _extended(self, split: str) -> list[str]:
+        """Returns the split's globs after an append: they match what they did before, and the new shards."""
+        push, globs = self._push, self._before.get(split, [])
+        if _matching({push.path(split, f"00000-of-00001-{push.append_tag}.parquet"): 0}, {split: globs}):
+            return globs
+        is_first = not globs and not _matching(self._files, {split: self._pushed[split]})
+        return [*globs, push.path(split, "*" if is_first else f"*-{push.append_tag}.parquet")]
+
+    def _require_known_shards(self) -> None:
+        """Raises if the new card would hide earlier data, or mix Parquet with another format."""
+        others = [path for path in self.kept_shards() if not path.endswith(".parquet")]
+        if not self._before and (self._push.config in self._card.configs or not self._patterns):
+            others = [path for path in self._files if may_be_data(path) and path.endswith(_DATA_ENDINGS)]
+        if others:
+            raise ValueError(
+                f"An append adds to Parquet shards that the card names, and {others[0]!r} is none. Push all the rows "
+                "once without mode='append'."
+            )
 
     def superseded(self) -> set[str]:
         """Returns the files to delete: those that the new globs match, and old shards that nothing else reads."""
@@ -58,7 +90,9 @@ class CardUpdate:
     def _require_fit(self) -> None:
         push = self._push
         known = self._card.features(push.config) if self._kept else None
-        if known is not None and known != Features.from_card(push.features.to_card()):
+        if known is not None and known != (new := Features.from_card(push.features.to_card())):
+            if push.append_tag:
+                require_appendable(new, known, push.config)
             raise SchemaError(
                 f"The splits {list(self._kept)} on the Hub have the features {known}, and this one has "
                 f"{push.features}. Cast it, give it another config_name, or push all splits as a DatasetDict."
@@ -110,7 +144,9 @@ class CardUpdate:
         if not self._kept:
             entry["features"] = push.features.to_card()
         if recorded.keys() == self._kept.keys():
-            recorded |= {split: {"name": split, **size} for split, size in sizes.items()}
+            for split, size in sizes.items():
+                earlier = recorded.get(split, {})  # Only an append keeps the split.
+                recorded[split] = {"name": split} | {key: size[key] + (earlier.get(key) or 0) for key in size}
             entry["splits"] = [recorded[split] for split in self._before | self._pushed if split in recorded]
             entry["download_size"] = uploaded + sum(self._files[path] for path in _matching(self._files, self._kept))
             entry["dataset_size"] = sum(split.get("num_bytes") or 0 for split in entry["splits"])

@@ -18,8 +18,10 @@ from huggingface_hub.utils.sha import git_hash
 
 from lazyset.config import cache_folder, settings
 from lazyset.errors import CardError, LazysetError, RemoteError
+from lazyset.io.appending import require_appendable, shard_numbers
 from lazyset.io.discovery.card import Card
 from lazyset.io.discovery.locate import Folder
+from lazyset.io.formats.parquet.reader import ParquetReader
 from lazyset.io.formats.parquet.writer import write_parquet
 from lazyset.io.fs.hub import Token, secret_of
 from lazyset.io.fs.retry import is_transient, status_of, wait_after
@@ -77,12 +79,34 @@ class _Upload:
         self._sizes = {split: {"num_bytes": 0, "num_examples": 0} for split in push.splits}
 
     def run(self, shards: Mapping[str, Shards]) -> CommitInfo:
-        self._update(self._push, *self._head())  # What cannot be committed is refused before the long part.
+        sha, files = self._head()
+        update = self._update(self._push, sha, files)  # What cannot be committed is refused before the long part.
+        if self._push.append_tag:
+            return self._append(shards, [self._file(sha, path) for path in update.kept_shards()[-1:]])
         added = [addition for split, parts in shards.items() for addition in self._upload_split(split, parts)]
         head = self._head()
         if len(self._everything(self._push, added, *head)) > _MOST_OPERATIONS:
             self._stage(added)
         return self._apply(partial(self._everything, self._push, added))
+
+    def _append(self, shards: Mapping[str, Shards], samples: list[Any]) -> CommitInfo:
+        """Adds the shards in one commit however many they are, since the card's globs match each as it arrives."""
+        push = self._push
+        for sample in samples:  # The card may not have the features.
+            require_appendable(push.features, ParquetReader(sample).features, self._repo_id)
+        added = {split: self._upload_split(split, parts) for split, parts in shards.items()}
+
+        def changes(sha: str, files: Files) -> list[Any]:
+            if any(path.endswith(f"-{push.append_tag}.parquet") for path in files):
+                return []  # The commit was made, and its answer lost.
+            for split, own in added.items():
+                earlier = (path for path in files if path.startswith(push.path(split, "")))
+                for addition, number in zip(own, shard_numbers(earlier, len(own)), strict=True):
+                    addition.path_in_repo = push.path(split, f"{number}-{push.append_tag}.parquet")
+            additions = [addition for own in added.values() for addition in own]
+            return [*additions, *self._description(push, additions, sha, files)]
+
+        return self._apply(changes)
 
     def _stage(self, added: list[CommitOperationAdd]) -> None:
         """Has the card name a hidden copy of the shards, so that their usual place can change over many commits."""
@@ -190,9 +214,10 @@ class _Upload:
         """Commits as many changes as the Hub advises. Returns the commit, and whether none are left."""
         sha, files = self._head_once()
         operations, commit = changes(sha, files), self._commit
+        most = len(operations) if self._push.append_tag else _MOST_OPERATIONS
         made = self._api.create_commit(
             self._repo_id,
-            list(map(copy.copy, operations[:_MOST_OPERATIONS])),  # The client takes each only once.
+            list(map(copy.copy, operations[:most])),  # The client takes each only once.
             commit_message=commit.message,
             commit_description=commit.description,
             create_pr=commit.create_pr and self._pull_request is None,
@@ -204,7 +229,7 @@ class _Upload:
         elif self._pull_request:
             told = {name: getattr(made, name) for name in ("commit_url", "commit_message", "commit_description", "oid")}
             made = CommitInfo(**told, pr_url=self._pull_request, _endpoint=self._api.endpoint)
-        return made, len(operations) <= _MOST_OPERATIONS
+        return made, len(operations) <= most
 
     def _without_old_info(self, sha: str) -> list[Any]:
         """Returns operations that drop this config from dataset_infos.json, which `datasets` trusts over the card."""

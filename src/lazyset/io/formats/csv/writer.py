@@ -33,7 +33,6 @@ _DEFAULTS: Mapping[str, Any] = {
     "decimal": ".",
     "errors": "strict",
     "binary_format": "text",
-    "mode": "w",
 }
 _READ_AS_NULL = rf"^(\s*|{'|'.join(map(re.escape, NULL_WORDS))})$"
 
@@ -42,7 +41,7 @@ class CsvWriter:
     """Takes the options of pandas' `to_csv`."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        options = self._options = with_defaults("to_csv", options, _DEFAULTS)
+        options = self._options = with_defaults(options, _DEFAULTS)
         for name in ("sep", "quotechar", "decimal", "escapechar"):
             mark = options[name]
             if not (isinstance(mark, str) and len(mark) == 1) and (mark is not None or name in ("sep", "decimal")):
@@ -56,6 +55,10 @@ class CsvWriter:
         self._breaks = "".join({options["sep"], "\r", "\n", *self._end})
         self._codec = codecs.lookup(options["encoding"] or "utf-8")
         self._spelling = Spelling(options["binary_format"], date_separator=" ", maps_as_pairs=True)
+
+    @property
+    def extension(self) -> str:
+        return "tsv" if self._options["sep"] == "\t" else "csv"
 
     def encode(self, features: Features, tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
         """Yields the bytes of the file, a batch at a time."""

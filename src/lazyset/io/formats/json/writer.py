@@ -24,7 +24,6 @@ _DEFAULTS: Mapping[str, Any] = {
     "orient": "records",
     "force_ascii": True,
     "binary_format": "text",
-    "mode": "w",
 }
 _TABLE_KINDS = {
     "integer": pa.types.is_integer,
@@ -38,7 +37,7 @@ class JsonWriter:
     """Takes the options of pandas' `to_json`."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        options = with_defaults("to_json", options, _DEFAULTS)
+        options = with_defaults(options, _DEFAULTS)
         self._orient, self._ascii = options["orient"] or "records", options["force_ascii"]
         require_choice("orient", self._orient, ("records", "values", "split", "index", "columns", "table"))
         require_choice("date_format", options["date_format"], (None, "iso", "epoch"))
@@ -62,9 +61,13 @@ class JsonWriter:
             indent=options["indent"] or 0,
         )
 
-    def encode(self, names: Sequence[str], tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
+    @property
+    def extension(self) -> str:
+        return "jsonl" if self._lines else "json"
+
+    def encode(self, names: Iterable[str], tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:
         """Yields the bytes of the file, a batch at a time. No table may be empty."""
-        batches = self._batches(names, tables)
+        batches = self._batches(list(names), tables)
         return map(_as_ascii, batches) if self._ascii else batches
 
     def _batches(self, names: Sequence[str], tables: Iterable[pa.Table]) -> Iterator[bytes | memoryview]:

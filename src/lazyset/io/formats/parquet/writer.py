@@ -1,7 +1,6 @@
-"""Writing Parquet: one file, or a folder of shards."""
+"""Writing a Parquet file."""
 
 import base64
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -17,21 +16,26 @@ from lazyset.features.dtypes import is_number
 from lazyset.features.schema import storage_schema
 from lazyset.features.sizes import declared_nbytes, rows_within
 from lazyset.features.types import identical, without_empty_structs
-from lazyset.store.atomic import Staging
 
 _ROW_GROUP_ROWS = 1 << 20
 _SAMPLED_ROWS = 1 << 14
 
 
 def write_parquet(
-    sink: Any, tables: Iterable[pa.Table], features: Features, group_rows: int | None, options: Mapping[str, Any]
+    sink: Any,
+    tables: Iterable[pa.Table],
+    features: Features,
+    group_rows: int | None,
+    options: Mapping[str, Any],
+    notes: Mapping[bytes, bytes] | None = None,
 ) -> int:
-    """Write the tables as one file, and return their size as Arrow data."""
+    """Writes the tables as one file, with `notes` in its footer, and returns their size as Arrow data."""
     if not identical(
         writable := Features({name: without_empty_structs(each) for name, each in features.items()}), features
     ):
         tables, features = (conform(table, writable) for table in tables), writable
     declared, nbytes = features.arrow_schema, 0
+    declared = declared.with_metadata({**declared.metadata, **(notes or {})})
     # Parquet pages are the same for either width of offsets. So the rows go in as they are, and the
     # file is labelled with the declared types, which are what every reader then gives back.
     label = {**declared.metadata, b"ARROW:schema": base64.b64encode(declared.serialize())}
@@ -51,30 +55,6 @@ def write_parquet(
             writing.result()
         writer.add_key_value_metadata(label)
     return nbytes
-
-
-def write_shards(
-    staging: Staging,
-    prefix: str,
-    shards: Iterable[Iterable[pa.Table]],
-    features: Features,
-    group_rows: int | None,
-    options: Mapping[str, Any],
-) -> int:
-    """Write a file for each shard. They replace the shards of any earlier export with this prefix."""
-    sizes = []
-    for tables in shards:
-        with staging.create() as sink:
-            sizes.append(write_parquet(sink, tables, features, group_rows, options))
-    publish_shards(staging, prefix, len(sizes))
-    return sum(sizes)
-
-
-def publish_shards(staging: Staging, prefix: str, count: int) -> None:
-    prefix = prefix if re.fullmatch(r"\w+", prefix) else "train"
-    names = [f"{prefix}-{index:05}-of-{count:05}.parquet" for index in range(count)]
-    earlier = re.compile(rf"{re.escape(prefix)}-\d{{5,}}-of-\d{{5,}}\.parquet")
-    staging.publish(names, [name for name in staging.existing_names() if earlier.fullmatch(name)])
 
 
 def split_by_size(

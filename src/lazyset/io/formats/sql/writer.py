@@ -16,11 +16,13 @@ from lazyset.features import Features
 from lazyset.features.dtypes import is_bytes, is_text
 from lazyset.features.schema import empty_table
 from lazyset.io.spelling import Spelling, spelled_columns
+from lazyset.options import options_of, require_options
 
 
 def write_sql(name: str, con: Any, tables: Iterable[pa.Table], features: Features, options: Mapping[str, Any]) -> int:
     """Inserts the rows, and returns their number. The features decide the column types, not the first rows."""
     pandas, arguments, count = require("pandas", "sql"), {"index": False, **options}, 0
+    require_options(options, [*options_of(pandas.DataFrame.to_sql, besides=["name", "con"]), "binary_format"])
     spelling = Spelling(arguments.pop("binary_format", "text"))
     batches = (
         pa.table(spelled_columns(table, lambda array: _storable(array, spelling)), table.column_names)
