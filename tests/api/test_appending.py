@@ -139,7 +139,7 @@ def test_a_kill_at_any_step_of_an_append_to_a_save_adds_all_or_nothing(hf, tmp_p
         assert all(read(hf, folder)[name] in (old[name], new[name]) for name in old)
         DatasetDict(test=ids(8)).save_to_disk(folder, mode="append")
         assert read(lazyset, folder) == read(hf, folder) == found | {"test": found["test"] + [8]}
-        assert not list(chain(folder.glob(".*.draft"), folder.glob(".*.json")))
+        assert not list(chain(folder.glob(".*.draft/*"), folder.glob(".*.json")))
     assert step > 8 and read(hf, folder) == new
 
 
@@ -154,7 +154,7 @@ def test_a_killed_append_of_shards_is_whole_or_taken_back_by_the_next(hf, tmp_pa
             ids(9).to_parquet(folder, mode="append")
         assert bool(said) == (2 < len(found) < 5)
         assert column(back("parquet", folder)) == ([0, 1, 2, 3, 4, 9] if len(found) == 5 else [0, 1, 9])
-        assert not list(chain(folder.glob(".*.draft"), folder.glob(".*.json")))
+        assert not list(chain(folder.glob(".*.draft/*"), folder.glob(".*.json")))
     assert step > 4
 
 

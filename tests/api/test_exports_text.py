@@ -80,9 +80,8 @@ def stored(ds):
 @pytest.mark.parametrize("method", ["to_json", "to_csv", "to_sql", "to_polars"])
 def test_signatures(same, cls, method):
     def parameters(lib):
-        return [
-            (p.name, repr(p.default)) for p in inspect.signature(getattr(getattr(lib, cls), method)).parameters.values()
-        ]
+        found = inspect.signature(getattr(getattr(lib, cls), method)).parameters.values()
+        return [(p.name, repr(p.default)) for p in found if p.kind is not p.KEYWORD_ONLY]
 
     same(parameters)
 

@@ -112,7 +112,7 @@ def test_thousands_of_partitions_need_few_files_and_little_memory(tmp_path):
         from lazyset import Dataset
 
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-        ds = Dataset.from_dict({"id": range(8000), "key": [n % 2000 for n in range(8000)], "text": ["x" * 10**4] * 8000})
+        ds = Dataset.from_list([{"id": n, "key": n % 2000, "text": "x" * 10**4} for n in range(8000)])
         before = pa.default_memory_pool().max_memory()
         ds.to_iterable_dataset().repeat(6).to_parquet("out", partition_by="key")
         assert pa.default_memory_pool().max_memory() - before < 240e6  # Half of the rows.
