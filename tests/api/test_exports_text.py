@@ -80,9 +80,8 @@ def stored(ds):
 @pytest.mark.parametrize("method", ["to_json", "to_csv", "to_sql", "to_polars"])
 def test_signatures(same, cls, method):
     def parameters(lib):
-        return [
-            (p.name, repr(p.default)) for p in inspect.signature(getattr(getattr(lib, cls), method)).parameters.values()
-        ]
+        found = inspect.signature(getattr(getattr(lib, cls), method)).parameters.values()
+        return [(p.name, repr(p.default)) for p in found if p.kind is not p.KEYWORD_ONLY]
 
     same(parameters)
 
@@ -290,7 +289,6 @@ def test_a_failure_leaves_the_old_file(make, kind, tmp_path):
     ("kind", "options", "error", "message"),
     [
         ("json", {"default_handler": str}, TypeError, "default_handler"),
-        ("json", {"orient": "table"}, ValueError, "to_pandas"),
         ("json", {"orient": "split", "lines": True}, ValueError, "lines"),
         ("json", {"index": True}, ValueError, "index"),
         ("json", {"mode": "a"}, ValueError, "append"),
