@@ -3,6 +3,7 @@
 import keyword
 import re
 from collections.abc import Mapping
+from types import FunctionType
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -11,6 +12,7 @@ from IPython.core.magic import needs_local_scope, no_var_expand
 from lazyset.api.dataset import Dataset
 from lazyset.api.dicts import DatasetDict, IterableDatasetDict
 from lazyset.api.queries import run_sql
+from lazyset.api.tables import is_table
 from lazyset.api.view import View
 from lazyset.display.preview import ROWS_IF_ALL
 from lazyset.display.text import one_line
@@ -32,9 +34,10 @@ def register(shell: Any) -> None:
     @no_var_expand
     @needs_local_scope
     def sql(line: str, cell: str | None = None, local_ns: Mapping[str, Any] | None = None) -> Dataset:
-        """Run a DuckDB SELECT over the notebook's datasets and streams, and return the result as a Dataset.
+        """Runs a DuckDB SELECT over the notebook's datasets, streams, frames and paths, and returns a Dataset.
 
-        A table is a variable's name, or `name_split` for a split of a dict. `$name` is a variable's value.
+        A table is a variable's name, or `name_split` for a split of a dict. `$name` is a variable's value. The
+        notebook's annotated functions can be called.
 
             %%sql [variable for the result]
             select label, count(*) from reviews_train where score > $least group by 1
@@ -55,12 +58,19 @@ def register(shell: Any) -> None:
 def _run(query: str, variables: Mapping[str, Any]) -> Dataset:
     if not query.strip():
         raise UsageError("Write a query, as in: %sql select count(*) from ds")
-    params, tables = _parameters(query, variables), _tables(variables)
+    params = _parameters(query, variables)
     try:
         from lazyset.engines import duckdb
 
-        if duckdb.tables_in(query) is None:  # It would open them all, and finish their deferred work.
+        tables = _tables(variables, mentioned := duckdb.tables_in(query))
+        if mentioned is None:  # It would open them all, and finish their deferred work.
             tables = {name: view for name, view in tables.items() if _mentions(query, name)}
+        own = {
+            name: value for name, value in variables.items() if type(value) is FunctionType and _mentions(query, name)
+        }
+        unknown = duckdb.unknown_functions_in(query) if own else set()
+        if functions := {name: function for name, function in own.items() if name.lower() in unknown}:
+            tables["functions"] = functions
         result = run_sql(query, params or None, tables)
         access.count(result._plan, ROWS_IF_ALL + 1)  # A view alone would give up on a slow query.
     except Exception as error:
@@ -68,7 +78,7 @@ def _run(query: str, variables: Mapping[str, Any]) -> Dataset:
     return result
 
 
-def _tables(variables: Mapping[str, Any]) -> dict[str, View]:
+def _tables(variables: Mapping[str, Any], mentioned: set[str] | None) -> dict[str, Any]:
     # IPython keeps earlier outputs under names that begin with an underscore.
     named = {name: value for name, value in variables.items() if not re.fullmatch(r"_+\d*", name)}
     splits = {
@@ -77,8 +87,9 @@ def _tables(variables: Mapping[str, Any]) -> dict[str, View]:
         if issubclass(type(value), DatasetDict | IterableDatasetDict)
         for split, view in value.items()
     }
-    # Not `isinstance`, which would wake any lazy proxy among the variables.
-    return {name: view for each in (splits, named) for name, view in each.items() if issubclass(type(view), View)}
+    # Only the disk can tell whether text is a path, so it is asked only about what the query reads.
+    candidates = (name for name in named if type(named[name]) is not str or name.lower() in (mentioned or ()))
+    return splits | {name: named[name] for name in candidates if is_table(named[name])}
 
 
 def _parameters(query: str, variables: Mapping[str, Any]) -> dict[str, Any]:

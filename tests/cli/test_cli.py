@@ -150,6 +150,20 @@ def test_sql_opens_only_the_splits_that_it_reads(run, reviews, write):
     assert len(run("sql", "from test", reviews).rows) == 2
 
 
+def test_sql_calls_the_functions_of_a_file_and_pivots(run, reviews, write):
+    write("mine.py", "def parity(n: int) -> str:\n    return ['even', 'odd'][n % 2]\n\ndef unused(x): ...\n")
+    query = "pivot (select parity(id) as p from test) on p"
+    assert run("sql", query, reviews, "--functions", "mine.py").rows == [{"even": 1, "odd": 1}]
+
+
+def test_diff(run, write):
+    write("old.csv", "id,n\n1,5\n2,6\n"), write("new.jsonl", '{"id": 2, "n": 7}\n')
+    assert run("diff", "old.csv", "new.jsonl", "--on", "id").rows == [
+        {"id": 1, "change": "removed", "columns": []},
+        {"id": 2, "change": "changed", "columns": ["n"]},
+    ]
+
+
 def test_sql_from_a_file_with_parameters(run, reviews, write):
     write("q.sql", "-- A comment.\nselect id, $code as code from test where id > $least;\n")
     assert run("sql", "@q.sql", reviews, "-p", "least=10", "--param", "code=007").rows == [{"id": 70, "code": "007"}]

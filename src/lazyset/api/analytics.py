@@ -9,6 +9,7 @@ import pyarrow as pa
 from lazyset.algorithms.overlap import Benchmark, Overlap
 from lazyset.api import fields, recipes
 from lazyset.api.arguments import at_least
+from lazyset.api.keys import with_field
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
 from lazyset.classes import classes
@@ -34,6 +35,8 @@ class Analytics(View):
     def sql(self, query: str, params: Any = None, **other_tables: Any) -> "Dataset":
         """Returns the result of a DuckDB `SELECT` over these rows, which it knows as `self`, and any other tables.
 
+        Those, and `functions=`, are as for `lazyset.sql`.
+
         The query is checked now, which finishes a dataset's deferred functions. It runs once, when rows are read, and
         its result is kept. Row order is what the query defines.
 
@@ -56,26 +59,26 @@ class Analytics(View):
         """
         return recipes.describe(self)
 
-    def label_balance(self, column: str) -> "Dataset":
+    def label_balance(self, column: Any) -> "Dataset":
         """Returns each value with its `count` and `share`, the commonest first. Classes without rows are listed too.
 
         It runs as `sql` does, and reads only this column.
         """
-        return recipes.label_balance(self, column)
+        return recipes.label_balance(*with_field(self, column))
 
-    def length_histogram(self, column: str, *, words: bool = False) -> "Dataset":
+    def length_histogram(self, column: Any, *, words: bool = False) -> "Dataset":
         """Returns how many values have each length, in characters or words, items, or bytes. Short ones come first.
 
         Each bucket is twice as wide as the last. It runs as `sql` does, and reads only this column.
         """
-        return recipes.length_histogram(self, column, words)
+        return recipes.length_histogram(*with_field(self, column), words)
 
-    def duplicates(self, column: str) -> "Dataset":
+    def duplicates(self, column: Any) -> "Dataset":
         """Returns each repeated value, the commonest first, with its `count` and the numbers of its `rows`.
 
         Nulls are left out, and media are equal if their bytes are. It runs as `sql` does, and reads only this column.
         """
-        return recipes.duplicates(self, column)
+        return recipes.duplicates(*with_field(self, column))
 
     def contamination(self, benchmark: Any, column: str, benchmark_column: str | None = None, n: int = 13) -> "Dataset":
         """Returns the rows whose text shares a run of `n` words with a benchmark's, by number and in order.
@@ -91,7 +94,10 @@ class Analytics(View):
         if not isinstance(benchmark, View):
             raise TypeError(f"The benchmark is a dataset or a stream, not a {type(benchmark).__name__}.")
         texts = fields.text_batches(self, column)
-        known = Benchmark(fields.text_batches(benchmark, benchmark_column or column), at_least(1, "n", n))
+        known = Benchmark(
+            fields.text_batches(benchmark, column if benchmark_column is None else benchmark_column),
+            at_least(1, "n", n),
+        )
         if short := known.short_rows:
             message = f"Benchmark rows with fewer than {n} words can match nothing, and there are {short}."
             warnings.warn(f"{message} Lower n to check them.", DataWarning, stacklevel=3)

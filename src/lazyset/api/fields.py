@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from lazyset.api.keys import with_field
 from lazyset.api.view import View
 from lazyset.classes import classes
 from lazyset.features import Feature, Features, Value
@@ -43,8 +44,9 @@ def digests(view: V, name: str) -> V:
     return _computed(view, field, field.digests, Value("binary"))
 
 
-def text_batches(view: View, name: str) -> Iterator[pa.ChunkedArray]:
-    """Returns the text of a column or a field, a batch at a time. The name is checked now."""
+def text_batches(view: View, key: Any) -> Iterator[pa.ChunkedArray]:
+    """Returns the text of a column, a field or an expression, a batch at a time. The key is checked now."""
+    view, name = with_field(view, key)
     (field := field_of(view, name)).require_text()
     plan = optimize(Project.keeping(view._as_query_input(), [field.column]))
     return (field.texts(table.column(0)) for table in single_pass.tables(plan))

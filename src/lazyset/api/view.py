@@ -9,9 +9,9 @@ from typing import Any, Literal, Self
 
 from lazyset import engines
 from lazyset.api.arguments import at_least, call_site, names_of
-from lazyset.errors import ColumnError, SchemaError, require_columns
-from lazyset.features import Feature, Features, Json, List
-from lazyset.features.types import has_media, identical
+from lazyset.errors import ColumnError, DataWarning, SchemaError, require_columns
+from lazyset.features import ClassLabel, Feature, Features, Json, List
+from lazyset.features.types import has_media, identical, leaves
 from lazyset.formatting import Format
 from lazyset.metadata.info import DatasetInfo, InfoField
 from lazyset.metadata.splits import NamedSplit
@@ -140,6 +140,24 @@ class View(ABC):
         bound = [self._bind(each, name) for name, each in named_expressions(expressions, named)]
         return self._derive(WithColumns(self._plan, tuple(bound)) if bound else self._plan)
 
+    def decode_labels(self, columns: str | Iterable[str] | None = None) -> Self:
+        """Returns the rows with each `ClassLabel` in these columns, or in all, as the text of its name.
+
+        An unlabelled row gets None. Names are looked up when rows are read.
+
+        >>> ds.class_encode_column("lang").decode_labels()["lang"]
+        Column(['en', 'en', 'de'])
+        """
+        from lazyset.engines.polars import bind_class_names
+
+        features = self._final_features()
+        require_columns(names_of(columns), features)
+        labelled = [name for name in features if any(isinstance(leaf, ClassLabel) for leaf in leaves(features[name]))]
+        if others := [name for name in names_of(columns) if name not in labelled]:
+            raise SchemaError(f"Column {others[0]!r} holds {features[others[0]]}, and no ClassLabel. Leave it out.")
+        bound = tuple(bind_class_names(name, features) for name in (labelled if columns is None else names_of(columns)))
+        return self._derive(WithColumns(self._plan, bound) if bound else self._plan)
+
     def tokenize(self, tokenizer: Any, column: str, pair_column: str | None = None, **options: Any) -> Self:
         """Returns the rows with what `tokenizer(row[column], row[pair_column], **options)` gives for each, in order.
 
@@ -187,6 +205,8 @@ class View(ABC):
         targets = Features(features).copy()
         if not self._plan.provisional:
             known = self._plan.features
+            for name in targets.keys() & known.keys():
+                _warn_of_moved_classes(name, known[name], targets[name])
             # Casting to an equal media feature still says that its paths may be followed.
             targets = Features(
                 {
@@ -226,6 +246,19 @@ class View(ABC):
         columns = None if input_columns is None else names_of(input_columns)
         presenter = self._format.presenter
         return Call(verb, function, presenter, call_site(), dict(fn_kwargs or {}), columns, batch_size=size, **flags)
+
+
+def _warn_of_moved_classes(name: str, old: Feature, new: Feature) -> None:
+    for before, after in zip(leaves(old), leaves(new), strict=False):
+        if isinstance(before, ClassLabel) and isinstance(after, ClassLabel):
+            pairs = zip(before.names, after.names, strict=False)
+            if moved := next(((was, now) for was, now in pairs if was != now and was in after.names), None):
+                warnings.warn(
+                    f"A cast keeps the numbers in {name!r}, so rows of the class {moved[0]!r} become {moved[1]!r}. "
+                    "To keep their names instead, use align_labels_with_mapping.",
+                    DataWarning,
+                    stacklevel=4,
+                )
 
 
 def named_expressions(positional: Iterable[Any], named: Mapping[str, Any]) -> list[tuple[str | None, Any]]:

@@ -10,7 +10,7 @@ from lazyset.cli.messages import UsageError
 from lazyset.io.discovery.layout import format_names
 
 _SOURCE = "a file, a glob, a folder, a URL or a Hub id; several files are read as one split"
-_OPERANDS = {"sql": "QUERY SOURCE...", "convert": "SOURCE... DEST"}
+_OPERANDS = {"sql": "QUERY SOURCE...", "diff": "OLD NEW", "convert": "SOURCE... DEST"}
 _EXAMPLES = """\
 examples:
   lazyset head reviews.csv -o sep=';'
@@ -61,6 +61,7 @@ def build_parser() -> ArgumentParser:
     command("schema", looking.schema, "print each column's type", stream=True)
     command("describe", looking.describe, "print each column's nulls, range and spread", stream=False)
     _add_query(command("sql", query.sql, "run a DuckDB SELECT", stream=False))
+    _add_diff(command("diff", query.diff, "list the rows that were added, removed or changed", stream=False))
     _add_writing(command("convert", convert.convert, "write as Parquet, JSON Lines, JSON or CSV", stream=False))
     command("check", looking.check, "read everything, and list every bad file and schema conflict", stream=None)
     summary = "run a Python program with `datasets` switched to lazyset"
@@ -133,7 +134,19 @@ def _add_query(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="the value of $NAME, as JSON or else as text; may be repeated",
     )
-    add("--max-rows", type=values.count, default=40, metavar="N", help="where a table stops (default: 40; 0 for all)")
+    add("--functions", metavar="FILE.py", help="run this Python file, and let the query call its annotated functions")
+    _add_max_rows(parser)
+
+
+def _add_diff(parser: ArgumentParser) -> None:
+    help = "a key, which tells each row apart; may be repeated (default: the row's number)"
+    parser.add_argument("--on", action="append", default=[], metavar="COLUMN", help=help)
+    _add_max_rows(parser)
+
+
+def _add_max_rows(parser: ArgumentParser) -> None:
+    help = "where a table stops (default: 40; 0 for all)"
+    parser.add_argument("--max-rows", type=values.count, default=40, metavar="N", help=help)
 
 
 def _add_writing(parser: ArgumentParser) -> None:

@@ -1,7 +1,8 @@
-"""The `sql` command, and the names that it gives to its tables."""
+"""The commands `sql` and `diff`, and the names that the first gives to its tables."""
 
 import os
 import re
+import runpy
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -41,8 +42,22 @@ def sql(arguments: Namespace) -> int:
         if wanted := {name: split for name, split in offer.items() if mentioned is None or name.lower() in mentioned}:
             main = arguments.split or (main_split(builder) if None in wanted.values() else "")
             tables |= load(builder, {name: split or main for name, split in wanted.items()}, arguments)
+    if arguments.functions:
+        called = duckdb.unknown_functions_in(query)
+        defined = runpy.run_path(arguments.functions).items()
+        tables["functions"] = {name: value for name, value in defined if name.lower() in called and callable(value)}
     with querying(may_exit=arguments.owns_process):
         show(run_sql(query, dict(arguments.params) or None, tables), arguments.format, most_rows=arguments.max_rows)
+    return 0
+
+
+def diff(arguments: Namespace) -> int:
+    if len(arguments.sources) != 2:
+        raise UsageError(f"diff compares two sources, OLD and NEW, not {len(arguments.sources)}.")
+    found = builders([[source] for source in arguments.sources], arguments)
+    old, new = (load(builder, arguments.split or main_split(builder), arguments) for builder in found)
+    with querying(may_exit=arguments.owns_process):
+        show(old.diff(new, on=arguments.on or None), arguments.format, most_rows=arguments.max_rows)
     return 0
 
 

@@ -91,6 +91,8 @@ def infer_column(
             return Typed(encode_array(values, previous), previous)
         except MISFITS:
             pass
+    if previous is not None and isinstance(values, list) and _has_names_among_numbers(values, previous):
+        return declare_column(name, values, previous, first_row)
     if isinstance(values, list) and (media := _media_feature(values)) is not None:
         return declare_column(name, values, media, first_row)
     if name in _TOKENIZER_TYPES and previous is None and (lists := integer_lists(values)):
@@ -133,6 +135,19 @@ def infer_plainly(name: str, values: Any, use_json: bool, first_row: int) -> Typ
         last_row = first_row + len(values) - 1
         raise CastError(f"Column {name!r}, rows {first_row} to {last_row}: {error}.{way_out}") from None
     return Typed(array, feature_of(array.type))
+
+
+def _has_names_among_numbers(values: list[Any], feature: Feature) -> bool:
+    """Tells whether a label, alone or in lists and structs, is given by name in some values and by number in others."""
+    if isinstance(feature, ClassLabel):
+        kinds = set(map(type, values)) - {type(None)}
+        return len(kinds) > 1 and str in kinds and all(issubclass(kind, str | int | np.integer) for kind in kinds)
+    if not any(isinstance(leaf, ClassLabel) for leaf in leaves(feature)):
+        return False
+    if isinstance(feature, List):
+        return _has_names_among_numbers(list(chain.from_iterable(_instances(values, (list, tuple)))), feature.feature)
+    structs, members = _instances(values, (dict,)), feature.items() if isinstance(feature, dict) else ()
+    return any(_has_names_among_numbers([each.get(key) for each in structs], member) for key, member in members)
 
 
 def _is_lost_in_python(feature: Feature) -> bool:

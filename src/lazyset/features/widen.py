@@ -20,10 +20,12 @@ from lazyset.features.types import (
     Map,
     Value,
     feature_of,
+    leaves,
     storage_type,
     with_members,
 )
 
+_MOST_NAMES_SHOWN = 12
 _PLAIN_NUMBERS = Value("int64"), Value("float64")
 """`datasets` reads integers beside a blank as floats, so its programs join the two."""
 
@@ -88,9 +90,19 @@ def aligned(datasets: Iterable[Features]) -> Features:
             elif _narrow(filled) != _narrow(known):
                 raise SchemaError(
                     f"Column {name!r} is {feature} in dataset {number}, but {known} in an earlier one. "
-                    "Give it one type with cast_column."
+                    f"{advice_for_unlike(name, known, feature)}"
                 )
     return united
+
+
+def advice_for_unlike(name: str, left: Feature, right: Feature) -> str:
+    """Returns the way to give a column one type. A cast would keep a label's numbers, and so change its classes."""
+    labels = [leaf for side in (left, right) for leaf in leaves(side) if isinstance(leaf, ClassLabel)]
+    if len(labels) < 2 or labels[0].names == labels[-1].names:
+        return "Give it one type with cast_column."
+    names = dict.fromkeys(each for label in labels for each in label.names)
+    mapping = {each: number for number, each in enumerate(names)} if len(names) <= _MOST_NAMES_SHOWN else "label2id"
+    return f"Call align_labels_with_mapping({mapping}, {name!r}) on each, or make it text with decode_labels()."
 
 
 def _narrow(feature: Feature) -> Feature:

@@ -97,6 +97,8 @@ class Sql(Combination, Query):
     params: Any
     needs_order: bool = True
     """False if the order of its inputs' rows cannot matter."""
+    functions: tuple[Any, ...] = field(default=(), compare=False)
+    """The Python functions that it may call."""
 
     runner = "DuckDB"
 

@@ -1,6 +1,5 @@
 """Dropping rows that repeat others, resemble them, or come from a benchmark. `rejected` gives what was dropped."""
 
-from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 from numbers import Real
@@ -12,8 +11,9 @@ from lazyset.algorithms import cosine
 from lazyset.algorithms.minhash import MinHash
 from lazyset.api import fields
 from lazyset.api.analytics import Analytics
-from lazyset.api.arguments import at_least, names_of
+from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
+from lazyset.api.keys import keys_in, with_field
 from lazyset.api.view import View
 from lazyset.config import settings
 from lazyset.features import Features, List, Value
@@ -31,28 +31,31 @@ _GROUPS = Features(count=Value("int64"), rows=List(Value("int64")))
 
 
 class Curating(Indexed, Analytics):
-    def drop_duplicates(self, columns: str | Iterable[str] | None = None, keep: Keep = "first") -> Self:
-        """Returns the rows in order, without duplicates: rows that agree in these columns or fields, or in all.
+    def drop_duplicates(self, columns: Any = None, keep: Keep = "first") -> Self:
+        """Returns the rows in order, without duplicates: rows that agree in these keys, or in all columns.
 
-        Of each set of duplicates, `keep` keeps the first, the last or none. Media agree if their bytes do. Deferred
-        functions finish now, and plain columns are compared when the result is read.
+        A key is a column, a field or an expression, and media agree if their bytes do. Of each set of duplicates,
+        `keep` keeps the first, the last or none. Deferred functions finish now.
 
         >>> ds.drop_duplicates("text")["id"]
         Column([0, 1])
         """
         if keep not in get_args(Keep):
             raise ValueError(f"keep must be one of {get_args(Keep)}, not {keep!r}.")
-        names = names_of(self._plan.columns if columns is None else columns)
-        if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-            raise ValueError(f"Name at least one column, and each once, not {list(names)}.")
-        plan, keys, parts = self._as_query_input(), [], []
-        for field in (fields.field_of(self, name) for name in names):
-            keys.append(f"{field.name} as a key" if field.path or has_media(field.feature) else field.name)
-            if keys[-1] != field.name:
-                values = (fields.digests if has_media(field.feature) else fields.values)(self, field.name)
-                parts.append(Project(values._as_query_input(), {keys[-1]: "value"}))
+        given = keys_in(self._plan.columns if columns is None else columns)
+        plan, keys, parts = self._as_query_input(), list[str](), []
+        for rows, name in (with_field(self, key, hidden=True) for key in given):
+            field = fields.field_of(rows, name)
+            if rows is self and not (field.path or has_media(field.feature)):
+                keys.append(name)
+                continue
+            keys.append(f"lazyset key {len(keys)}")
+            values = (fields.digests if has_media(field.feature) else fields.values)(rows, name)
+            parts.append(Project(values._as_query_input(), {keys[-1]: "value"}))
+        if not keys or len(set(keys)) < len(keys):
+            raise ValueError(f"Name at least one column, field or expression, and each once, not {keys}.")
         if not parts:
-            return self._derive(Distinct(plan, names, keep))
+            return self._derive(Distinct(plan, tuple(keys), keep))
         distinct = Distinct(Zip((plan, *parts), access.count(plan)), tuple(keys), keep)
         derived = self._derive(Project.keeping(distinct, plan.columns))
         derived._rejected = lambda: Project.keeping(rejected_rows(distinct), plan.columns)

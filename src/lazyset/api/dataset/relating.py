@@ -6,13 +6,15 @@ from typing import Any, Generic, Self, TypeVar, get_args
 import numpy as np
 
 from lazyset import engines
-from lazyset.api.arguments import at_least, names_of, seed_from_global_state
+from lazyset.api.arguments import at_least, seed_from_global_state
 from lazyset.api.dataset.base import Indexed
+from lazyset.api.diff import differences
+from lazyset.api.keys import keys_in, with_keys
 from lazyset.api.view import named_expressions
-from lazyset.errors import ColumnError, SchemaError, require_columns
+from lazyset.errors import ColumnError, SchemaError
 from lazyset.features import ClassLabel, Feature, Features, List
 from lazyset.features.types import identical
-from lazyset.features.widen import widen
+from lazyset.features.widen import advice_for_unlike, widen
 from lazyset.physical.compaction import copied
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Aggregate, Cast, Distinct, Explode, How, Join, Project, Sort, SortKey
@@ -23,17 +25,17 @@ D = TypeVar("D", bound=Indexed)
 
 
 class Relating(Indexed):
-    def group_by(self, *columns: Names) -> "GroupBy[Self]":
-        """Returns the groups of rows with equal values in these columns, for `agg`. Nulls form a group.
+    def group_by(self, *columns: Any) -> "GroupBy[Self]":
+        """Returns the groups of rows with equal values in these columns, fields or expressions, for `agg`.
 
-        Nothing runs yet.
+        Nulls form a group. Nothing runs yet.
 
         >>> ds.group_by("lang").agg(rows=pl.len(), last="max(id)")[:]
         {'lang': ['en', 'de'], 'rows': [2, 1], 'last': [1, 2]}
         """
-        return GroupBy(self, self._columns_in([name for each in columns for name in names_of(each)]))
+        return GroupBy(*with_keys(self, [key for each in columns for key in keys_in(each)]))
 
-    def value_counts(self, columns: Names, name: str = "count") -> Self:
+    def value_counts(self, columns: Any, name: str = "count") -> Self:
         """Returns each value with the number of its rows, the commonest first. Ties are in order of first appearance.
 
         Deferred functions finish now, and the rows are counted when the result is read.
@@ -47,11 +49,11 @@ class Relating(Indexed):
     def join(
         self,
         other: Indexed,
-        on: Names | None = None,
+        on: Any = None,
         how: str = "inner",
         *,
-        left_on: Names | None = None,
-        right_on: Names | None = None,
+        left_on: Any = None,
+        right_on: Any = None,
         suffix: str = "_right",
     ) -> Self:
         """Returns rows side by side where their keys are equal. A null equals nothing.
@@ -70,10 +72,11 @@ class Relating(Indexed):
             raise TypeError(f"join takes a Dataset, not a {type(other).__name__}. For a stream, call cache() or sql().")
         if (on is None) == (left_on is None) or (left_on is None) != (right_on is None):
             raise ValueError("Name the keys either with on=, or with both left_on= and right_on=.")
-        ours, theirs = self._columns_in(on or left_on), other._columns_in(on or right_on)
+        this, ours = with_keys(self, left_on if on is None else on, hidden=True)
+        that, theirs = with_keys(other, right_on if on is None else on, hidden=True)
         if len(ours) != len(theirs):
             raise ValueError(f"left_on names {len(ours)} columns, and right_on {len(theirs)}. Give as many of each.")
-        left, right = self._as_query_input(), other._as_query_input()
+        left, right = this._as_query_input(), that._as_query_input()
         types = [_common_key(a, left.features[a], b, right.features[b]) for a, b in zip(ours, theirs, strict=True)]
         shared = [a for a, b in zip(ours, theirs, strict=True) if a == b]
         clashing = set(left.columns) - set(shared)
@@ -82,14 +85,31 @@ class Relating(Indexed):
         if taken := [name for name in new if name in left.columns or new.count(name) > 1]:
             raise ColumnError(f"Two columns would be named {taken[0]!r}. Pass another suffix=.")
         right = Project(_typed(right, theirs, types), {name: old for old, name in names.items()})
-        return self._derive(Join((_typed(left, ours, types), right), ours, tuple(names[key] for key in theirs), kind))
+        plan = Join((_typed(left, ours, types), right), ours, tuple(names[key] for key in theirs), kind)
+        computed = {*ours} - {*self._plan.columns} | {names[key] for key in theirs if key not in other._plan.columns}
+        return self._derive(Project.keeping(plan, [n for n in plan.columns if n not in computed]) if computed else plan)
 
-    def explode(self, columns: Names) -> Self:
+    def diff(self, other: Indexed, on: Any = None) -> Self:
+        """Returns how `other` differs from these rows: each key, its `change`, and the `columns` that changed.
+
+        A change is `removed`, `changed` or `added`. Rows follow this dataset's order, and then the other's. Keys must
+        tell the rows apart; without `on`, the key is the `row` number. Labels are compared by name, media by their
+        bytes, and a column that one side lacks as if it were null there. The keys are checked now.
+
+        >>> ds.diff(ds.skip(1).with_columns(lang="'en'"), on="id")[:]
+        {'id': [0, 2], 'change': ['removed', 'changed'], 'columns': [[], ['lang']]}
+        """
+        if not isinstance(other, Relating):
+            raise TypeError(f"diff takes a Dataset, not a {type(other).__name__}. For a stream, call cache() first.")
+        return self._of(differences(self, other, on)._plan)
+
+    def explode(self, columns: Any) -> Self:
         """Returns a row for each item of a column's lists, in order. An empty or null list gives one row with None.
 
         Deferred functions finish now, and the lists are opened when the result is read.
         """
-        names, plan = self._columns_in(columns), self._as_query_input()
+        keyed, names = with_keys(self, columns)
+        plan = keyed._as_query_input()
         for name in names:
             if not isinstance(plan.features[name], List):
                 raise SchemaError(f"Only lists can be exploded, and column {name!r} holds {plan.features[name]}.")
@@ -135,15 +155,6 @@ class Relating(Indexed):
         """
         return self._derive(copied(self._plan))
 
-    def _columns_in(self, columns: Names | None) -> tuple[str, ...]:
-        names = names_of(columns)
-        if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-            raise ValueError(
-                f"Name at least one column, and each once, not {list(names)}. For an expression, use with_columns."
-            )
-        require_columns(names, self._plan.columns)
-        return names
-
 
 class GroupBy(Generic[D]):
     """What `Dataset.group_by` returns: a dataset and its keys, waiting for `agg`."""
@@ -172,7 +183,7 @@ def _common_key(ours: str, left: Feature, theirs: str, right: Feature) -> Featur
     except TypeError:
         raise SchemaError(
             f"The key {ours!r} is {left} here, but {theirs!r} is {right} in the other dataset. "
-            "Give them one type with cast_column."
+            f"{advice_for_unlike(ours, left, right)}"
         ) from None
 
 

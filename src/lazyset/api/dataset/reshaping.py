@@ -8,6 +8,7 @@ import numpy as np
 
 from lazyset.api.arguments import at_least
 from lazyset.api.dataset.base import Indexed
+from lazyset.api.keys import with_keys
 from lazyset.api.stream import IterableDataset
 from lazyset.api.view import repetitions
 from lazyset.config import BATCH_BYTES
@@ -117,7 +118,9 @@ class Reshaping(Indexed):
 
         Deferred functions finish now, and the column is read, a batch at a time.
         """
-        require_columns([column], self._plan.columns)
+        keyed, [column] = with_keys(self, [column])
+        if keyed is not self:
+            return keyed.unique(column)
         features = without_decoding(Features({column: self._final_features()[column]}))
         if isinstance(features[column], Value | ClassLabel) and features[column] != NULL:
             return distinct_values(self._plan, column)

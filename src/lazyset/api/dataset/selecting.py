@@ -3,20 +3,21 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from lazyset.api.arguments import at_least, integers_of, names_of, seed_from_global_state, shard_index
+from lazyset.api.arguments import at_least, integers_of, seed_from_global_state, shard_index
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.dicts import DatasetDict
+from lazyset.api.keys import keys_in, with_keys
 from lazyset.errors import require_columns
-from lazyset.features import ClassLabel
+from lazyset.features import ClassLabel, Json
 from lazyset.features.arrays import Integers
 from lazyset.physical.bounds import checked_rows
 from lazyset.physical.reader import access
 from lazyset.plan.draws import stratified_split
-from lazyset.plan.nodes import Shard, Shuffle, Slice, Sort, SortKey
+from lazyset.plan.nodes import Project, Shard, Shuffle, Slice, Sort, SortKey
 from lazyset.plan.positions import Positions, select
 
 _NULLS_LAST = {"at_end": True, "last": True, "at_start": False, "first": False}
@@ -86,7 +87,7 @@ class Selecting(Indexed):
 
     def sort(
         self,
-        column_names: str | Sequence[str],
+        column_names: Any,
         reverse: bool | Sequence[bool] = False,
         null_placement: str = "at_end",
         keep_in_memory: bool = False,
@@ -95,7 +96,7 @@ class Selecting(Indexed):
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """Returns the rows in the order of these columns, with ties in their present order.
+        """Returns the rows in the order of these columns, fields or expressions, with ties in their present order.
 
         It reads only its keys, when a row is first wanted. Nulls, with NaN beside them, go where `null_placement` says,
         in either direction. The arguments about caches and writing are ignored.
@@ -103,14 +104,25 @@ class Selecting(Indexed):
         >>> ds.sort(["text", "id"], reverse=[False, True])["id"]
         Column([2, 0, 1])
         """
-        names = names_of(column_names)
+        names = keys_in(column_names)
         directions = list(reverse) if isinstance(reverse, Iterable) else [reverse] * len(names)
         if not names or len(directions) != len(names):
             raise ValueError(f"Give sort at least one column, and one `reverse` for all or for each of {list(names)}.")
         if null_placement not in _NULLS_LAST:
             raise ValueError(f"null_placement must be 'at_start' or 'at_end', not {null_placement!r}.")
-        keys = tuple(SortKey(name, bool(descending)) for name, descending in zip(names, directions, strict=True))
-        return self._derive(Sort(self._plan, keys, _NULLS_LAST[null_placement]), new_fingerprint)
+        if all(isinstance(name, str) and name in self._plan.columns for name in names):
+            keyed, columns = self, tuple(names)  # The same column may come twice.
+        else:
+            keyed, columns = with_keys(self, names, hidden=True)
+        keys = []
+        for name, descending in zip(columns, directions, strict=True):
+            by: tuple[str, ...] = (name,)
+            if isinstance(keyed._plan.features[name], Json):  # Numbers by their size, and then the others as text.
+                value = '"' + name.replace('"', '""') + '"'
+                keyed, by = with_keys(keyed, [f"({value} + 0)", f"{value}::varchar"])
+            keys += [SortKey(each, bool(descending)) for each in by]
+        plan = Sort(keyed._plan, tuple(keys), _NULLS_LAST[null_placement])
+        return self._derive(plan if keyed is self else Project.keeping(plan, self._plan.columns), new_fingerprint)
 
     def train_test_split(
         self,

@@ -107,6 +107,10 @@ class Splits(dict[str, Any]):
         """Returns each split with columns added or replaced by expressions. An aggregate sees only its own split."""
         return self._each("with_columns", *expressions, **named)
 
+    def decode_labels(self, columns: Names | None = None) -> Self:
+        """Returns the result of `Dataset.decode_labels` on each split."""
+        return self._each("decode_labels", columns)
+
     def tokenize(self, tokenizer: Any, column: str, pair_column: str | None = None, **options: Any) -> Self:
         """Returns the result of `Dataset.tokenize` on each split."""
         return self._each("tokenize", tokenizer, column, pair_column, **options)

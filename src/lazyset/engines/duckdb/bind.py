@@ -1,5 +1,7 @@
 """Checking SQL against a schema without reading a row, and finding out what it needs."""
 
+import copy
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -8,11 +10,14 @@ from typing import Any, NamedTuple
 import duckdb
 
 from lazyset.engines.duckdb.compiler import ROW, Fragment, evaluated
-from lazyset.engines.duckdb.lineage import results_of
+from lazyset.engines.duckdb.functions import Function
+from lazyset.engines.duckdb.lineage import resolve_query
+from lazyset.engines.duckdb.pivot import with_marks
 from lazyset.engines.duckdb.session import Session
 from lazyset.engines.duckdb.syntax import Parsed, quote, require_unambiguous
+from lazyset.engines.duckdb.trees import text_of
 from lazyset.errors import QueryError
-from lazyset.features import Feature, Features, List, Value
+from lazyset.features import Feature, Features, Json, List, Value
 from lazyset.features.schema import pick
 from lazyset.features.types import feature_of
 from lazyset.plan.identity import identity_of
@@ -32,6 +37,8 @@ _KNOWN_TO_BE_STABLE = frozenset(
 
 
 class BoundQuery(NamedTuple):
+    query: str
+    """The SQL to run, in which labels and `Json` have been given their meaning."""
     outputs: Features
     reads: dict[str, list[str]]
     """The columns that it needs from each table."""
@@ -46,11 +53,12 @@ def bind(native: str, name: str | None, features: Features, *, predicate: bool =
             raise QueryError(f"{native!r} needs a column name: write with_columns(name={native!r}).")
         reads = parsed.reads(list(features))
         require_unambiguous(pick(features, reads))
+        resolved, passed = _resolved(parsed, text, pick(features, reads))
         expression = Expression(
             "DuckDB",
-            text,
+            resolved,
             text if predicate else f"{text} as {name or alias}",
-            identity_of(text, name or alias),
+            identity_of(resolved, name or alias),
             pick(features, reads),
             Features(),
             row_wise=not parsed.has("WINDOW", "SUBQUERY"),
@@ -65,11 +73,11 @@ def bind(native: str, name: str | None, features: Features, *, predicate: bool =
             raise QueryError(f"{native!r} aggregates rows. Add `over ()` to the aggregate, or use sql().") from None
         feature = result_features(relation)[0]
         is_exact = _is_exact(relation.types[0]) and not parsed.has("COLLATE")
+    if predicate and isinstance(passed, Json):
+        return bind(f"(\n{text}\n) = true", name, features, predicate=True)
     if predicate and feature != Value("bool"):
         raise QueryError(f"A filter needs a true-or-false expression, but {native!r} gives {feature}.")
-    for _, passed in results_of(parsed.root, {"self": expression.inputs}).columns:
-        feature = _restored(feature, passed)
-    return replace(expression, outputs=Features({name or alias: feature}), has_exact_type=is_exact)
+    return replace(expression, outputs=Features({name or alias: _restored(feature, passed)}), has_exact_type=is_exact)
 
 
 def bind_aggregate(native: str, name: str | None, features: Features) -> Expression:
@@ -80,12 +88,20 @@ def bind_aggregate(native: str, name: str | None, features: Features) -> Express
             raise QueryError(f"{native!r} needs a column name: write agg(name={native!r}).")
         inputs = pick(features, parsed.reads(list(features)))
         require_unambiguous(inputs)
+        resolved, passed = _resolved(parsed, text, inputs)
         rows = Fragment(f"from {session.register(inputs, list)}").named(list(inputs), with_row=True)
-        relation = session.cursor.sql(f"with self as ({rows}) select (\n{text}\n) from self group by {ROW}")
+        relation = session.cursor.sql(f"with self as ({rows}) select (\n{resolved}\n) from self group by {ROW}")
         [found] = result_features(relation)
-    passed = next((feature for _, feature in results_of(parsed.root, {"self": inputs}).columns), None)
-    outputs, identity = Features({name: _restored(found, passed)}), identity_of(text, name)
-    return Expression("DuckDB", text, f"{text} as {name}", identity, inputs, outputs, False, False)
+    outputs, identity = Features({name: _restored(found, passed)}), identity_of(resolved, name)
+    return Expression("DuckDB", resolved, f"{text} as {name}", identity, inputs, outputs, False, False)
+
+
+def _resolved(parsed: Parsed, text: str, inputs: Features) -> tuple[str, Feature | None]:
+    """Returns an expression as it is to run, and its feature if it passes one on."""
+    root = copy.deepcopy(parsed.root)
+    assert root is not None and parsed.root is not None
+    passed = next((feature for _, feature in resolve_query(root, {"self": inputs}).columns), None)
+    return text if root == parsed.root else text_of(root["select_list"][0]), passed
 
 
 def _is_exact(sql_type: Any) -> bool:
@@ -112,16 +128,40 @@ def tables_in(query: str) -> set[str] | None:
     """Returns the lower-case names that a query may read rows from. None stands for any."""
     session = Session()
     with session.translated_errors():
-        return Parsed.of(query, session).tables()
+        return Parsed.of(with_marks(query), session).tables()
 
 
-def bind_query(query: str, params: Any, tables: Mapping[str, Features], known: Sequence[str] = ()) -> BoundQuery:
+def parameters_in(query: str) -> set[str]:
+    """Returns the lower-case names or the numbers of a query's parameters."""
+    nodes = Parsed.of(query, Session()).nodes()
+    return {node["identifier"].lower() for node in nodes if node.get("class") == "PARAMETER"}
+
+
+def unknown_functions_in(query: str) -> set[str]:
+    """Returns the lower-case names of the functions that a query calls, and that are not DuckDB's."""
+    called = re.findall(r"(\w+)\s*\(", query)
+    return set(map(str.lower, called)) - _function_names()
+
+
+@cache
+def _function_names() -> frozenset[str]:
+    query = "select distinct function_name from duckdb_functions() where internal"
+    return frozenset(name for (name,) in Session().cursor.sql(query).fetchall())
+
+
+def bind_query(
+    query: str,
+    params: Any,
+    tables: Mapping[str, Features],
+    known: Sequence[str] = (),
+    functions: Sequence[Function] = (),
+) -> BoundQuery:
     """Returns what a query gives and reads. `known` names the tables that were on offer, for an error."""
     session = Session()
     with session.translated_errors([name for features in tables.values() for name in features]):
         statements = session.cursor.extract_statements(query)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-            if "pivot" in query.lower() and len(statements) > 1:
+            if "pivot" in query.lower() and statements and statements[0].type.name in ("MULTI", "CREATE"):
                 raise QueryError("A PIVOT must list its values, so that its columns are known: on k in ('a', 'b').")
             raise QueryError("sql() takes one SELECT query. To run other statements, use to_duckdb().")
         parsed = Parsed.of(query, session)
@@ -129,6 +169,12 @@ def bind_query(query: str, params: Any, tables: Mapping[str, Features], known: S
         for table, columns in reads.items():
             require_unambiguous(columns)
             create_view(session, table, Fragment(f"from {session.register(columns, list)}").named(list(columns)))
+        for function in functions:
+            function.register(session)
+        root = copy.deepcopy(parsed.root)
+        texts = {each.name.lower(): [kind == "varchar" for kind in each.parameters] for each in functions}
+        results = resolve_query(root, reads, params, texts)
+        query = query if root == parsed.root else Parsed(root).text(session)
         try:
             relation = session.cursor.sql(query, params=params)
         except duckdb.CatalogException as error:
@@ -140,13 +186,14 @@ def bind_query(query: str, params: Any, tables: Mapping[str, Features], known: S
         names, found = relation.columns, result_features(relation)
     if repeated := [name for name in names if names.count(name) > 1]:
         raise QueryError(f"The query returns more than one column named {repeated[0]!r}. Give each an alias.")
-    results, lowered = results_of(parsed.root, reads), [name.lower() for name in names]
+    lowered = [name.lower() for name in names]
     if results.complete and len(results.columns) == len(names):
         passed = [feature for _, feature in results.columns]
     else:
         passed = [results.feature(name) if lowered.count(name) == 1 else None for name in lowered]
     outputs = Features(zip(names, map(_restored, found, passed), strict=True))
-    return BoundQuery(outputs, {table: list(columns) for table, columns in reads.items()}, not parsed.ignores_row_order)
+    columns_read = {table: list(columns) for table, columns in reads.items()}
+    return BoundQuery(query, outputs, columns_read, not parsed.ignores_row_order)
 
 
 def _restored(found: Feature, passed: Feature | None) -> Feature:

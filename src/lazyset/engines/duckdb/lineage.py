@@ -1,15 +1,19 @@
-"""Which results of a query are plainly values of its inputs, so that they keep features such as `ClassLabel`.
+"""What the tables and columns in a query are, so that its results keep features such as `ClassLabel`.
 
-Where the syntax tree leaves any doubt, a result has no feature here, and gets DuckDB's type.
+The query is rewritten on the way, as `meaning` describes.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+from lazyset.engines.duckdb import json_values
+from lazyset.engines.duckdb.meaning import Context, Found, resolve, resolve_within
 from lazyset.engines.duckdb.syntax import Tree
-from lazyset.features import Feature, Features, List
-
-_CHOOSING = {"any_value", "arbitrary", "first", "last", "min", "max", "mode", "arg_min", "arg_max", "min_by", "max_by"}
+from lazyset.engines.duckdb.trees import constant_of, rewrite, text_of
+from lazyset.engines.labels import class_number, one_label
+from lazyset.features import ClassLabel, Feature, Features, Json, List
 
 
 class Relation(NamedTuple):
@@ -31,52 +35,140 @@ class _From(NamedTuple):
     named: dict[str, Relation]
 
 
-Scope = Mapping[str, Relation]
+@dataclass(frozen=True)
+class _Scope:
+    tables: Mapping[str, Relation]
+    params: Mapping[str, Any]
+    text_parameters: Mapping[str, Sequence[bool]]
+    outer: Callable[[list[str]], Found] = field(default=lambda path: (None, len(path)))
+    """Finds a column of the query around this one."""
+
+    def context(self, source: _From, aliases: Relation | None = None) -> Context:
+        """Returns what names mean over these tables. One that none of them has may be an alias, or an outer column."""
+
+        def find(path: list[str]) -> Found:
+            if len(path) > 1 and path[0] in source.named:
+                return source.named[path[0]].feature(path[1]), 2
+            if source.whole.has(path[0]) or not source.whole.complete:
+                return source.whole.feature(path[0]), 1
+            return (aliases.feature(path[0]), 1) if aliases and aliases.has(path[0]) else self.outer(path)
+
+        def subquery(node: Tree) -> Feature | None:
+            return next((feature for _, feature in _query(node, replace(self, outer=find)).columns), None)
+
+        return Context(find, subquery, self.params, self.text_parameters)
+
 
 _UNKNOWN = Relation([], complete=False)
+_NO_TABLE = _From(Relation([]), {})
 
 
-def results_of(root: Tree | None, tables: Mapping[str, Features]) -> Relation:
-    scope = {
-        table.lower(): Relation([(n.lower(), f) for n, f in features.items()]) for table, features in tables.items()
-    }
+def resolve_query(
+    root: Tree | None,
+    tables: Mapping[str, Features],
+    params: Any = None,
+    text_parameters: Mapping[str, Sequence[bool]] | None = None,
+) -> Relation:
+    """Returns the results of a query, after rewriting it in place."""
+    relations = {table.lower(): Relation([(n.lower(), f) for n, f in each.items()]) for table, each in tables.items()}
+    given = params.items() if isinstance(params, Mapping) else enumerate(params or (), 1)
+    scope = _Scope(relations, {str(name).lower(): value for name, value in given}, text_parameters or {})
     return _UNKNOWN if root is None else _query(root, scope)
 
 
-def _query(node: Tree, scope: Scope) -> Relation:
+def _query(node: Tree, scope: _Scope) -> Relation:
     for cte in node["cte_map"]["map"]:
-        scope = {
-            **scope,
-            cte["key"].lower(): _aliased(_query(cte["value"]["query_node"], scope), cte["value"]["aliases"]),
-        }
+        relation = _aliased(_query(cte["value"]["query_node"], scope), cte["value"]["aliases"])
+        scope = replace(scope, tables={**scope.tables, cte["key"].lower(): relation})
     if node["type"] == "SET_OPERATION_NODE":
         return _united([_query(child, scope) for child in node["children"]], node["setop_type"] == "UNION_BY_NAME")
-    if node["type"] != "SELECT_NODE":
-        return _UNKNOWN
+    if node["type"] == "RECURSIVE_CTE_NODE":
+        first = _aliased(_query(node["left"], scope), node["aliases"])
+        inner = replace(scope, tables={**scope.tables, node["cte_name"].lower(): first})
+        return _united([first, _query(node["right"], inner)], by_name=False)
+    return _select(node, scope) if node["type"] == "SELECT_NODE" else _UNKNOWN
+
+
+def _select(node: Tree, scope: _Scope) -> Relation:
     source, result = _source(node["from_table"], scope), Relation([])
     for item in node["select_list"]:
-        result = _beside(result, _star(item, source) if item["class"] == "STAR" else _item(item, source))
+        context = scope.context(source, result)
+        result = _beside(result, _star(item, source, context) if item["class"] == "STAR" else _item(item, context))
+    context = scope.context(source, result)
+    resolve_within([node[clause] for clause in ("where_clause", "group_expressions", "having", "qualify")], context)
+    for order in (order for modifier in node["modifiers"] for order in modifier.get("orders", ())):
+        _name_a_place(order["expression"], result)
+
+    def alias_first(path: list[str]) -> Found:
+        return (result.feature(path[0]), 1) if len(path) == 1 and result.has(path[0]) else context.find(path)
+
+    resolve_within(node["modifiers"], replace(context, find=alias_first))
     return result
 
 
-def _source(node: Tree, scope: Scope) -> _From:
+def _name_a_place(key: Tree, result: Relation) -> None:
+    """Makes `order by 2` name its column if that is `Json`, so that it is sorted by its values."""
+    place = int(constant_of(key, "INTEGER") or 0)
+    if result.complete and 0 < place <= len(result.columns) and isinstance(result.columns[place - 1][1], Json):
+        rewrite(key, "name")
+        key["column_names"] = [result.columns[place - 1][0]]
+
+
+def _source(node: Tree, scope: _Scope) -> _From:
     if node["type"] == "JOIN":
-        return _joined(_source(node["left"], scope), _source(node["right"], scope), node)
+        left = _source(node["left"], scope)
+        right = _source(node["right"], replace(scope, outer=scope.context(left).find))
+        both = _From(_beside(left.whole, right.whole), left.named | right.named)
+        resolve_within([node["condition"]], scope.context(both))
+        return _joined(left, right, node)
     relation, name = _UNKNOWN, node["alias"] or node.get("table_name", "")
+    if node["type"] == "EMPTY":
+        return _NO_TABLE
     if node["type"] == "BASE_TABLE" and not node["schema_name"]:
-        relation = scope.get(node["table_name"].lower(), _UNKNOWN)
+        relation = scope.tables.get(node["table_name"].lower(), _UNKNOWN)
     elif node["type"] == "SUBQUERY":
         relation = _query(node["subquery"]["node"], scope)
+    elif node["type"] == "PIVOT":
+        relation = _pivot(node, scope)
+    elif node["type"] == "TABLE_FUNCTION" and node["function"]["function_name"] == "unnest":
+        item = resolve(node["function"], scope.context(_NO_TABLE))
+        relation = (
+            _UNKNOWN if item is None else Relation([("unnest", item)], node["with_ordinality"].startswith("WITHOUT"))
+        )
     relation = _aliased(relation, node.get("column_name_alias", []))
     return _From(relation, {name.lower(): relation})
 
 
+def _pivot(node: Tree, scope: _Scope) -> Relation:
+    """Returns the columns that a PIVOT groups by. A label's values may be given by name, and name their columns."""
+    source = _source(node["source"], scope)
+    context = scope.context(source)
+    resolve_within(node["aggregates"], context)
+    for pivot in (pivot for pivot in node["pivots"] if len(pivot["pivot_expressions"]) == 1):
+        feature = resolve(on := pivot["pivot_expressions"][0], context)
+        if isinstance(feature, Json):
+            json_values.to_text(on)
+        elif len(path := on.get("column_names", [])) > 1 and path[0].lower() not in source.named:
+            on["column_names"] = path[:1]  # DuckDB takes no dot here.
+            for name in path[1:]:
+                rewrite(on, "_0[_1]", on, name)
+        if not isinstance(feature, ClassLabel):
+            continue
+        for entry in pivot["entries"]:
+            if entry["star_expr"] and (text := constant_of(entry["star_expr"], "STRING")) is not None:
+                rewrite(entry["star_expr"], "_0", class_number(feature, text))
+                entry["alias"] = entry["star_expr"]["alias"] = entry["alias"] or text
+    return Relation(source.whole.columns if node["aggregates"] or not node["unpivot_names"] else [], complete=False)
+
+
 def _joined(left: _From, right: _From, node: Tree) -> _From:
-    if node["join_type"] in ("SEMI", "ANTI"):
-        return left
     keys = {name.lower() for name in node["using_columns"]}
     if node["ref_type"] == "NATURAL":
         keys = {name for name, _ in left.whole.columns if right.whole.has(name) or not right.whole.complete}
+    for key in keys:
+        one_label([left.whole.feature(key), right.whole.feature(key)], f"Joining on {key!r} with USING")
+    if node["join_type"] in ("SEMI", "ANTI"):
+        return left
     either = node["join_type"] not in ("INNER", "LEFT")
     first = [
         (name, None if either and name in keys and right.whole.feature(name) != feature else feature)
@@ -86,50 +178,26 @@ def _joined(left: _From, right: _From, node: Tree) -> _From:
     return _From(_beside(Relation(first, left.whole.complete), second), left.named | right.named)
 
 
-def _star(item: Tree, source: _From) -> Relation:
+def _star(item: Tree, source: _From, context: Context) -> Relation:
+    replaced = {entry["key"].lower(): resolve(entry["value"], context) for entry in item["replace_list"]}
     relation = source.named.get(item["relation_name"].lower(), _UNKNOWN) if item["relation_name"] else source.whole
     if item["columns"] or item["expr"] or item["qualified_exclude_list"]:
         return _UNKNOWN
     excluded = {name.lower() for name in item["exclude_list"]}
-    replaced = {entry["key"].lower() for entry in item["replace_list"]}
     renamed = {entry["key"]["column"].lower(): entry["value"].lower() for entry in item["rename_list"]}
-    kept = [(name, None if name in replaced else feature) for name, feature in relation.columns if name not in excluded]
+    kept = [(name, replaced.get(name, feature)) for name, feature in relation.columns if name not in excluded]
     return Relation([(renamed.get(name, name), feature) for name, feature in kept], relation.complete)
 
 
-def _item(item: Tree, source: _From) -> Relation:
-    if "'STAR'" in repr(item) or (item.get("function_name") == "unnest" and len(item["arguments"]) > 1):
+def _item(item: Tree, context: Context) -> Relation:
+    written = copy.deepcopy(item)
+    feature, name = resolve(item, context), written["alias"] or written.get("column_names", [""])[-1]
+    is_unnested = written.get("function_name") == "unnest"
+    if "'STAR'" in repr(written) or (is_unnested and feature is None):
         return _UNKNOWN  # It may stand for many columns.
-    feature = _expression(item, source)
-    if item.get("function_name") == "unnest" and feature is None:
-        return _UNKNOWN
-    return Relation([((item["alias"] or item.get("column_names", [""])[-1]).lower(), feature)])
-
-
-def _expression(item: Tree, source: _From) -> Feature | None:
-    if item["class"] == "COLUMN_REF":
-        return _reference([name.lower() for name in item["column_names"]], source)
-    if item["class"] != "FUNCTION" or not item["arguments"]:
-        return None
-    function, inner = item["function_name"].lower(), _expression(item["arguments"][0]["expression"], source)
-    if function in _CHOOSING and len(item["arguments"]) == 1 + ("_m" in function or "_by" in function):
-        return inner
-    if function in ("list", "array_agg") and inner is not None:
-        return List(inner)
-    return inner.feature if function == "unnest" and isinstance(inner, List) else None
-
-
-def _reference(path: list[str], source: _From) -> Feature | None:
-    if len(path) > 1 and path[0] in source.named:
-        feature, fields = source.named[path[0]].feature(path[1]), path[2:]
-    else:
-        feature, fields = source.whole.feature(path[0]), path[1:]
-    for field in fields:
-        members = (
-            [member for name, member in feature.items() if name.lower() == field] if isinstance(feature, dict) else []
-        )
-        feature = members[0] if len(members) == 1 else None
-    return feature
+    if item != written or isinstance(feature, Json):
+        name = item["alias"] = name or text_of(written)  # The name that DuckDB gives to what the user wrote.
+    return Relation([(name.lower(), feature)])
 
 
 def _beside(left: Relation, right: Relation) -> Relation:
@@ -157,5 +225,7 @@ def _united(parts: list[Relation], by_name: bool) -> Relation:
     else:
         names = [name for name, _ in parts[0].columns]
         found = [[feature for _, feature in row] for row in zip(*(part.columns for part in parts), strict=False)]
+    for features in found:
+        one_label((each.feature if isinstance(each, List) else each for each in features), "A union")
     agreed = [features[0] if features.count(features[0]) == len(features) else None for features in found]
     return Relation(list(zip(names, agreed, strict=False)))

@@ -39,6 +39,8 @@ def run_sql(node: Sql, batch_rows: int, first_within: float | None) -> Iterator[
             rows = compile_query(table, session)
             rows = rows if node.needs_order else rows._replace(in_order=True)
             create_view(session, name, rows.named(table.columns))
+        for function in node.functions:
+            function.register(session)
         relation = session.cursor.sql(node.query, params=node.params)
         batches = (batch for reader in map(relation.to_arrow_reader, [batch_rows]) for batch in reader)
         while (batch := session.interruptibly(lambda: next(batches, None), first_within)) is not None:

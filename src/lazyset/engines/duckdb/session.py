@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar, cast
 
@@ -26,6 +27,7 @@ T = TypeVar("T")
 _LEAST_MEMORY = 256 << 20
 # What Ctrl-C becomes if it arrives while DuckDB is binding a query.
 _INTERRUPTED = re.compile(r"(?s)Query interrupted$|Invalid Input Error: (reading|counting) the .*KeyboardInterrupt")
+_UNKNOWN_COLUMN = re.compile(r'[Cc]olumn (?:named )?"([^"]+)"(?: was)?(?: not found| does not exist|$|\n)')
 
 # Using, closing or even dropping a connection that came through a fork hangs or crashes, so each stays here.
 _databases: dict[int, duckdb.DuckDBPyConnection] = {}
@@ -53,6 +55,8 @@ class Session:
     def __init__(self) -> None:
         self.cursor = _database().cursor()
         self._sources: list[_BatchSource] = []
+        self.function_errors: list[Exception] = []
+        """What the user's Python functions have raised."""
 
     def register(self, features: Features, tables: Callable[[], Iterable[pa.Table]]) -> str:
         """Returns the name of a new view of the tables, with the columns `c0`, `c1`... and the row number `rn`."""
@@ -102,9 +106,9 @@ class Session:
             yield
         except (duckdb.Error, pa.ArrowException, OSError, RuntimeError) as error:
             # DuckDB turns an error raised in Python into text.
-            for source in self._sources:
-                if source.error is not None:
-                    raise source.error from None
+            for raised in [*self.function_errors, *(source.error for source in self._sources)]:
+                if raised is not None:
+                    raise raised from None
             if isinstance(error, duckdb.InterruptException) or _INTERRUPTED.match(str(error)):
                 raise KeyboardInterrupt from None
             if not isinstance(error, duckdb.Error | pa.ArrowException | OSError):
@@ -112,7 +116,14 @@ class Session:
             reason = str(error).split("\n\nLINE ")[0].strip()
             reason = re.sub(r'\n*Candidate bindings:[^\n]*"lazyset [^\n]*', "", reason)
             listing = f"\n{list_columns(columns)}" if columns and "column" in reason.lower() else ""
+            if (unknown := _UNKNOWN_COLUMN.search(reason)) and (close := _closest(unknown[1], columns)):
+                reason = reason.partition("\nCandidate bindings")[0].rstrip() + f" Did you mean {close!r}?"
             raise QueryError(f"DuckDB refused: {reason}{listing}") from error
+
+
+def _closest(name: str, columns: Iterable[str]) -> str | None:
+    by_lower_case = {column.lower(): column for column in columns}
+    return next((by_lower_case[close] for close in get_close_matches(name.lower(), by_lower_case, n=1)), None)
 
 
 def _next_or_none(queue: SimpleQueue[T]) -> T | None:

@@ -1,16 +1,18 @@
 """Checking a Polars expression against a schema, and finding out what it needs."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import polars as pl
 
 from lazyset.engines.inputs import ROW_ID
 from lazyset.engines.polars.fork_safety import run_safely
 from lazyset.engines.polars.frames import empty_frame, frame_features, translated_errors
+from lazyset.engines.polars.meaning import names_of_classes, resolved
 from lazyset.errors import QueryError, require_columns
-from lazyset.features import Features, List
+from lazyset.features import ClassLabel, Features, List, Value
 from lazyset.features.schema import pick
-from lazyset.features.types import feature_of
+from lazyset.features.types import feature_of, replace_leaves
 from lazyset.plan.identity import identity_of, unique_identity
 from lazyset.plan.steps import Expression
 
@@ -27,12 +29,27 @@ def bind_aggregate(native: pl.Expr, name: str | None, features: Features) -> Exp
     return run_safely(_bind_aggregate, native if name is None else native.alias(name), features)
 
 
+def bind_class_names(name: str, features: Features) -> Expression:
+    """Returns the expression for a column whose labels, at any depth, have become their names."""
+    text = replace_leaves(features[name], lambda leaf: Value("string") if isinstance(leaf, ClassLabel) else leaf)
+    inputs, outputs = pick(features, [name]), Features({name: text})
+
+    return run_safely(_bind_class_names, name, inputs, outputs)
+
+
+def _bind_class_names(name: str, inputs: Features, outputs: Features) -> Expression:
+    native = names_of_classes(name, inputs[name]).alias(name)
+    return replace(_expression_of(native, native, inputs, outputs, row_wise=True), text=f"the class names of {name}")
+
+
 def uses_selectors(native: pl.Expr) -> bool:
     return _has_any(_tree_of(native), ["Selector"])
 
 
-def _expression_of(native: pl.Expr, inputs: Features, outputs: Features, *, row_wise: bool) -> Expression:
-    tree, text = _tree_of(native), " ".join(str(native).split())
+def _expression_of(
+    native: pl.Expr, written: pl.Expr, inputs: Features, outputs: Features, *, row_wise: bool
+) -> Expression:
+    tree, text = _tree_of(native), " ".join(str(written).split())
     calls_python = _has_any(tree, _CALLBACKS)
     repeatable = not calls_python and not _has_any(tree, _LEFT_TO_CHANCE)
     # The text would not do for the identity: it leaves out options, and the middle of a long list.
@@ -46,8 +63,9 @@ def _bind(native: pl.Expr, features: Features, predicate: bool) -> Expression:
     # A constant reads a column all the same, so that Polars knows how many rows there are.
     reads = tuple(features) if uses_selectors(native) else tuple(roots or list(features)[:1])
     inputs = pick(features, reads)
-    frame = empty_frame(inputs).lazy()
+    frame, written = empty_frame(inputs).lazy(), native
     with translated_errors():
+        native, passed = resolved(native, inputs)
         schema = frame.select(native).collect_schema()
         if predicate and schema.dtypes() != [pl.Boolean]:
             raise QueryError(f"A filter needs one true-or-false expression, but {native} gives {schema.dtypes()}.")
@@ -56,7 +74,9 @@ def _bind(native: pl.Expr, features: Features, predicate: bool) -> Expression:
     outputs = Features({field.name: feature_of(field.type) for field in arrow_schema})
     if len(outputs) == 1 and roots and native.meta.undo_aliases().meta.is_column():
         outputs = Features(dict.fromkeys(outputs, features[roots[0]]))
-    return _expression_of(native, inputs, outputs, row_wise=row_wise)
+    elif len(outputs) == 1 and passed is not None:
+        outputs = Features(dict.fromkeys(outputs, passed))
+    return _expression_of(native, written, inputs, outputs, row_wise=row_wise)
 
 
 def _bind_aggregate(native: pl.Expr, features: Features) -> Expression:
@@ -64,15 +84,16 @@ def _bind_aggregate(native: pl.Expr, features: Features) -> Expression:
     require_columns(roots, features)
     if uses_selectors(native):
         raise QueryError(f"{native} must name its columns, so that it cannot take in the keys.")
-    inputs = pick(features, roots)
+    inputs, written = pick(features, roots), native
     with translated_errors():
+        native, _ = resolved(native, inputs)
         grouped = empty_frame(inputs).lazy().with_row_index(ROW_ID).group_by(ROW_ID).agg(native)
         outputs = frame_features(grouped.drop(ROW_ID))
     if len(roots) == len(outputs) == 1:
         method, feature = str(native.meta.undo_aliases()).removeprefix(str(pl.col(roots[0]))), features[roots[0]]
         if not method or method[1:] in _CHOOSING:
             outputs = Features(dict.fromkeys(outputs, feature if method else List(feature)))
-    return _expression_of(native, inputs, outputs, row_wise=False)
+    return _expression_of(native, written, inputs, outputs, row_wise=False)
 
 
 def _is_row_wise(frame: pl.LazyFrame, native: pl.Expr) -> bool:
