@@ -11,6 +11,8 @@ from lazyset.api.dataset import Dataset
 from lazyset.api.stream import IterableDataset
 from lazyset.api.stream.arranging import seed_or_chance
 from lazyset.errors import SchemaError, require_distinct
+from lazyset.features import ClassLabel, Features
+from lazyset.features.types import leaves
 from lazyset.features.widen import aligned
 from lazyset.formatting import Format
 from lazyset.metadata.info import TEXTS, DatasetInfo
@@ -111,10 +113,16 @@ def _stream_of(plan: Node, parts: list[IterableDataset], info: DatasetInfo | Non
     return stream
 
 
+def _labels_in(features: Features) -> Features:
+    return Features({name: each for name, each in features.items() if ClassLabel in map(type, leaves(each))})
+
+
 def _alike(parts: list[IterableDataset]) -> tuple[Node, ...]:
     """Returns the plans with the same columns. What a function returns stays as it is, but for absent columns added."""
     if not any(part._plan.provisional for part in parts):
         return with_common_features([part._plan for part in parts])
+    # Other types may differ, as functions' values do, but class numbers mean nothing without their names.
+    aligned(_labels_in(part._sampled.features or Features()) for part in parts)
     names = dict.fromkeys(name for part in parts for name in part._sampled.names or ())
     absent = [tuple(name for name in names if name not in (part._sampled.names or ())) for part in parts]
     return tuple(

@@ -132,6 +132,8 @@ def test_the_advice_for_unlike_classes_keeps_the_names(pets):
     call = str(caught.value).partition("Call ")[2].partition(" on each")[0]
     both = lazyset.concatenate_datasets([eval(f"rows.{call}", {"rows": rows}) for rows in (old, new)])
     assert both.decode_labels()["kind"] == ["cat", "dog", "it's", "cat", "dog", "ant", "ant", "ant"]
+    with pytest.raises(ValueError, match="decode_labels"):
+        lazyset.interleave_datasets([rows.to_iterable_dataset().map(lambda row: {"n": 1}) for rows in (old, new)])
     with pytest.warns(DataWarning, match="'cat' become 'ant'"):
         old.cast_column("kind", OTHER)
 
