@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lazyset.utils.py_utils import convert_file_size_to_int
 
@@ -60,6 +61,12 @@ class Settings:
 
     shared: str | None = field(default_factory=lambda: os.environ.get("LAZYSET_SHARED") or None)
     """A folder or URL that an executor's workers reach too, if they do not reach the cache (`LAZYSET_SHARED`)."""
+
+    executor: Any = field(default_factory=lambda: os.environ.get("LAZYSET_EXECUTOR") or None)
+    """A Dask `Client`, or its scheduler's address, on which large steps run (`LAZYSET_EXECUTOR`)."""
+
+    local_size: int | str = field(default_factory=lambda: os.environ.get("LAZYSET_LOCAL_SIZE") or "256MiB")
+    """An input that is smaller stays in this process, although there is an executor (`LAZYSET_LOCAL_SIZE`)."""
 
     progress_bars: bool = field(default_factory=lambda: not _flag("HF_DATASETS_DISABLE_PROGRESS_BARS", False))
 

@@ -1,15 +1,25 @@
 """Finding the texts that share a run of words with a benchmark, in time that grows with the words of both."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from lazyset.algorithms.minhash.hashing import Hashes
 from lazyset.algorithms.minhash.shingles import Words, batches, ngrams, words_in
+from lazyset.features import Features, List, Value
 from lazyset.features.arrays import Integers, runs
+from lazyset.plan.identity import identity_of
 from lazyset.runtime.threads import mapped_ahead, thread_count
+
+OVERLAP_FEATURES = Features(
+    row=Value("int64"),
+    matches=Value("int64"),
+    share=Value("float64"),
+    benchmark_rows=List(Value("int64")),
+    example=Value("string"),
+)
 
 _SPARSENESS_BITS, _MOST_SIEVE_BITS = 5, 28
 
@@ -56,9 +66,13 @@ class Benchmark:
         self._sieve, self._shift = np.zeros(1 << bits, bool), np.uint64(64 - bits)
         self._sieve[self._hashes >> self._shift] = True
 
-    def overlaps(self, columns: Iterable[pa.ChunkedArray]) -> Iterator[Overlap]:
+    @property
+    def identity(self) -> str:
+        return identity_of(self._n, self._hashes, self._rows)
+
+    def overlaps(self, columns: Iterable[pa.ChunkedArray], first_row: int = 0) -> Iterator[Overlap]:
         """Yields an overlap for each text that has a run of the benchmark's, in order."""
-        for found in mapped_ahead(lambda batch: self._overlaps(*batch), _numbered(columns), thread_count()):
+        for found in mapped_ahead(lambda batch: self._overlaps(*batch), _numbered(columns, first_row), thread_count()):
             yield from found
 
     def _grams(self, texts: pa.Array) -> _Grams:
@@ -81,8 +95,12 @@ class Benchmark:
         return overlaps
 
 
-def _numbered(columns: Iterable[pa.ChunkedArray]) -> Iterator[tuple[int, pa.Array]]:
-    first = 0
+def columns_of_overlaps(overlaps: Iterable[Overlap]) -> dict[str, list[Any]]:
+    found = list(overlaps)
+    return {name: [getattr(overlap, name) for overlap in found] for name in OVERLAP_FEATURES}
+
+
+def _numbered(columns: Iterable[pa.ChunkedArray], first: int = 0) -> Iterator[tuple[int, pa.Array]]:
     for batch in (batch for column in columns for batch in batches(column)):
         yield first, batch
         first += len(batch)

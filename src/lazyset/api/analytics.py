@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from lazyset.algorithms.overlap import Benchmark, Overlap
+from lazyset.algorithms.overlap import OVERLAP_FEATURES, Benchmark, columns_of_overlaps
 from lazyset.api import fields, recipes
 from lazyset.api.arguments import at_least
 from lazyset.api.keys import with_field
@@ -14,21 +14,14 @@ from lazyset.api.queries import run_sql
 from lazyset.api.view import View
 from lazyset.classes import classes
 from lazyset.errors import DataWarning
-from lazyset.features import Features, List, Value
+from lazyset.features import Features
 from lazyset.formatting.tables import declared_table
 from lazyset.io.in_memory import columns_plan
+from lazyset.physical.cluster import texts
 from lazyset.physical.reader import single_pass
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
-
-_OVERLAP = Features(
-    row=Value("int64"),
-    matches=Value("int64"),
-    share=Value("float64"),
-    benchmark_rows=List(Value("int64")),
-    example=Value("string"),
-)
 
 
 class Analytics(View):
@@ -86,22 +79,21 @@ class Analytics(View):
         Case and punctuation are ignored. A column may hold chats, and a name such as `meta.title` leads to a field.
         Both are read now, once, and the benchmark's runs are held in memory, at 16 bytes each.
         """
-        found = list(self._overlaps(benchmark, column, benchmark_column, n))
-        columns = {name: [getattr(overlap, name) for overlap in found] for name in _OVERLAP}
-        return classes.Dataset._of(columns_plan(columns, _OVERLAP, use_json=False))
+        known = self._benchmark(benchmark, column, benchmark_column, n)
+        if workers := fields.workers_for_texts(self):
+            return classes.Dataset._of(texts.overlaps(workers, fields.partitioned_texts(self, column), known))
+        columns = columns_of_overlaps(known.overlaps(fields.text_batches(self, column)))
+        return classes.Dataset._of(columns_plan(columns, OVERLAP_FEATURES, use_json=False))
 
-    def _overlaps(self, benchmark: Any, column: str, benchmark_column: str | None, n: int) -> Iterator[Overlap]:
+    def _benchmark(self, benchmark: Any, column: str, benchmark_column: str | None, n: int) -> Benchmark:
         if not isinstance(benchmark, View):
             raise TypeError(f"The benchmark is a dataset or a stream, not a {type(benchmark).__name__}.")
-        texts = fields.text_batches(self, column)
-        known = Benchmark(
-            fields.text_batches(benchmark, column if benchmark_column is None else benchmark_column),
-            at_least(1, "n", n),
-        )
+        theirs = fields.text_batches(benchmark, column if benchmark_column is None else benchmark_column)
+        known = Benchmark(theirs, at_least(1, "n", n))
         if short := known.short_rows:
             message = f"Benchmark rows with fewer than {n} words can match nothing, and there are {short}."
             warnings.warn(f"{message} Lower n to check them.", DataWarning, stacklevel=3)
-        return known.overlaps(texts)
+        return known
 
     def __arrow_c_schema__(self) -> object:
         return _plain_schema(self._final_features()).__arrow_c_schema__()

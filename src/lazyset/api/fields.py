@@ -11,7 +11,10 @@ from lazyset.api.view import View
 from lazyset.classes import classes
 from lazyset.features import Feature, Features, Value
 from lazyset.features.fields import Field
+from lazyset.physical.cluster.job import workers_for_rows
+from lazyset.physical.cluster.texts import Texts
 from lazyset.physical.reader import single_pass
+from lazyset.physical.workers import Workers
 from lazyset.plan.nodes import Project
 from lazyset.plan.optimize import optimize
 
@@ -50,6 +53,18 @@ def text_batches(view: View, key: Any) -> Iterator[pa.ChunkedArray]:
     (field := field_of(view, name)).require_text()
     plan = optimize(Project.keeping(view._as_query_input(), [field.column]))
     return (field.texts(table.column(0)) for table in single_pass.tables(plan))
+
+
+def workers_for_texts(*views: View) -> Workers | None:
+    """Returns the cluster's workers, if these are datasets whose text is to be compared there."""
+    are_datasets = all(isinstance(view, classes.Dataset) for view in views)
+    return workers_for_rows(*(view._plan for view in views)) if are_datasets else None
+
+
+def partitioned_texts(view: View, key: Any) -> Texts:
+    view, name = with_field(view, key)
+    (field := field_of(view, name)).require_text()
+    return Texts.of(view._as_query_input(), field)
 
 
 def _computed(view: V, field: Field, convert: Callable[[pa.ChunkedArray], Any], feature: Feature) -> V:

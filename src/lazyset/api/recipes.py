@@ -20,6 +20,7 @@ from lazyset.features.types import has_media, storage_type
 from lazyset.features.widen import aligned
 from lazyset.io.in_memory import columns_plan
 from lazyset.physical.reader import access
+from lazyset.physical.stacking import stacked
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Cast, Concat, Distinct, Project, Zip
 
@@ -91,12 +92,18 @@ def leakage(splits: Mapping[str, View], column: str) -> "Dataset":
             raise ColumnError(f"The split {name!r} has no column {column!r}. {known}") from None
     feature = aligned(Features({column: view._final_features()["value"]}) for view in tables.values())[column]
     tables = {name: view._derive(view._cast_node({"value": feature})) for name, view in tables.items()}
-    tagged = " union all ".join(
-        f"select value, {index} as split, row_number() over () as row from {name}" for index, name in enumerate(tables)
-    )
-    result = run_sql(_over("tagged", tagged, "leakage"), {"splits": list(map(str, splits))}, tables)
+    datasets = [classes.Dataset._of(_numbered(view)) for view in tables.values()]
+    counted = [
+        rows.filter("value is not null").group_by("value").agg(count="count(*)").with_columns(split=f"{number}")
+        for number, rows in enumerate(datasets)
+    ]
+    # The groups come as they first appear, and a group's rows in their order.
+    result = classes.Dataset._of(stacked([rows._plan for rows in counted]))
+    result = result.group_by("value").agg(splits="list(split)", counts="list(count)").filter("len(splits) > 1")
+    query = "select value, list_transform(splits, lambda split: $names[split + 1]) as splits, counts from self"
+    result = run_sql(query, {"names": list(map(str, splits))}, {"self": result})
     if _is_media(next(iter(splits.values())), column):
-        result = _with_media(result, column, zip(splits.values(), tables.values(), strict=True))
+        result = _with_media(result, column, zip(splits.values(), datasets, strict=True))
     return _named(result, column)
 
 

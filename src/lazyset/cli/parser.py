@@ -75,6 +75,7 @@ def _add_cache(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("action", nargs="?", choices=["list", "clear"], default="list", help="clear leaves what a live dataset uses")
     add("names", nargs="*", metavar="NAME", help="only these entries")
+    add("--shared", nargs="?", const="", metavar="URL", help="a cluster's storage instead (default: LAZYSET_SHARED)")
     _add_format(parser)
 
 

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import chain, groupby
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from lazyset.config import STREAM_BATCH_BYTES, cache_folder
+from lazyset.config import STREAM_BATCH_BYTES, cache_folder, settings
 from lazyset.errors import ColumnError, DatasetGenerationError, DataWarning
 from lazyset.features import Features
 from lazyset.features.media.trust import untrusted
@@ -19,12 +20,14 @@ from lazyset.features.widen import fill_nulls
 from lazyset.io.convert import Run, bundles, convert, parts_of
 from lazyset.io.file_source import FileSource
 from lazyset.io.formats.arrow.reader import ArrowReader
+from lazyset.io.formats.parquet.reader import ParquetReader
 from lazyset.io.fs.files import DataFile
 from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, surveyed
 from lazyset.plan.source import START, SourceBatch
 from lazyset.progress import progress
+from lazyset.runtime.cluster import executor_for, has_executor, map_on
 from lazyset.runtime.threads import map_in_threads
 
 T = TypeVar("T")
@@ -108,6 +111,9 @@ class Opening:
     def indexed(self, files: Sequence[DataFile]) -> Opened:
         """Reads every footer, or converts the files that cannot seek."""
         readers = self._readers(files)
+        if self.format is ParquetReader and (executor := _executor_for(readers)):
+            for reader, footer in zip(readers, map_on(executor, _footer_of, readers), strict=True):
+                vars(reader).update(footer)
         _each(self.rule.require_declared, readers, files)
         if all(segments is not None for segments in _each(lambda reader: reader.segments, readers, files)):
             features = self.declared or self._from_footers(readers)
@@ -163,7 +169,15 @@ class Opening:
         return reduce(lambda known, features: Features(fill_nulls(dict(known), dict(features))), found, united)
 
     def _converted(self, bundled: Sequence[list[Reader]], target: Features | None) -> list[list[Run]]:
-        cache = cache_folder("converted", self.cache_dir)
+        executor, shared = (
+            _executor_for([reader for bundle in bundled for reader in bundle]),
+            str(settings.shared or ""),
+        )
+        if "://" in shared or self.convert_again:  # A copy is mapped, so it must lie on a disk.
+            executor = None
+        cache = cache_folder("converted", self.cache_dir or (executor and shared))
+        if executor:
+            map_on(executor, partial(_convert_only, cache, target), bundled)
         # Small local files are mostly Python's work, at which threads only hinder each other.
         small = sum(len(bundle) for bundle in bundled if not bundle[0].file.fs) > _CROWDED_BUNDLE * len(bundled)
         with progress("Converting", None) as advance:
@@ -209,6 +223,19 @@ class Opening:
         return FileSource(
             readers, features, label, self.rule, surveyed=surveyed, converted=converted, constants=constants
         )
+
+
+def _executor_for(readers: Sequence[Reader]) -> Any:
+    return executor_for(sum(reader.file.stamp[0] or 0 for reader in readers)) if has_executor() else None
+
+
+def _footer_of(reader: Reader) -> dict[str, Any]:
+    """Returns all that a driver needs of a footer, by the names of the reader's cached properties."""
+    return {"features": reader.features, "segments": reader.segments}
+
+
+def _convert_only(cache: Path, target: Features | None, bundle: Sequence[Reader]) -> None:
+    convert(bundle, cache=cache, target=target, again=False, advance=lambda rows: None)
 
 
 def require_free(file_column: str | None, columns: Collection[str]) -> None:

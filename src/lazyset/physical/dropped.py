@@ -12,7 +12,7 @@ from lazyset.io.in_memory import columns_plan
 from lazyset.physical.functions.step import FunctionStep
 from lazyset.physical.operators.filter import FilterOperator
 from lazyset.physical.operators.map import MapOperator
-from lazyset.physical.reader import access, operator_of
+from lazyset.physical.reader import access, local_operator_of, operator_of
 from lazyset.physical.results import materialize_functions
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Distinct, Filter, Project, PythonFilter, PythonStep, Zip
@@ -47,7 +47,7 @@ def rejected_rows(node: PythonFilter | Filter | Distinct) -> Node:
     """Returns the rows of a step's input that it did not keep, without any on which its function failed."""
     child = materialize_functions(node.child)
     if isinstance(node, PythonFilter):
-        operator = operator_of(node)
+        operator = local_operator_of(node)
         assert isinstance(operator, FilterOperator)
         operator.finish()
         return other_rows(child, np.append(as_array(operator.positions), np.array(list(_errors_of(node)), np.int64)))

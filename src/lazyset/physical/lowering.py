@@ -2,6 +2,9 @@
 
 from typing import assert_never, cast
 
+import numpy as np
+
+from lazyset.algorithms.minhash.hashing import row_hashes
 from lazyset.physical.operators.aggregate import aggregate
 from lazyset.physical.operators.base import Blocking, Operator, Rows
 from lazyset.physical.operators.explode import explode
@@ -33,6 +36,8 @@ def lower(step: Node, rows: Rows, single_pass: Rows) -> Operator:
             return Blocking(rows, node, pack)
         case nodes.Shard() | nodes.Shuffle():
             return Blocking(rows, node, _select_by_length)
+        case nodes.HashShuffle():
+            return Blocking(rows, node, _select_by_hash)
         case nodes.Sql() | nodes.Foreign():
             return SqlOperator(single_pass, node)
         case _:
@@ -41,3 +46,7 @@ def lower(step: Node, rows: Rows, single_pass: Rows) -> Operator:
 
 def _select_by_length(rows: Rows, node: nodes.Shard | nodes.Shuffle) -> Node:
     return select(node.child, positions_given_length(node, rows.count(node.child)))
+
+
+def _select_by_hash(rows: Rows, node: nodes.HashShuffle) -> Node:
+    return select(node.child, np.argsort(row_hashes(np.arange(rows.count(node.child)), node.seed)))

@@ -11,9 +11,10 @@ from lazyset.config import BATCH_BYTES
 from lazyset.features.arrays import make_table
 from lazyset.features.cast import cast_column
 from lazyset.physical.lowering import lower
+from lazyset.physical.offloading import Offloaded, offloading
 from lazyset.physical.operators.base import Columns, Operator
 from lazyset.physical.operators.sql import SqlOperator
-from lazyset.physical.results import is_pending, known_length, rows_per_batch, start, started
+from lazyset.physical.results import is_pending, known_length, offload, rows_per_batch, start, started
 from lazyset.plan import nodes
 from lazyset.plan.node import Node, walk
 from lazyset.plan.optimize import optimize
@@ -46,6 +47,8 @@ class Reader:
         # Whoever sets a limit is about to read those rows, so the step may as well be fused with its input.
         if node.keeps_length and (not node.takes_work or (limit == ENDLESS and not started(node))):
             return self.count(node.children[0], limit)
+        if limit == ENDLESS:
+            offload(node)
         return operator_of(node).count(limit)
 
     def fetch(self, node: Node, columns: Sequence[str], rows: Positions) -> pa.Table:
@@ -80,6 +83,7 @@ class Reader:
         """Returns a plan of the same rows that is only views and scans. All the work that its columns need is done."""
         if not (node := optimize(node)).has_work:
             return node
+        offload(node.child if isinstance(node, nodes.Project) else node)
         if node.takes_work:
             return self.materialize(operator_of(node).result())
         if isinstance(node, nodes.Project) and node.child.takes_work:
@@ -190,7 +194,12 @@ def operator_of(node: Node) -> Operator:
         return operator
     for child in node.children:
         pin_queries(child)
-    return start(node, lambda: lower(node, access, single_pass))
+    return start(node, lambda: offloading.operator_of_exchange(node) or lower(node, access, single_pass))
+
+
+def local_operator_of(node: nodes.PythonStep) -> Operator | None:
+    """Returns the operator that runs a function in this process, even if its rows have come from elsewhere."""
+    return operator.local if isinstance(operator := operator_of(node), Offloaded) else operator
 
 
 def pin_queries(node: Node, limit: int = ENDLESS) -> None:

@@ -1,12 +1,13 @@
 """The operators that have been started, each filed under its node, and what they tell without doing any work."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from weakref import WeakKeyDictionary
 
 from lazyset.config import BATCH_BYTES
+from lazyset.physical.offloading import Offloaded, offloading
 from lazyset.physical.operators.base import Operator
 from lazyset.plan.node import Node, walk
-from lazyset.plan.nodes import PythonStep, Scan, Slice, inputs_needed, is_unused
+from lazyset.plan.nodes import Gather, PythonStep, Scan, Slice, inputs_needed, is_unused
 from lazyset.runtime.threads import Lock
 
 _operators: WeakKeyDictionary[Node, Operator] = WeakKeyDictionary()
@@ -15,12 +16,13 @@ _starting = Lock()
 
 def started(node: Node) -> Operator | None:
     """Returns the node's operator, if it has one yet."""
-    return _operators.get(node)
+    operator = _operators.get(node)
+    return operator and (operator.successor or operator)
 
 
 def finished(node: Node) -> Operator | None:
     """Returns the node's operator, if that has no work left."""
-    operator = _operators.get(node)
+    operator = started(node)
     return operator if operator and operator.finished else None
 
 
@@ -30,6 +32,13 @@ def start(node: Node, new_operator: Callable[[], Operator]) -> Operator:
         if node not in _operators:
             _operators[node] = new_operator()
         return _operators[node]
+
+
+def offload(node: Node) -> None:
+    """Has a step whose rows are all wanted run elsewhere, if it is row-wise and large enough for that."""
+    if node.takes_work and not finished(node) and (rows := offloading.rows_of_pipeline(node)):
+        operator = Offloaded(rows, started(node))
+        start(node, lambda: operator).successor = None if operator.local is None else operator
 
 
 def is_pending(plan: Node) -> bool:
@@ -65,6 +74,8 @@ def with_present_types(node: Node) -> Node:
     """Returns a plan of the same rows, and the same operators, whose types are those of the rows that have run."""
     if not node.provisional:
         return node
+    if isinstance(offloaded := started(node), Offloaded):
+        return offloaded.result()
     present = node.with_children([with_present_types(child) for child in node.children])
     if operator := started(node):
         present = operator.with_present_types(present)
@@ -74,9 +85,15 @@ def with_present_types(node: Node) -> Node:
 
 def materialize_functions(plan: Node) -> Node:
     """Returns the plan with its final types. Its Python functions finish, which keeps them off the engines' threads."""
-    for node in walk(plan, lambda node: node.children if node.has_work else ()):
+
+    def inputs_left_here(node: Node) -> Sequence[Node]:
+        if isinstance(node, PythonStep):  # The last comes first, and takes those beneath it along.
+            offload(node)
+        return node.children if node.has_work and not isinstance(started(node), Offloaded) else ()
+
+    for node in walk(plan, inputs_left_here):
         if isinstance(node, PythonStep):
-            _operators[node].finish()
+            (_operators[node].successor or _operators[node]).finish()
     return with_present_types(plan)
 
 
@@ -93,3 +110,14 @@ def row_bytes(plan: Node) -> int:
 
 def rows_per_batch(plan: Node, most_rows: int, most_bytes: int = BATCH_BYTES) -> int:
     return max(1, min(most_rows, most_bytes // row_bytes(plan)))
+
+
+def input_bytes(plan: Node) -> int:
+    """Returns about how many bytes of rows a plan must read. Those of a stream count as none."""
+    if operator := finished(plan):
+        return input_bytes(operator.result())
+    if isinstance(plan, Scan):
+        return (plan.num_rows or 0) * plan.source.row_bytes
+    nbytes = sum(map(input_bytes, plan.children))
+    most_rows = plan.stop if isinstance(plan, Slice) else plan.num_rows if isinstance(plan, Gather) else None
+    return nbytes if most_rows is None else min(nbytes, most_rows * row_bytes(plan))

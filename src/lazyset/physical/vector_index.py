@@ -14,7 +14,7 @@ from lazyset.features.dtypes import is_number
 from lazyset.features.types import storage_type
 from lazyset.options import options_of, require_options
 from lazyset.physical.operators.map import MapOperator
-from lazyset.physical.reader import access, operator_of, single_pass, verify_sources
+from lazyset.physical.reader import access, local_operator_of, single_pass, verify_sources
 from lazyset.physical.results import materialize_functions
 from lazyset.plan import nodes
 from lazyset.plan.node import Node
@@ -182,9 +182,9 @@ def inherited(indexes: Mapping[str, Attached], parent: Node, plan: Node) -> dict
 
 def _written(plan: Node) -> Mapping[str, object]:
     if isinstance(plan, nodes.PythonMap):
-        operator = operator_of(plan)
-        operator.finish()  # Any later row could be the one that changes a vector.
+        operator = local_operator_of(plan)
         assert isinstance(operator, MapOperator)
+        operator.finish()  # Any later row could be the one that changes a vector.
         return operator.store.features
     return plan.outputs if isinstance(plan, nodes.WithColumns) else {}
 

@@ -15,6 +15,7 @@ from typing import Any
 from lazyset.config import cache_root, settings
 from lazyset.errors import WorkerError
 from lazyset.io.fs.file_systems import file_system
+from lazyset.runtime.cluster import as_a_task, futures_executor
 from lazyset.runtime.pickling import pickled_job, unpickled_job
 from lazyset.runtime.pool import run_in_processes
 from lazyset.runtime.scheduler import Job, schedule
@@ -44,8 +45,7 @@ class Workers:
 
     @property
     def futures_executor(self) -> Any:
-        """The executor, or that of a Dask client, which would otherwise answer an equal call from its memory."""
-        return self.executor.get_executor(pure=False) if hasattr(self.executor, "get_executor") else self.executor
+        return futures_executor(self.executor)
 
     def folder(self, kind: str, name: str) -> Folder:
         """Returns a folder that the workers reach: in the cache, or for an executor's under `settings.shared`."""
@@ -97,7 +97,8 @@ class Workers:
 
 
 def _run_task(named: "_Named", task: range) -> Any:
-    return _load_job(named)(task, 0)
+    with as_a_task():
+        return _load_job(named)(task, 0)
 
 
 @dataclass(frozen=True)

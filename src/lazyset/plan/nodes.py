@@ -449,6 +449,18 @@ class Shuffle(Unary):
 
 
 @immutable
+class HashShuffle(Unary):
+    """The rows in the order of a hash of their numbers, which any partition can work out by itself."""
+
+    seed: int
+
+    takes_work = keeps_length = ignores_columns = True
+
+    def describe(self) -> str:
+        return f"Shuffle by hash, seed {self.seed}"
+
+
+@immutable
 class Seeded(Node):
     """A stream's step that draws by chance."""
 
@@ -773,7 +785,7 @@ class Join(Combination):
 # Each mode matches these exhaustively, so a step that is listed here and has no operator is a type error.
 DatasetView: TypeAlias = Scan | Project | Cast | Slice | Gather | Concat | Zip
 DatasetWork: TypeAlias = (Filter | WithColumns | Sort | Distinct | Aggregate | Join | Explode | Pack) | (
-    Shard | Shuffle | Sql | Foreign
+    Shard | Shuffle | HashShuffle | Sql | Foreign
 )
 StreamStep: TypeAlias = (
     Scan | Generate | Project | EditColumns | Cast | Decode | Filter | WithColumns | PythonFilter | PythonMap

@@ -13,7 +13,7 @@ from lazyset.store.leases import held, hold
 LABEL = "label"
 """The file in which an entry says what it is."""
 
-_KINDS = ("results", "converted", "decoded", "fetched", "copies", "jobs")
+KINDS = ("results", "converted", "decoded", "fetched", "copies", "jobs", "partitions")
 _SHARE_OF_DISK = 4
 
 
@@ -43,10 +43,10 @@ def use(entry: Path, owner: object, part: str = "") -> None:
         os.utime(entry)
 
 
-def entries() -> list[Entry]:
-    """Returns the cache's entries, the least recently used first."""
-    root, found = cache_root(), []
-    for path in (path for kind in _KINDS for path in (root / kind).glob("*")):
+def entries(root: Path | None = None) -> list[Entry]:
+    """Returns the entries of the cache, or of another folder like it, the least recently used first."""
+    root, found = root or cache_root(), []
+    for path in (path for kind in KINDS for path in (root / kind).glob("*")):
         with suppress(OSError):  # Another process may be removing it.
             used = path.stat().st_mtime
             found.append((path, sum(map(_space_taken, path.rglob("*") if path.is_dir() else [path])), used))

@@ -33,6 +33,11 @@ class Folder:
         with pa.memory_map(self.path_of(name)) as file:
             return file.read_buffer()
 
+    def read_range(self, name: str, start: int, length: int) -> pa.Buffer:
+        if self.fs:
+            return pa.py_buffer(in_this_process(self.fs).cat_file(self.path_of(name), start=start, end=start + length))
+        return self.read(name).slice(start, length)
+
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         if fs := in_this_process(self.fs):  # Readers check a digest, so a store without renaming needs none.
             make_folder(self.path, fs)

@@ -26,3 +26,9 @@ def odd_numbers(seed: int, count: int) -> Hashes:
     counters = np.arange(count, dtype=np.uint64)
     counters += mix(np.array([int(seed) % 2**64], np.uint64))
     return mix(counters) | np.uint64(1)
+
+
+def row_hashes(rows: NDArray[np.int64], seed: int) -> Hashes:
+    """Returns a hash of each row number. No two are equal, and each seed gives them another order."""
+    first, second = odd_numbers(seed, 2)
+    return mix(mix(rows.astype(np.uint64) ^ first) + second)

@@ -1,5 +1,6 @@
 """Dropping rows that repeat others, resemble them, or come from a benchmark. `rejected` gives what was dropped."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from numbers import Real
@@ -20,9 +21,11 @@ from lazyset.features import Features, List, Value
 from lazyset.features.arrays import Integers, from_numbers, make_list
 from lazyset.features.types import has_media
 from lazyset.io.in_memory import columns_plan
+from lazyset.physical.cluster import texts
 from lazyset.physical.dropped import other_rows, rejected_rows
 from lazyset.physical.reader import access
 from lazyset.physical.vector_index import ColumnVectors, matrices
+from lazyset.plan.node import Node
 from lazyset.plan.nodes import Distinct, Keep, Project, Zip
 from lazyset.plan.positions import select
 from lazyset.store.signatures import SignatureStore
@@ -96,13 +99,22 @@ class Curating(Indexed, Analytics):
         if not isinstance(against, View | None):
             raise TypeError(f"against is a dataset or a stream, not a {type(against).__name__}.")
         views: list[View] = [self] if against is None else [against, self]
-        firsts = _first_rows(views, column, _minhash(threshold, ngram, num_perm, seed))
+        minhash = _minhash(threshold, ngram, num_perm, seed)
+        if workers := fields.workers_for_texts(*views):
+            sides = [fields.partitioned_texts(view, column) for view in views]
+            return self._chosen_by(partial(texts.without_near_duplicates, workers, sides, minhash))
+        firsts = _first_rows(views, column, minhash)
         is_first = firsts == np.arange(len(firsts))
         return self._keeping(np.flatnonzero(is_first[len(firsts) - len(self) :]))
 
     def drop_contaminated(self, benchmark: Any, column: str, benchmark_column: str | None = None, n: int = 13) -> Self:
         """Returns the rows in order, without those that `contamination` finds. The column is read now."""
-        found = [overlap.row for overlap in self._overlaps(benchmark, column, benchmark_column, n)]
+        known = self._benchmark(benchmark, column, benchmark_column, n)
+        if workers := fields.workers_for_texts(self):
+            return self._chosen_by(
+                partial(texts.without_overlaps, workers, fields.partitioned_texts(self, column), known)
+            )
+        found = [overlap.row for overlap in known.overlaps(fields.text_batches(self, column))]
         return self._keeping(np.delete(np.arange(len(self)), found))
 
     def drop_similar(self, column: str, threshold: float = 0.95) -> Self:
@@ -119,6 +131,13 @@ class Curating(Indexed, Analytics):
             ColumnVectors(fields.values(self, column)._plan, "value", column),
         )
         return self._keeping(cosine.dissimilar_rows(matrices(vectors, cosine.BATCH_ROWS, len(self)), len(self), least))
+
+    def _chosen_by(self, choose: Callable[..., Node]) -> Self:
+        """Returns the rows that a job on the cluster chooses. Those that it rejects take the same job again."""
+        columns = self._final_features()
+        derived = self._derive(Project.keeping(choose(), columns))
+        derived._rejected = lambda: Project.keeping(choose(inverted=True), columns)
+        return derived
 
     def _keeping(self, rows: Integers) -> Self:
         plan = self._as_query_input()
@@ -140,12 +159,12 @@ def _minhash(threshold: float, ngram: int, num_perm: int, seed: int) -> MinHash:
 
 def _first_rows(views: list[View], column: str, minhash: MinHash) -> Integers:
     """Returns for each row of the views, one view after another, the first row of its group."""
-    texts = chain.from_iterable([fields.text_batches(view, column) for view in views])
+    batches = chain.from_iterable([fields.text_batches(view, column) for view in views])
     if not settings.caching:
-        return minhash.first_rows(texts)
+        return minhash.first_rows(batches)
     manner = minhash.threshold == 1, minhash.ngram, minhash.num_perm, minhash.seed
     store = SignatureStore(manner, minhash.width, minhash.sign)
     try:
-        return minhash.first_rows(texts, store.sign)
+        return minhash.first_rows(batches, store.sign)
     finally:
         store.flush()

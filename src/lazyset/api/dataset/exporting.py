@@ -16,6 +16,7 @@ from lazyset.config import BATCH_BYTES
 from lazyset.features import Features
 from lazyset.features.arrays import slice_table
 from lazyset.formatting import Format
+from lazyset.physical.cluster.job import workers_for_rows
 from lazyset.physical.exporting import all_tables, export_while_computing
 from lazyset.physical.reader import access
 from lazyset.physical.results import known_length
@@ -166,6 +167,10 @@ class Exporting(Indexed, Exports):
         return stream
 
     def _write(self, export: Export, workers: Workers) -> int:
+        if not workers and (cluster := workers_for_rows(self._plan)):
+            # One file is written here, from the rows that the cluster has computed.
+            access.materialize(self._as_query_input())
+            workers = cluster if export.sharding else workers
         if workers or (export.sharding and export.sharding.num_shards):
             self._final_features()
             return export.write_spans(self._plan, workers)

@@ -20,6 +20,7 @@ from lazyset.io.saved import FolderReader, FolderWriter, SavedPath, State, reada
 from lazyset.io.shard_files import ShardFiles
 from lazyset.io.writer_options import is_append
 from lazyset.metadata.info import DatasetInfo
+from lazyset.physical.cluster.job import workers_for_rows
 from lazyset.physical.compaction import copied
 from lazyset.physical.parallel_export import ShardWriter, spans_of, tasks_for
 from lazyset.physical.reader import access
@@ -80,6 +81,7 @@ class Saving(Indexed):
                 ) from None
 
     def _save_into(self, folder: FolderWriter, subfolder: str, sharding: Sharding, workers: Workers) -> None:
+        workers = workers or workers_for_rows(self._plan) or workers
         plan, draft, format = materialize_functions(self._plan), folder.draft, self._format
         plan = access.materialize(plan) if workers else plan
         count = sharding.num_shards or 1

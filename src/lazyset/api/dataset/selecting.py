@@ -17,7 +17,7 @@ from lazyset.features.arrays import Integers
 from lazyset.physical.bounds import checked_rows
 from lazyset.physical.reader import access
 from lazyset.plan.draws import stratified_split
-from lazyset.plan.nodes import Project, Shard, Shuffle, Slice, Sort, SortKey
+from lazyset.plan.nodes import HashShuffle, Project, Shard, Shuffle, Slice, Sort, SortKey
 from lazyset.plan.positions import Positions, select
 
 _NULLS_LAST = {"at_end": True, "last": True, "at_start": False, "first": False}
@@ -71,18 +71,24 @@ class Selecting(Indexed):
         indices_cache_file_name: str | None = None,
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
+        *,
+        exact: bool = True,
     ) -> Self:
         """Returns the rows in random order: for a given seed, the order that `datasets` gives.
 
         The order is drawn when rows are first read, or from a `generator` now. It takes 8 bytes a row, and no row is
         copied. The arguments about caches and writing are ignored.
 
+        `exact=False` gives another order, just as random, for which a cluster needs no permutation in memory.
+
         >>> ds.shuffle(seed=0)["id"]
         Column([2, 0, 1])
         """
         if generator is None:
             seed = seed_from_global_state() if seed is None else at_least(0, "seed", seed)
-            return self._derive(Shuffle(self._plan, seed), new_fingerprint)
+            return self._derive((Shuffle if exact else HashShuffle)(self._plan, seed), new_fingerprint)
+        if not exact:
+            return self.shuffle(int(_generator(seed, generator).integers(2**63)), None, exact=False)
         return self._derive(select(self._plan, _generator(seed, generator).permutation(len(self))), new_fingerprint)
 
     def sort(

@@ -68,7 +68,7 @@ class Splits(dict[str, Any]):
     def leakage(self, column: str) -> Any:
         """Returns a row for each value that is in more than one split, with those `splits` and its `counts` in them.
 
-        Values come as they first appear. It runs as `sql` does, and reads only this column.
+        Values come as they first appear. It reads only this column, and counts each split's values now.
 
         >>> splits.leakage("text")[0]
         {'text': 'a fox', 'splits': ['train', 'test'], 'counts': [1, 1]}

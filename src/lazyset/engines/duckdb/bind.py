@@ -93,7 +93,7 @@ def bind_aggregate(native: str, name: str | None, features: Features) -> Express
         relation = session.cursor.sql(f"with self as ({rows}) select (\n{resolved}\n) from self group by {ROW}")
         [found] = result_features(relation)
     outputs, identity = Features({name: _restored(found, passed)}), identity_of(resolved, name)
-    return Expression("DuckDB", resolved, f"{text} as {name}", identity, inputs, outputs, False, False)
+    return Expression("DuckDB", resolved, f"{text} as {name}", identity, inputs, outputs, False, _is_repeatable(parsed))
 
 
 def _resolved(parsed: Parsed, text: str, inputs: Features) -> tuple[str, Feature | None]:

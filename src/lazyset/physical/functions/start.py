@@ -18,12 +18,22 @@ from lazyset.physical.functions.task import Task
 from lazyset.physical.operators.filter import FilterOperator
 from lazyset.physical.operators.map import MapOperator
 from lazyset.physical.reader import access, pin_queries, single_pass, verify_sources
-from lazyset.physical.results import materialize_functions, rows_per_batch, start, started, with_present_types
+from lazyset.physical.results import (
+    input_bytes,
+    materialize_functions,
+    rows_per_batch,
+    start,
+    started,
+    with_present_types,
+)
 from lazyset.physical.workers import Workers
+from lazyset.plan.identity import unique_identity
 from lazyset.plan.node import Node, walk
 from lazyset.plan.nodes import PythonFilter, PythonMap, PythonStep, is_from_files, sources
 from lazyset.plan.positions import ENDLESS
 from lazyset.plan.steps import Call, Outputs
+from lazyset.runtime.cluster import executor_for, has_executor
+from lazyset.store.results import Results
 from lazyset.udf.binding import with_present_variables
 from lazyset.udf.compiler import Compiler
 from lazyset.udf.row_use import columns_read
@@ -53,7 +63,7 @@ class Start:
         verify_sources(child)
         pin_queries(child)
         child = with_present_types(child)
-        self._schedule = schedule
+        self._schedule, self._is_named = schedule, caching.file is not None
         self.function = function = Function(child, call, outputs, caching, schedule.workers)
         # A file behind a path may change, or go, while the rows that name it stay the same.
         self._is_pure = function.proof is not None and not _has_media_by_path(child, call)
@@ -82,6 +92,7 @@ class Start:
         run = self.function.new_run(task)
         step = FunctionStep(run, _batch_rows(task, schedule.batch_rows), self._spreading(run))
         operator = _new_operator(step, schedule.label)
+        self._is_left_for_the_cluster = False
         try:
             with operator.stopwatch.running():
                 if schedule.workers:
@@ -97,6 +108,8 @@ class Start:
             _name_columns(operator, task)
             node = cast(PythonMap, operator.with_present_types(node))
         start(node, lambda: operator)
+        if self._is_left_for_the_cluster:
+            materialize_functions(node)
         return node
 
     def _spreading(self, run: Run) -> Spreading | None:
@@ -107,7 +120,12 @@ class Start:
 
     def _run_here(self, operator: FunctionOperator, run: Run) -> None:
         run.prepare(lambda spans: run.fill(spans[0], None))
-        if not self._defer(operator, run):
+        if self._defer(operator, run):
+            return
+        task = self._task
+        if may_travel(task.call) and not self._is_named and has_executor() and executor_for(input_bytes(task.child)):
+            task.settings, self._is_left_for_the_cluster = self.function.settings, True
+        else:
             operator.finish()
 
     def _defer(self, operator: FunctionOperator, run: Run) -> bool:
@@ -164,6 +182,23 @@ class Start:
             operator.finish()
         finally:
             run.clean_up()
+
+
+def may_travel(call: Call) -> bool:
+    """Tells whether a function gives the same rows if each partition of its input runs by itself, anywhere."""
+    return call.repeatable and not call.with_rank and not (call.batched and call.batch_size is None)
+
+
+def run_on_partition(template: Task, child: Node, first_row: int) -> Node:
+    """Returns the rows that a function which `may_travel` makes of one partition. Nothing is cached."""
+    compiler = template.compiler and Compiler(template.outputs)
+    task = Task(child, template.call, template.outputs, template.settings, compiler, first_row=first_row)
+    step = FunctionStep(Run(task, Results(Workers().folder("jobs", unique_identity()))), _batch_rows(task, 1000))
+    operator = _new_operator(step, "")
+    operator.finish()
+    if isinstance(operator, MapOperator):
+        _name_columns(operator, task)
+    return access.materialize(operator.result())
 
 
 def cache_files(plan: Node) -> list[str]:

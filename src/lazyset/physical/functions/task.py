@@ -20,7 +20,7 @@ from lazyset.physical.reader import access
 from lazyset.physical.results import with_present_types
 from lazyset.plan.identity import batch_identity, group_identities, identity_of
 from lazyset.plan.node import Node
-from lazyset.plan.positions import Positions, as_array
+from lazyset.plan.positions import ENDLESS, Positions, as_array, compose
 from lazyset.plan.steps import Call, Derived, Outputs
 from lazyset.runtime.cores import Usage
 from lazyset.runtime.garbage import collector_paused
@@ -66,6 +66,8 @@ class Task:
     compiler: Compiler | None = None
     gives_shapes: bool = False
     """Whether `Computed.by_shape` is wanted. It keeps the function's Python values alive."""
+    first_row: int = 0
+    """The number that the input's first row has for the function, if the input is one partition of a dataset."""
     paces: deque[Pace] = field(default_factory=lambda: deque(maxlen=2), init=False)
     """Those of the latest batches."""
     first_error: Exception | None = field(default=None, init=False)
@@ -147,7 +149,8 @@ class Task:
                     read[name] = access.fetch(child, [name], rows).column(0)
             return read[name]
 
-        inputs = Inputs(self.call, self.features, column, rows if isinstance(rows, range) else rows.tolist())
+        numbers = compose(range(self.first_row, ENDLESS), rows)
+        inputs = Inputs(self.call, self.features, column, numbers if isinstance(numbers, range) else numbers.tolist())
         if self.compiler and (compiled := compiled_result(self.compiler, inputs, rank)):
             return Computed(rows, compiled, dict(sorted(read.items())), None, list)
         with observer.watching() if observer else nullcontext():

@@ -67,6 +67,8 @@ class Operator(ABC):
 
     def __init__(self) -> None:
         self.finished = False
+        self.successor: Operator | None = None
+        """What has taken over from it, with the same rows."""
         self.stopwatch = Stopwatch()
         self._lock = Lock()
 

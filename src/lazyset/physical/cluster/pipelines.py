@@ -1,0 +1,91 @@
+"""Consecutive row-wise steps. One task takes a partition through them all."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lazyset.physical.cluster.job import Job, one_bar, workers_for_rows
+from lazyset.physical.cluster.partitions import Partitions, without_input
+from lazyset.physical.cluster.sources import write_rows, written_rows
+from lazyset.physical.functions.start import may_travel, run_on_partition
+from lazyset.physical.functions.step import FunctionStep
+from lazyset.physical.functions.task import Task
+from lazyset.physical.identities import rows_identity
+from lazyset.physical.operators.filter import FilterOperator
+from lazyset.physical.operators.map import MapOperator
+from lazyset.physical.reader import access
+from lazyset.physical.results import finished, started
+from lazyset.plan import nodes
+from lazyset.plan.identity import plan_identity
+from lazyset.plan.node import Node
+from lazyset.plan.nodes import PythonStep, Scan
+from lazyset.runtime.cluster import has_executor
+from lazyset.store.rows.stored import StoredRows
+from lazyset.udf.compiler import Compiler
+
+
+def rows_of_pipeline(last: Node) -> Node | None:
+    """Returns the rows of a step, from the cluster, or None if the step stays here."""
+    if not (has_executor() and (steps := _pipeline_ending_at(last)) and workers_for_rows(last)):
+        return None
+    with one_bar():
+        base = access.materialize(steps[0].children[0])
+        if (workers := workers_for_rows(base)) is None or not access.count(base):
+            return None
+        call = steps[0].call if isinstance(steps[0], PythonStep) else None
+        parts = Partitions.of(base, (call and call.batched and call.batch_size) or 1)
+        travelling = [_task_of(step) if isinstance(step, PythonStep) else without_input(step) for step in steps]
+
+        def rows_of(number: int) -> Node:
+            plan = parts.part(number)
+            for step in travelling:
+                first_row = parts.rows(number).start if step is travelling[0] else 0
+                plan = run_on_partition(step, plan, first_row) if isinstance(step, Task) else step.with_children([plan])
+                if isinstance(step, Task) and not access.count(plan):
+                    break  # Without rows, a function has not told its columns.
+            return plan
+
+        job = Job(workers, last.describe(), identity_over([base], steps))
+        return written_rows(job, lambda job: write_rows(job, len(parts), rows_of), last)
+
+
+def identity_over(inputs: Sequence[Node], steps: Sequence[Node]) -> object:
+    """Returns the identity of steps over inputs without work, or None if they may give other rows another time."""
+    for step in steps:
+        if not all(expression.repeatable for expression in getattr(step, "expressions", ())):
+            return None
+        if isinstance(step, PythonStep) and not step.call.reusable:
+            return None
+    return list(map(rows_identity, inputs)), [plan_identity(without_input(step), lambda _: "") for step in steps]
+
+
+def _pipeline_ending_at(last: Node) -> list[Node]:
+    """Returns the steps that one task can do, the first one first."""
+    steps: list[Node] = []
+    node = last
+    while node.has_work and _is_row_wise(node):
+        steps.insert(0, node)
+        if isinstance(node, PythonStep) and not node.is_row_wise:
+            break  # Its batches and indices count the rows of its whole input.
+        node = node.children[0]
+    return steps
+
+
+def _is_row_wise(node: Node) -> bool:
+    match node:
+        case _ if finished(node):
+            return False
+        case nodes.Project() | nodes.Cast() | nodes.Explode():
+            return True
+        case nodes.Filter() | nodes.WithColumns():
+            # What a draw by chance has already given must stay as it is.
+            is_free = node.is_repeatable or not started(node)
+            return node.is_row_wise and is_free and not any(each.calls_python for each in node.expressions)
+    return isinstance(node, PythonStep) and may_travel(node.call)
+
+
+def _task_of(step: PythonStep) -> Task:
+    """Returns a function as it was at its call, without its input."""
+    operator = started(step)
+    assert isinstance(operator, FilterOperator | MapOperator) and isinstance(operator.step, FunctionStep)
+    task = operator.step.function_run.task
+    return replace(task, child=Scan.of(StoredRows({}, "no rows")), compiler=task.compiler and Compiler(task.outputs))

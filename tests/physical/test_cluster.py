@@ -1,0 +1,290 @@
+"""With `settings.executor`, a program gives the same rows from a real scheduler and real worker processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import fsspec
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+
+import lazyset
+from lazyset import Dataset, DatasetDict, load_dataset
+from lazyset.cli import main
+from lazyset.features.same import same_values
+from lazyset.physical.cluster import exchange, job, partitions
+
+ROWS = 1200
+
+
+def chain_of_texts(number):
+    """A text that resembles only its neighbours, so that a group is a long chain."""
+    return " ".join(f"c{word}" for word in range(2 * number, 2 * number + 60))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("rows"), np.random.default_rng(0)
+    texts = [" ".join(f"w{n * k}" for k in range(1, 30)) + " x" * (n % 3) for n in rng.integers(0, 500, ROWS)]
+    for place, number in zip(rng.permutation(ROWS), range(150), strict=False):
+        texts[place] = chain_of_texts(number) if number % 50 else None
+    table = pa.table(
+        {
+            "id": range(ROWS),
+            "key": [None if n > 40 else int(n) - 5 for n in rng.zipf(1.3, ROWS)],
+            "real": [[0.0, -0.0, float("nan"), None, 1.5][n] for n in rng.integers(0, 5, ROWS)],
+            "text": texts,
+            "items": [rng.integers(0, 3, rng.integers(0, 4)).tolist() for _ in range(ROWS)],
+        }
+    )
+    for part in range(3):
+        pq.write_table(table.slice(part * 400, 400), folder / f"in{part}.parquet")
+    keys = pa.array([None if n == 9 else int(n) for n in rng.integers(-2, 60, 90)], pa.int32())
+    pq.write_table(pa.table({"key": keys, "note": map(str, range(90))}), folder / "notes.parquet")
+    return folder
+
+
+def inputs(folder):
+    return [load_dataset(str(folder / name), split="train") for name in ("in*.parquet", "notes.parquet")]
+
+
+def widening(row):
+    return {"wide": row["id"] if row["id"] < 1100 else row["id"] / 2}
+
+
+PROGRAMS = {
+    "sort": lambda ds, _: ds.sort(["key", "text"], reverse=[True, False]),
+    "sort by floats": lambda ds, _: ds.sort("real", reverse=True, null_placement="at_start"),
+    **{f"keep {keep}": lambda ds, _, keep=keep: ds.drop_duplicates("text", keep) for keep in ("first", "last", "none")},
+    "nested and float keys": lambda ds, _: ds.drop_duplicates(["real", "items"]),
+    **{
+        f"{how} join": lambda ds, other, how=how: ds.join(other, "key", how)
+        for how in ("inner", "left", "right", "full", "semi", "anti")
+    },
+    "join with unlike names": lambda ds, other: other.join(ds, left_on="key", right_on="id", how="full"),
+    "groups": lambda ds, _: ds.group_by("key", "real").agg(rows=pl.len(), ids="list(id)"),
+    "counts": lambda ds, _: ds.value_counts("key"),
+    "shuffle": lambda ds, _: ds.shuffle(3, exact=False),
+    "pack": lambda ds, _: ds.pack("items", 300),
+    "near-duplicates": lambda ds, _: ds.drop_near_duplicates("text"),
+    "against": lambda ds, _: ds.skip(300).drop_near_duplicates("text", 0.7, against=ds.take(300)).rejected(),
+    "equal shingles": lambda ds, _: ds.drop_near_duplicates("text", 1),
+    "contamination": lambda ds, _: ds.contamination(ds.take(9).filter("text is not null"), "text"),
+    "uncontaminated": lambda ds, _: ds.drop_contaminated(ds.take(9), "text"),
+    "leakage": lambda ds, _: DatasetDict(a=ds.take(700), b=ds.skip(700)).leakage("text"),
+    "pipeline": lambda ds, _: (
+        ds.filter(lambda row: row["id"] % 3, writer_batch_size=10)
+        .map(widening, writer_batch_size=10)
+        .filter("key < 9")
+        .explode("items")
+    ),
+    "empty partitions": lambda ds, _: ds.filter("id > 1150").map(widening, lazy=False).sort("wide"),
+    "batches": lambda ds, _: ds.filter("id % 7 > 0").map(
+        lambda batch, indices: {"sum": [sum(batch["id"]) + indices[0]]},
+        batched=True,
+        batch_size=70,
+        with_indices=True,
+        remove_columns=ds.column_names,
+        writer_batch_size=70,
+    ),
+    "nothing left": lambda ds, other: ds.filter("id < 0").sort("id").join(other, "key", "full"),
+}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "silence_logs": 50}
+    options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def switch(monkeypatch, tmp_path):
+    """Sends all further work to an executor."""
+
+    def switch(executor, shared=None):
+        monkeypatch.setattr(partitions, "LEAST_COUNT", 5)
+        monkeypatch.setattr(partitions.Partitions, "fits_in_one", property(lambda self: self.length < 50))
+        for name, value in {
+            "executor": executor,
+            "local_size": 0,
+            "shared": shared or str(tmp_path / "shared"),
+        }.items():
+            monkeypatch.setattr(lazyset.settings, name, value)
+
+    return switch
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "s3", s3[1])
+    return f"s3://bucket/{uuid.uuid4().hex}"
+
+
+def assert_same(found, expected):
+    assert (found.features, len(found)) == (expected[0], expected[1])
+    assert same_values(found.to_dict(), expected[2])
+
+
+def local_result(name, files):
+    result = PROGRAMS[name](*inputs(files))
+    return result.features, len(result), result.to_dict()
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_gives_the_same_rows_on_a_cluster(files, client, switch, tmp_path, name):
+    expected = local_result(name, files)
+    switch(client)
+    assert_same(PROGRAMS[name](*inputs(files)), expected)
+    assert list((tmp_path / "shared").glob("partitions/*/manifest"))
+    assert not list((tmp_path / "shared").glob("partitions/*/*.done"))
+
+
+@pytest.mark.parametrize("name", ["sort", "left join", "keep last", "pipeline"])
+def test_an_object_store_serves_as_well(files, client, switch, bucket, s3, name, capsys):
+    expected = local_result(name, files)
+    switch(client, bucket)
+    assert_same(PROGRAMS[name](*inputs(files)), expected)
+    assert s3[0].glob(f"{bucket}/partitions/*/manifest")
+    assert main(["cache", "clear", "--shared"]) == 0 and not s3[0].find(bucket)
+
+
+@pytest.mark.parametrize("name", ["sort", "full join", "groups", "near-duplicates"])
+def test_many_buckets_are_reached_in_two_rounds(files, switch, monkeypatch, name):
+    expected = local_result(name, files)
+    monkeypatch.setattr(exchange, "MOST_BUCKETS_IN_ONE_ROUND", 2)
+    with ThreadPoolExecutor(1) as executor:
+        switch(executor)
+        assert_same(PROGRAMS[name](*inputs(files)), expected)
+
+
+@pytest.mark.parametrize("name", ["sort", "left join", "keep first", "groups", "shuffle"])
+def test_one_machine_goes_past_its_memory_in_the_same_way(files, monkeypatch, tmp_path, name):
+    expected = local_result(name, files)
+    monkeypatch.setattr(job, "LEAST_ROWS_PAST_MEMORY", 1)
+    monkeypatch.setattr(job, "_BYTES_FOR_A_ROW", 1 << 60)
+    monkeypatch.setattr(lazyset.settings, "cache", tmp_path)
+    assert_same(PROGRAMS[name](*inputs(files)), expected)
+    assert list(tmp_path.glob("partitions/*/manifest"))
+
+
+def test_small_inputs_first_rows_and_opaque_functions_stay_here(files, client, switch, monkeypatch):
+    rows, _ = inputs(files)
+    switch(client)
+    with get_task_stream(client) as tasks:
+        assert rows.filter("id > 5")[0]["id"] == 6
+        assert set(rows.map(lambda row: {"process": os.getpid()}, cache=False)["process"]) == {os.getpid()}
+        monkeypatch.setattr(lazyset.settings, "local_size", "1GB")
+        assert rows.sort("id", reverse=True)[0]["id"] == ROWS - 1
+    assert not tasks.data
+
+
+def test_workers_convert_text_files_and_write_the_exports(client, switch, jsonl, tmp_path):
+    paths = [jsonl(f"week{week}.jsonl", [{"n": week * 50 + n} for n in range(50)]) for week in range(3)]
+    switch(client.scheduler.address)
+    with get_task_stream(client) as tasks:
+        rows = load_dataset("json", data_files=paths, split="train")
+    assert len(tasks.data) == 3 and len(list((tmp_path / "shared").glob("converted/*"))) == 3
+    rows = rows.map(lambda row: {"n": -row["n"]}, writer_batch_size=5).sort("n")
+    (
+        rows.to_parquet(tmp_path / "out", num_shards=2),
+        rows.to_json(tmp_path / "out.jsonl"),
+        rows.save_to_disk(tmp_path / "saved"),
+    )
+    for found in (load_dataset(str(tmp_path / name), split="train") for name in ("out", "out.jsonl")):
+        assert found["n"] == list(range(-149, 1))
+    assert lazyset.load_from_disk(tmp_path / "saved")["n"] == list(range(-149, 1))
+
+
+def test_a_functions_error_names_its_row(files, client, switch):
+    switch(client)
+    with pytest.raises(ZeroDivisionError, match="on row 1000"):
+        inputs(files)[0].map(lambda row: {"q": 1 / (row["id"] - 1000)}, lazy=False)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+@pytest.mark.parametrize("storage", ["folder", "object store"])
+def test_a_worker_is_killed_in_the_middle_of_an_exchange(
+    files, client, switch, monkeypatch, request, tmp_path, storage
+):
+    expected = local_result("sort", files)
+    switch(client, request.getfixturevalue("bucket") if storage == "object store" else None)
+    monkeypatch.setattr(partitions, "LEAST_COUNT", 12)
+    client.wait_for_workers(2)
+    victim, run = next(iter(client.run(os.getpid).values())), job.Job.run
+
+    def run_and_kill(self, stage, count, work):
+        def kill():
+            wait_for(lambda: "rows-0.done" in self.folder.names() or "rows-1.done" in self.folder.names())
+            os.kill(victim, signal.SIGKILL)
+
+        (killer := threading.Thread(target=kill if stage == "rows" else None)).start()
+        reports = run(self, stage, count, work)
+        killer.join()
+        return reports
+
+    monkeypatch.setattr(job.Job, "run", run_and_kill)
+    assert_same(PROGRAMS["sort"](*inputs(files)), expected)
+    client.wait_for_workers(2)
+    assert victim not in client.run(os.getpid).values()
+
+
+DRIVER = """
+import os, sys, lazyset
+from lazyset.physical.cluster.job import Job
+
+def run_and_die(self, stage, count, work, run=Job.run):
+    run(self, stage, count // 2 if stage == "result" else count, work)
+    if stage == "result":
+        os.kill(os.getpid(), 9)
+
+if sys.argv[3] == "die":
+    Job.run = run_and_die
+lazyset.load_dataset(sys.argv[1], split="train").sort("text").to_parquet(sys.argv[2], num_shards=2)
+"""
+
+
+def test_a_rerun_after_a_killed_driver_does_only_what_is_left(files, client, tmp_path):
+    shared = tmp_path / "shared"
+    variables = {"LAZYSET_EXECUTOR": client.scheduler.address, "LAZYSET_SHARED": str(shared), "LAZYSET_LOCAL_SIZE": "0"}
+
+    def drive(how):
+        command = [sys.executable, "-c", DRIVER, files / "in*.parquet", tmp_path / "out", how]
+        return subprocess.run(command, env=os.environ | variables, timeout=120).returncode
+
+    def results():
+        return {path.name: path.stat().st_mtime_ns for path in shared.glob("partitions/*/result-?")}
+
+    assert drive("die") == -signal.SIGKILL
+    before = results()
+    assert len(before) == 4 and not (tmp_path / "out").exists() and not list(shared.glob("partitions/*/manifest"))
+    assert drive("live") == 0
+    assert len(results()) == 8 and before.items() <= results().items()
+    assert load_dataset(str(tmp_path / "out"), split="train")["id"] == inputs(files)[0].sort("text")["id"]
+
+
+def test_an_inexact_shuffle_mixes_all_rows_and_follows_its_seed():
+    rows = Dataset.from_dict({"n": range(10_000)})
+    first, again, other = (np.array(rows.shuffle(seed, exact=False)["n"]) for seed in (1, 1, 2))
+    assert (first == again).all() and sorted(first) == list(range(10_000))
+    pairs = [(first, other), (first, np.arange(10_000)), (first[1:], first[:-1])]
+    assert all(abs(np.corrcoef(*pair)[0, 1]) < 0.04 for pair in pairs)
