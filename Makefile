@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NEWEST := $(VENV)/newest
 
-.PHONY: demo test test-large test-oldest test-wheel lint bench
+.PHONY: demo test test-large test-oldest test-newest test-packages test-wheel lint bench
 
 demo: $(VENV)/core.stamp
 	$(BIN)/python docs/examples/demo.py $(DATA)
@@ -19,6 +20,13 @@ test-large: $(VENV)/dev.stamp
 test-oldest: $(VENV)/dev.stamp
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/oldest/site-packages --requirement tests/oldest.txt
 	PYTHONPATH=$(abspath $(VENV))/oldest/site-packages PYTEST_ADDOPTS='-p no:platformdirs -k "not s3 and not test_urls"' $(MAKE) test
+
+test-newest: $(NEWEST)/test.stamp
+	$(NEWEST)/venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not large and not torch' \
+		--ignore tests/compat/test_libraries.py --ignore tests/formatting/test_torch.py
+
+test-packages: $(VENV)/dev.stamp $(VENV)/packages.stamp
+	LAZYSET_NO_SKIPS=1 PYTHONPATH=$(abspath $(VENV))/packages/site-packages $(BIN)/pytest tests/packages
 
 test-wheel:
 	PYTHON=$(PYTHON) sh tests/check_install.sh
@@ -42,4 +50,20 @@ $(VENV)/core.stamp: pyproject.toml | $(BIN)/python
 
 $(VENV)/dev.stamp: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# Without their dependencies, since timm's torchvision would replace torch with a CUDA build.
+$(VENV)/packages.stamp: tests/packages/requirements.txt | $(BIN)/python
+	rm -rf $(VENV)/packages
+	$(BIN)/pip install --quiet --no-deps --target $(VENV)/packages/site-packages --requirement $<
+	touch $@
+
+$(NEWEST)/venv/bin/python: | $(BIN)/python
+	python3.14 -m venv $(NEWEST)/venv 2>/dev/null || { \
+		micromamba create --yes --quiet --prefix $(abspath $(NEWEST))/python \
+			--override-channels --channel conda-forge python=3.14 && \
+		$(NEWEST)/python/bin/python3.14 -m venv --clear $(NEWEST)/venv; }
+
+$(NEWEST)/test.stamp: pyproject.toml | $(NEWEST)/venv/bin/python
+	$(NEWEST)/venv/bin/pip install --quiet --editable '.[test]'
 	touch $@

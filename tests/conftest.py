@@ -122,6 +122,11 @@ def numbers(parquet):
     return lazyset.load_dataset("parquet", data_files=path, split="train")
 
 
+def pytest_itemcollected(item):
+    if "torch" in item.name.partition("[")[2]:
+        item.add_marker("torch")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -15,9 +15,12 @@ EXAMPLES = {
     for page in PAGES
     if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
 }
+NEED_TORCH = {page for page, source in EXAMPLES.items() if re.search("torch|DataLoader", source)}
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=[pytest.mark.torch] * (page in NEED_TORCH)) for page in EXAMPLES]
+)
 def test_a_pages_examples_run_in_order(page, tmp_path):
     assert run_script(tmp_path, EXAMPLES[page]).returncode == 0
 

@@ -17,7 +17,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sqlalchemy
-import torch
 from helpers import assert_identical, parquet_bytes, run_script
 
 import lazyset
@@ -109,7 +108,8 @@ SHARED = {
     "flatten": lambda lib, ds: (ds.flatten().with_format(None), ds.flatten(max_depth=2).with_format(None)),
     "flatten_indices": lambda lib, ds: ds.flatten_indices(),
     "unique": lambda lib, ds: ((ds := ds.with_format(None).flatten_indices()).unique("text"), ds.unique("label")),
-    "with_format": lambda lib, ds: ds.with_format("torch", columns=["id"]),
+    "with_format": lambda lib, ds: ds.with_format("numpy", columns=["id"]),
+    "torch": lambda lib, ds: ds.with_format("torch", columns=["id"]),
     "set_format": lambda lib, ds: after(ds, "set_format", "pandas"),
     "reset_format": lambda lib, ds: after(ds, "reset_format"),
     "with_transform": lambda lib, ds: ds.with_transform(double, columns=["id"]),
@@ -167,8 +167,8 @@ ON_DATASETS = SHARED | {
     ),
     "transform then map": lambda lib, ds: ds.with_transform(double).map(lambda row: {"label": row["size"]}),
     "transform then filter": lambda lib, ds: ds.with_transform(double).filter(lambda row: row["id"] == 4)[:],
-    "transform in a loader": lambda lib, ds: list(
-        torch.utils.data.DataLoader(ds.with_transform(double), batch_size=4, collate_fn=list)
+    "transform in a torch loader": lambda lib, ds: list(
+        importlib.import_module("torch.utils.data").DataLoader(ds.with_transform(double), batch_size=4, collate_fn=list)
     ),
 }
 ON_SPLITS = SHARED | {

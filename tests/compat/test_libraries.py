@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 import os
 import pickle
 import socket
@@ -13,7 +12,10 @@ import textwrap
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
+import transformers
 from helpers import assert_identical, column, load, png_bytes, run_script
+from tiny_models import CHATS, PAIRS, TEXTS, TRAINING, decoder, encoder, said, trained, word_tokenizer
 
 import lazyset
 from lazyset import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
@@ -21,69 +23,18 @@ from lazyset.compat.disguise import from_hf
 from lazyset.physical.results import is_pending
 from lazyset.store.entries import entries
 
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-
-WORDS = ["<pad>", "<eos>", "<unk>", "user", "assistant", "good", "bad", "very", *map(str, range(16))]
-TEXTS = [f"{n} {'very ' * (n % 4)}{'good' if n % 2 else 'bad'}" for n in range(16)]
-TEMPLATE = (
-    "{% for m in messages %}{{ m.role }} {{ m.content }} <eos> {% endfor %}"
-    "{% if add_generation_prompt %}assistant {% endif %}"
-)
-SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
-
 
 @pytest.fixture
 def tokenizer():
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
-    words = Tokenizer(models.WordLevel({word: number for number, word in enumerate(WORDS)}, "<unk>"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=words,
-        pad_token="<pad>",
-        eos_token="<eos>",
-        unk_token="<unk>",
-        chat_template=TEMPLATE,
-        model_max_length=32,
-    )
+    return word_tokenizer()
 
 
 @pytest.fixture
 def options(tmp_path):
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # Models this small spend their time waiting for threads.
-    yield {
-        "output_dir": str(tmp_path / "run"),
-        "max_steps": 2,
-        "per_device_train_batch_size": 2,
-        "learning_rate": 0.01,
-        "save_strategy": "no",
-        "report_to": "none",
-        "use_cpu": True,
-        "bf16": False,
-        "gradient_checkpointing": False,
-        "disable_tqdm": True,
-    }
+    yield TRAINING | {"output_dir": str(tmp_path / "run")}
     torch.set_num_threads(threads)
-
-
-def encoder(kind):
-    transformers.set_seed(0)
-    return kind(transformers.BertConfig(vocab_size=len(WORDS), max_position_embeddings=32, **SIZES))
-
-
-def decoder():
-    transformers.set_seed(0)
-    config = transformers.LlamaConfig(vocab_size=len(WORDS), pad_token_id=0, eos_token_id=1, bos_token_id=None, **SIZES)
-    return transformers.LlamaForCausalLM(config)
-
-
-def trained(trainer, **how):
-    result = trainer.train(**how)
-    assert result.global_step == trainer.args.max_steps
-    assert math.isfinite(result.training_loss)
-    return result.training_loss
 
 
 def both_losses(hf, train):
@@ -217,14 +168,6 @@ def test_accelerate_gives_each_of_two_processes_its_share(write):
 
 
 # trl
-
-
-def said(role, texts):
-    return [[{"role": role, "content": text}] for text in texts]
-
-
-CHATS = [asked + answer for asked, answer in zip(said("user", TEXTS), said("assistant", TEXTS[::-1]), strict=True)]
-PAIRS = {"prompt": TEXTS, "chosen": [" good"] * 16, "rejected": [" very bad"] * 16}
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,7 @@ def test_arrays_in_arrow_are_plain_lists():
     assert (table["a"].type, table["a"].to_pylist()) == (pa.list_(pa.list_(pa.int32())), [None, M])
 
 
+@pytest.mark.torch
 def test_nulls_in_arrays():
     ds = column([M, [[1, None], [3, 4]]], FIXED)
     assert ds["a"][1] == [[1, None], [3, 4]]

@@ -239,6 +239,7 @@ def test_a_map_that_only_checks_raises_at_the_call(numbers):
         numbers.map(check)
 
 
+@pytest.mark.torch
 def test_a_late_index_error_does_not_end_a_loop(numbers):
     from torch.utils.data import Subset
 
@@ -325,6 +326,7 @@ def test_deferred_rows_run_in_the_context_of_the_call(numbers):
     assert is_pending(mapped._plan) and mapped[-1]["n"] == "286"
 
 
+@pytest.mark.torch
 def test_a_model_runs_inside_its_with_block(numbers):
     import torch
 

@@ -123,7 +123,7 @@ def test_datasets_with_different_rows_never_share_a_fingerprint(parquet, monkeyp
 
 
 SAME_ANYWHERE = """
-import dataclasses, enum, re, sys, numpy as np, pandas as pd, polars as pl, pydantic, torch, lazyset
+import dataclasses, enum, re, sys, numpy as np, pandas as pd, polars as pl, pydantic, lazyset
 from helpers import small_tokenizer
 from lazyset.plan.identity import identity_of
 
@@ -139,20 +139,27 @@ class Settings:
     words: set = dataclasses.field(default_factory=lambda: {"a", "b", ("c", "d")})
     mode: enum.Enum = enum.Enum("Mode", "a b").a
 
-torch.manual_seed(0)
+model, use_model = None, lambda: None
+if sys.argv[1] == "torch":
+    import torch
+
+    torch.manual_seed(0)
+    model, use_model = torch.nn.Linear(2, 2), lambda: model(torch.ones(2))
 tokenizer = small_tokenizer()
-captured = [Record, Settings(), re.compile("a"), torch.nn.Linear(2, 2), pd.DataFrame({"a": ["x"]}), tokenizer]
+captured = [Record, Settings(), re.compile("a"), model, pd.DataFrame({"a": ["x"]}), tokenizer]
 function = lambda row: row in {"x", "y", "z"} and captured
 ds = lazyset.Dataset.from_dict({"a": ["x"]}).filter(pl.col("a") != "").map(lambda row: {"b": id(1) > 0})
 before = identity_of(function)
-Record(n=1), tokenizer("row", truncation=True, max_length=1, padding=True), captured[3](torch.ones(2))
+Record(n=1), tokenizer("row", truncation=True, max_length=1, padding=True), use_model()
 assert identity_of(function) == before
 print(before, ds._fingerprint, ds.map(lambda row: tokenizer(row["a"] if row["a"] in {"x", "y"} else ""))._fingerprint)
 """
 
 
-def test_identities_outlast_use_and_are_the_same_in_another_process(write):
-    command, tests = [sys.executable, write("job.py", SAME_ANYWHERE)], os.path.dirname(os.path.dirname(__file__))
+@pytest.mark.parametrize("model", ["none", "torch"])
+def test_identities_outlast_use_and_are_the_same_in_another_process(write, model):
+    command = [sys.executable, write("job.py", SAME_ANYWHERE), model]
+    tests = os.path.dirname(os.path.dirname(__file__))
     environments = (os.environ | {"PYTHONHASHSEED": seed, "PYTHONPATH": tests} for seed in "12")
     printed = [subprocess.run(command, env=own, stdout=subprocess.PIPE, check=True).stdout for own in environments]
     assert printed[0] == printed[1]

@@ -170,6 +170,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.torch
 def test_a_killed_job_resumes_on_another_number_of_ranks(parquet, write, tmp_path):
     for shard in range(4):
         parquet({"id": range(shard * 70, shard * 70 + 70)}, f"{shard}.parquet", row_group_size=16)
