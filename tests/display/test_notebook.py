@@ -217,7 +217,7 @@ def test_plain_text_is_the_repr_when_that_is_free(numbers):
 def test_a_functions_error_is_a_note(streaming):
     ds = Dataset.from_dict({"id": range(80_000)})
     ds = (ds.to_iterable_dataset() if streaming else ds).map(lambda row: {"n": 1 // (row["id"] - 5000)}).skip(5000)
-    assert "Reading the rows failed. ZeroDivisionError: integer division" in shown(ds)
+    assert "Reading the rows failed. ZeroDivisionError: " in shown(ds) and "by zero" in shown(ds)
     assert "<lambda>" in shown(ds)
     with pytest.raises(ZeroDivisionError):
         next(iter(ds))

@@ -117,7 +117,7 @@ def test_video_frames_by_number(write, tmp_path, streaming):
         (3, 16, 32),
         10,
     )
-    assert [round(float(frame.float().mean()) / 8) for frame in clip.get_frames_at([29, 3, 17, 3]).data] == [
+    assert [round(float(np.asarray(frame).mean()) / 8) for frame in clip.get_frames_at([29, 3, 17, 3]).data] == [
         29,
         3,
         17,

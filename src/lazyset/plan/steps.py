@@ -120,9 +120,9 @@ class Call:
         # A spawned DataLoader worker gets its stream through plain pickle, which refuses lambdas.
         context = sys.modules.get("multiprocessing.context")
         if context and context.get_spawning_popen() and "<" in getattr(self.innermost, "__qualname__", ""):
-            import cloudpickle
+            from lazyset.plan.pickler import pickled
 
-            return _call_from, (cloudpickle.dumps(self.__getstate__()),)
+            return _call_from, (pickled(self.__getstate__()),)
         return super().__reduce_ex__(protocol)
 
     @property

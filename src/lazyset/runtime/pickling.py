@@ -12,9 +12,10 @@ import cloudpickle
 
 from lazyset.errors import WorkerError
 from lazyset.plan.identity.code import is_users_module
+from lazyset.plan.pickler import Pickler, pickled
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(Pickler):
     withheld: list[object]
 
     def persistent_id(self, value: object) -> int | None:
@@ -40,7 +41,7 @@ def unpickled_job(content: bytes, withheld: Sequence[object]) -> Any:
 
 def _dumps(job: object, withheld: list[object] | None) -> bytes:
     if withheld is None:
-        return cloudpickle.dumps(job, protocol=5)
+        return pickled(job)
     pickler = _Pickler(content := io.BytesIO(), protocol=5)
     pickler.withheld = withheld
     pickler.dump(job)

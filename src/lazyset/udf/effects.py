@@ -60,7 +60,8 @@ def _opens_for_writing(steps: list[dis.Instruction]) -> bool:
     modes = (
         step
         for step, after in pairwise(steps)
-        if step.opname == "LOAD_CONST" and after.opname.startswith(("PRECALL", "CALL", "KW_NAMES", "LOAD_CONST"))
+        if step.opname == "LOAD_CONST"
+        and after.opname.startswith(("PRECALL", "CALL", "KW_NAMES", "LOAD_CONST", "LOAD_SMALL_INT"))
     )
     return any(step.argval in _WRITING_MODES and step.positions and step.positions.lineno in lines for step in modes)
 

@@ -10,8 +10,9 @@ import sysconfig
 from collections.abc import Iterator
 from dataclasses import is_dataclass
 from functools import cache, lru_cache
+from importlib import import_module
 from importlib.util import find_spec
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, CO_VARARGS, CO_VARKEYWORDS
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, CO_VARARGS, CO_VARKEYWORDS, Signature, signature
 from itertools import takewhile
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -111,6 +112,8 @@ def _constant(value: object) -> object:
             return ["set", sorted(map(marshalled, value))]
         case slice():
             return ["slice", value.start, value.stop, value.step]
+        case tuple():
+            return tuple(map(_constant, value))
     return value
 
 
@@ -128,7 +131,7 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 def class_members(cls: type) -> dict[str, object]:
     """Returns all that was written in a class's body, or set on the class later."""
     members = {name: member for name, member in vars(cls).items() if name not in _DERIVED_MEMBERS}
-    members["__annotations__"] = getattr(cls, "__annotations__", {})
+    members["__annotations__"] = _annotations_of(cls)
     if is_dataclass(cls) and (cls.__doc__ or "").startswith(f"{cls.__name__}("):
         del members["__doc__"]  # It was made up from the defaults, with their addresses.
     if validators := members.get("__pydantic_decorators__"):  # Each also holds the address of its class.
@@ -137,6 +140,21 @@ def class_members(cls: type) -> dict[str, object]:
             {name: decorator.info for name, decorator in kind.items()} for kind in kinds
         ]
     return members
+
+
+def _annotations_of(cls: type) -> dict[str, Any]:
+    try:
+        return getattr(cls, "__annotations__", {})
+    except NameError:  # From Python 3.14 on, one may name what does not exist.
+        library = import_module("annotationlib")
+        return library.get_annotations(cls, format=library.Format.STRING)
+
+
+def parameters_of(function: FunctionType) -> Signature:
+    """Returns the function's own signature, without evaluating its annotations."""
+    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return signature(bare)
 
 
 def library_name(value: Any) -> tuple[str, str, str] | None:

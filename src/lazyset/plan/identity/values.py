@@ -148,6 +148,8 @@ class Hasher:
             return self._function_content(value)
         if cls is CodeType:
             return "code", code.code_identity(value)
+        if (cls.__module__, cls.__name__) == ("annotationlib", "ForwardRef"):  # It holds its class's whole scope.
+            return "annotation", value.__forward_arg__
         if is_tokenizer(value) and code.library_name(cls):
             self.met_a_tokenizer = True
             if not self._with_tokenizers:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from lazyset.features.arrays import Integers
-from lazyset.plan.identity.code import closure_of
+from lazyset.plan.identity.code import closure_of, parameters_of
 from lazyset.udf.compiler import loops
 from lazyset.udf.compiler.frame import NO_EDITS, Frame
 from lazyset.udf.compiler.merging import flattened, merged, spans_of
@@ -89,7 +89,7 @@ def returns_of(frame: Frame, function: Any, args: list[Value], kwargs: dict[str,
             raise Untranslatable(f"a call of a {type(function).__name__}")
         return returns_of(frame, method, args, kwargs, began)
     if function not in frame.evaluation.kept:
-        frame.evaluation.kept[function] = definition_of(function), inspect.signature(function, follow_wrapped=False)
+        frame.evaluation.kept[function] = definition_of(function), parameters_of(function)
     definition, signature = frame.evaluation.kept[function]
     variables = frame.variables | _bound(signature, args, kwargs)
     frame = Frame(frame.evaluation, frame.origins, np.arange(frame.length), function, variables, began)
