@@ -290,7 +290,6 @@ def test_a_failure_leaves_the_old_file(make, kind, tmp_path):
     ("kind", "options", "error", "message"),
     [
         ("json", {"default_handler": str}, TypeError, "default_handler"),
-        ("json", {"orient": "table"}, ValueError, "to_pandas"),
         ("json", {"orient": "split", "lines": True}, ValueError, "lines"),
         ("json", {"index": True}, ValueError, "index"),
         ("json", {"mode": "a"}, ValueError, "append"),

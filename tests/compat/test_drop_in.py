@@ -374,14 +374,14 @@ def test_submodules_have_the_names_of_datasets(hf, path, names):
         assert [name for name in names.split() if not hasattr(module, name)] == []
 
 
-def test_config_acts_on_the_settings_or_refuses(setting, tmp_path):
+def test_config_acts_on_the_settings_or_warns(setting, tmp_path):
     setting(cache=None, retries=1, progress_bars=False)
     config = pickle.loads(pickle.dumps(lazyset.config))
     config.HF_DATASETS_CACHE, config.STREAMING_READ_MAX_RETRIES = str(tmp_path), 40
     assert (config.HF_DATASETS_CACHE, lazyset.settings.retries) == (tmp_path, 40)
     assert build(lazyset).map(lambda row: {"n": 1}).cache_files[0]["filename"].startswith(str(tmp_path))
     assert lazyset.logging.tqdm([]).disable
-    with pytest.raises(AttributeError, match="would change nothing"):
+    with pytest.warns(UserWarning, match="changes nothing"):
         config.MAX_SHARD_SIZE = "1GB"
 
 
@@ -455,7 +455,7 @@ def test_a_negative_fraction_is_refused_by_name():
         "from lazyset.arrow_dataset import Dataset; assert Dataset is lazyset.Dataset",
         "from lazyset.features.features import Value; assert Value is lazyset.Value",
         "import lazyset.utils.logging; lazyset.utils.logging.tqdm",
-        "import lazyset.loader; assert lazyset.loader.__file__",
+        pytest.param("import lazyset.loader; assert lazyset.loader.__file__", marks=pytest.mark.torch),
         "with contextlib.suppress(ModuleNotFoundError): import lazyset.absent; sys.exit(1)",
     ],
 )

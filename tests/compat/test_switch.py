@@ -94,6 +94,81 @@ def test_bad_data_does_not_fall_back(switched, write):
         switched.load_dataset("csv", data_files=write("a.csv", "a,b\n1,2\n3"))
 
 
+def test_a_saved_dict_is_left_to_datasets(switched, tmp_path):
+    lazyset.DatasetDict(train=lazyset.Dataset.from_dict({"id": [1]})).save_to_disk(tmp_path / "saved")
+    with pytest.warns(FallbackWarning, match="load_from_disk"):
+        assert column(switched.load_dataset(str(tmp_path / "saved"), split="train")) == [1]
+
+
+def test_errors_are_caught_under_the_names_of_either_library(switched, write, jsonl):
+    uneven = [jsonl("a.jsonl", [{"a": 1}]), jsonl("b.jsonl", [{"b": 1}])]
+    theirs = switched.exceptions
+    for files, kinds in [
+        (write("bad.jsonl", '{"a": 1}\n{"a"'), (DatasetGenerationError, theirs.DatasetGenerationError)),
+        (uneven, (lazyset.SchemaError, theirs.DatasetGenerationError)),
+    ]:
+        with pytest.raises(theirs.DatasetsError) as caught:
+            switched.load_dataset("json", data_files=files)
+        for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+            assert all(issubclass(type(error), kind) for kind in kinds) and str(error) == str(caught.value)
+
+
+def test_a_missing_index_is_caught_under_its_name_in_datasets(hf):
+    ours = lazyset.Dataset.from_dict({"id": [1]})
+    lazyset.install()
+    try:
+        for rows in (ours, ours.to_hf()):
+            with pytest.raises(hf.search.MissingIndex):
+                rows.get_index("absent")
+    finally:
+        lazyset.uninstall()
+    assert not issubclass(lazyset.errors.MissingIndex, hf.search.MissingIndex)
+
+
+def test_what_was_turned_off_before_stays_off(hf):
+    assert lazyset.is_caching_enabled() and not hf.is_caching_enabled()
+    lazyset.install()
+    while_switched = lazyset.is_caching_enabled()
+    lazyset.uninstall()
+    assert lazyset.is_caching_enabled() and not while_switched
+
+
+def test_the_hub_is_not_asked_while_datasets_is_offline(switched, hub, monkeypatch, jsonl):
+    monkeypatch.setattr(switched.config, "HF_HUB_OFFLINE", True)
+    with pytest.raises(ConnectionError, match="Offline"):
+        switched.load_dataset("owner/name")
+    assert not hub.requests
+    assert type(switched.load_dataset("json", data_files=jsonl("a.jsonl", [{"id": 1}]))) is lazyset.DatasetDict
+
+
+def test_the_real_constructor_takes_our_table_info_and_split(switched, tmp_path):
+    features = switched.Features(label=switched.ClassLabel(names=["a", "b"]), grid=switched.Array2D((1, 1), "int8"))
+    ours = switched.Dataset.from_dict({"label": [1], "grid": [[[2]]]}, features, split=switched.Split.TEST)
+    switched.Dataset(ours.data, ours.info, split=ours.split).save_to_disk(tmp_path / "saved")
+    assert_identical(saved := switched.load_from_disk(tmp_path / "saved"), ours)
+    assert_identical(switched.Dataset(switched.table.concat_tables([ours.data] * 2)), ours.repeat(2))
+    assert (saved.split, ours._estimate_nbytes(), ours._format_type) == ("test", ours.data.nbytes, None)
+
+
+def test_their_features_encode_our_column_of_uneven_lists(switched):
+    rows = switched.Dataset.from_dict(columns := {"tags": [["a"], ["b", "c"]]})
+    assert switched.Features(rows.features).encode_batch({"tags": rows["tags"]}) == columns
+
+
+def test_a_real_dataset_joins_our_dict(switched, jsonl):
+    splits, real = switched.load_dataset("json", data_files=jsonl("a.jsonl", [{"id": 1}])), pa.table({"id": [2]})
+    splits["test"] = switched.Dataset(real)
+    splits.update(more=switched.Dataset(real))
+    assert [column(rows) for rows in splits.map(lambda row: {"id": -row["id"]}).values()] == [[-1], [-2], [-2]]
+
+
+def test_columns_and_infos_pass_for_theirs(switched, jsonl):
+    rows = switched.load_dataset("json", data_files=jsonl("a.jsonl", [{"id": 1}]), split="train")
+    assert isinstance(rows["id"], switched.Column) and isinstance(rows.info, switched.DatasetInfo)
+    assert isinstance(rows.info.splits["train"], switched.SplitInfo)
+    assert pickle.loads(pickle.dumps(rows.info)) == rows.info == dataclasses.replace(rows.info)
+
+
 @pytest.mark.parametrize("step", [lambda s: s, lambda s: s.map(dict).shuffle(seed=0), lambda s: s.take(9)])
 def test_ranks_beyond_the_shards_may_stand_down(switched, write, step):
     files = [write(f"{n}.jsonl", "".join(f'{{"id": {n * 4 + i}}}\n' for i in range(4))) for n in range(2)]
@@ -226,6 +301,26 @@ def test_a_feature_of_ones_own_encodes_and_decodes(stored, shown):
         mapped = rows.map(lambda row: {"seen": row["word"]})
         assert {(row["word"], row["seen"]) for row in mapped} == {(shown, shown)}
     assert ds.cast_column("word", Shouted(stored, decode=False))[0]["word"] == Shouted(stored).encode_example("hey")
+
+
+@dataclasses.dataclass
+class Reversed:
+    decode: bool = True
+    _type: str = dataclasses.field(default="Reversed", init=False)
+
+    def __call__(self):
+        return pa.string()
+
+    def decode_example(self, value, token_per_repo_id=None):
+        return value[::-1]
+
+
+def test_a_registered_feature_of_ones_own_crosses_to_datasets(hf, monkeypatch):
+    features = lazyset.Features(a=Reversed(), b={"c": lazyset.List(Reversed())})
+    ours = lazyset.Dataset.from_dict({"a": ["on"], "b": [{"c": ["ab"]}]}, features)
+    assert ours.to_hf()[0] == {"a": "on", "b": {"c": ["ab"]}}
+    monkeypatch.setitem(hf.features.features._FEATURE_TYPES, "Reversed", Reversed)
+    assert ours.to_hf()[0] == ours[0] == lazyset.Dataset.from_hf(ours.to_hf())[0] == {"a": "no", "b": {"c": ["ba"]}}
 
 
 @pytest.mark.parametrize("orient", ["columns", "table"])

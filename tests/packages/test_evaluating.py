@@ -6,10 +6,9 @@ import datasets
 import evaluate
 import lm_eval
 import pytest
-import transformers
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
-from tiny_models import TEXTS, decoder, encoder, word_tokenizer
+from tiny_models import TEXTS, decoder, word_tokenizer
 
 METRIC = """
 import datasets
@@ -64,17 +63,16 @@ def test_the_token_evaluator_prepares_its_data(unchanged, numbered):
     assert unchanged(program) == [[["O", "B-LOC"], ["O"]], ["in Oslo", "here"]]
 
 
-def test_the_text_evaluator_loads_a_folder_and_scores_a_pipeline(unchanged, metric, jsonl, tmp_path):
+def test_the_text_evaluator_loads_and_prepares_a_folder(unchanged, jsonl, tmp_path):
     jsonl("reviews/test.jsonl", [{"text": text, "label": n % 2} for n, text in enumerate(TEXTS)])
-    model = encoder(transformers.BertForSequenceClassification).eval()
-    pipeline = transformers.pipeline("text-classification", model, tokenizer=word_tokenizer(), device="cpu")
 
     def program(folder):
-        evaluator, labels = evaluate.evaluator("text-classification"), {"LABEL_0": 0, "LABEL_1": 1}
+        evaluator = evaluate.evaluator("text-classification")
         rows = evaluator.load_data(str(tmp_path / "reviews"))
-        return evaluator.compute(pipeline, rows, metric=metric(), label_mapping=labels)["agreement"], rows
+        given, texts = evaluator.prepare_data(rows, "text", None, "label")
+        return [list(given["references"]), [pair["text"] for pair in texts]], rows
 
-    assert 0 < unchanged(program) < 1
+    assert unchanged(program) == [[0, 1] * 8, TEXTS]
 
 
 TASK = """

@@ -3,6 +3,7 @@
 import sys
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
+from itertools import product
 from pathlib import Path
 
 import datasets
@@ -19,8 +20,8 @@ import lazyset
 
 @pytest.fixture(scope="module")
 def create_reader():
-    # These two packages import torchvision, which has no build for this torch, and which the readers do not use.
-    for name in ("timm", "timm.data"):
+    # These packages import torchvision, which has no build for this torch, and which the readers do not use.
+    for name in ("timm", "timm.data", "timm.utils"):
         sys.modules[name] = module_from_spec(find_spec(name))
     return import_module("timm.data.readers").create_reader
 
@@ -55,8 +56,11 @@ class Widths(torch.utils.data.IterableDataset):
         return ([image.width, label] for image, label in self.reader)
 
 
-@pytest.mark.parametrize("download", [False, True], ids=["streamed", "prepared"])
-@pytest.mark.parametrize(("is_training", "workers"), [(False, 0), (True, 0), (False, 2), (True, 2)])
+# timm refuses to train with several workers on a streamed folder, since `datasets` gives it one shard.
+@pytest.mark.parametrize(
+    ("download", "is_training", "workers"),
+    [case for case in product([False, True], [False, True], [0, 2]) if case != (False, True, 2)],
+)
 def test_timm_streams(unchanged, create_reader, pictures, download, is_training, workers):
     def program(folder):
         options = {"download": download, "is_training": is_training, "num_samples": None if download else 12}
@@ -64,14 +68,16 @@ def test_timm_streams(unchanged, create_reader, pictures, download, is_training,
         reader.set_loader_cfg(workers)
         rows = list(torch.utils.data.DataLoader(Widths(reader), None, num_workers=workers))
         next(iter(reader))
+        classes = reader.class_to_idx if download else None  # `datasets` knows them only once it has prepared.
         # Each library has its own way to shuffle a stream, and to divide it among workers.
-        return [sorted(rows) if is_training or workers else rows, reader.class_to_idx, len(reader)], reader.ds
+        return [sorted(rows) if is_training or workers else rows, classes, len(reader)], reader.ds
 
     assert sorted(unchanged(program)[0]) == [[width, width % 2] for width in range(1, 13)]
 
 
 @pytest.fixture(params=[1, 3], ids=["one shard", "three shards"])
-def documents(request, parquet):
+def documents(request, parquet, monkeypatch):
+    monkeypatch.setattr(datasets.config, "SLEEP_TIME_ON_THREADS_SHUTDOWN", 0)  # Or it idles after each shuffled pass.
     size = 30 // request.param
     ids = [range(start, start + size) for start in range(0, 30, size)]
     columns = [{"id": list(map(str, own)), "text": [f"text {n}" for n in own], "score": own} for own in ids]

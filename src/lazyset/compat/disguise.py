@@ -121,6 +121,14 @@ class AsDataset(_DisguisedRows):
         """sentence-transformers finds the present transform here, to wrap it."""
         return dict(cast("Dataset", self)._format.options)
 
+    @property
+    def _format_type(self) -> str | None:
+        return cast("Dataset", self)._format.type
+
+    def _estimate_nbytes(self) -> int:
+        """Returns the size of the rows, from which scripts choose a number of shards."""
+        return cast("Dataset", self).data.nbytes
+
     def _get_cache_file_path(self, fingerprint: str) -> str:
         """Returns where trl's DPO trainer keeps reference log probabilities. It must be the same on every rank."""
         path = cache_folder("results") / f"{fingerprint if settings.caching else uuid.uuid4().hex}.arrow"

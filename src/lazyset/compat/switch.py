@@ -10,10 +10,19 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from lazyset.compat.bridge.arguments import as_ours, as_theirs, holds_ours, plans_in
-from lazyset.compat.bridge.classes import their_class
+from lazyset.compat.bridge.arguments import as_ours, as_theirs, holds_ours, is_theirs, plans_in
+from lazyset.compat.bridge.classes import hf, their_class
+from lazyset.compat.disguise import from_hf
 from lazyset.compat.startup.sitecustomize import FOLDER, AfterImport
-from lazyset.errors import DatasetNotFoundError, FallbackWarning, UnsupportedError
+from lazyset.config import settings
+from lazyset.errors import (
+    DatasetGenerationError,
+    DatasetNotFoundError,
+    FallbackWarning,
+    MissingIndex,
+    SchemaError,
+    UnsupportedError,
+)
 from lazyset.plan.nodes import sources
 
 _FUNCTIONS = {
@@ -78,12 +87,29 @@ def _switch() -> None:
         _rebind(theirs, _switched(theirs, ours, name))
     for name, theirs in _members(_SETTINGS):
         _rebind(theirs, _both(theirs, getattr(lazyset, name)))
+    _adopt_settings()
     for owner in _CLASSES:
         _switch_constructors(their_class(owner), getattr(lazyset, owner))
     for owner in ("DatasetDict", "IterableDatasetDict"):  # Theirs reaches into the private methods of each split.
         splits: Any = their_class(owner)
         _replace(splits, "push_to_hub", _for_our_splits(splits.push_to_hub, getattr(lazyset, owner)))
+        _take_their_splits(getattr(lazyset, owner))
     _replace(lazyset.Dataset, "to_tf_dataset", _through_to_hf("to_tf_dataset"))
+    _replace(hf().Dataset, "__init__", _with_their_arguments(hf().Dataset.__init__))
+    _rebind(hf().table.concat_tables, _with_their_arguments(hf().table.concat_tables))
+    _rebind(cast := hf().features.features.cast_to_python_objects, _with_a_column_as_a_list(cast, lazyset.Column))
+    _descend(DatasetGenerationError, hf().exceptions.DatasetGenerationError)
+    _descend(SchemaError, hf().exceptions.DatasetGenerationError)
+    _descend(MissingIndex, hf().search.MissingIndex)
+    their_class("Column").register(lazyset.Column)  # type: ignore[union-attr]
+
+
+def _adopt_settings() -> None:
+    """Turns off in lazyset what the program has already turned off in `datasets`."""
+    for name, is_on in (("caching", hf().is_caching_enabled()), ("progress_bars", hf().is_progress_bar_enabled())):
+        if getattr(settings, name) and not is_on:
+            setattr(settings, name, False)
+            _undo.append(partial(setattr, settings, name, True))
 
 
 def _members(names_by_module: dict[str, str]) -> Iterator[tuple[str, Any]]:
@@ -110,6 +136,8 @@ def _switched(theirs: Callable[..., Any], ours: Callable[..., Any], name: str, o
         if not _undo or caller.partition(".")[0] == "datasets" or is_for_a_subclass or takes_only_theirs:
             return theirs(*args, **kwargs)
         try:
+            if name.startswith("load_dataset"):
+                _refuse_the_hub_if_offline(args[0] if args else kwargs.get("path", "."))
             return _with_whole_shards(ours(*as_ours(args[is_class_method:]), **as_ours(kwargs)))
         except (UnsupportedError, DatasetNotFoundError) as error:  # `datasets` may still have it in its own cache.
             reason = str(error)
@@ -118,6 +146,13 @@ def _switched(theirs: Callable[..., Any], ours: Callable[..., Any], name: str, o
         return result
 
     return switched
+
+
+def _refuse_the_hub_if_offline(path: Any) -> None:
+    """Raises if only `datasets` is offline, as with `HF_DATASETS_OFFLINE`, which the Hub's client does not read."""
+    is_offline_alone = hf().config.HF_HUB_OFFLINE and not import_module("huggingface_hub.constants").HF_HUB_OFFLINE
+    if is_offline_alone and path not in hf().packaged_modules._PACKAGED_DATASETS_MODULES and not os.path.exists(path):
+        raise UnsupportedError("`datasets` is offline, and the Hub's client is not. HF_HUB_OFFLINE=1 sets both.")
 
 
 def _with_whole_shards(result: Any) -> Any:
@@ -150,6 +185,38 @@ def _for_our_splits(theirs: Callable[..., Any], ours: type) -> Callable[..., Any
     return method
 
 
+def _take_their_splits(ours: type) -> None:
+    """Has our dict convert a real dataset that is put into it, such as `Dataset(table)`."""
+
+    def set_split(splits: Any, name: str, rows: Any) -> None:
+        dict.__setitem__(splits, name, from_hf(rows) if is_theirs(rows) else rows)
+
+    def update(splits: Any, /, *args: Any, **kwargs: Any) -> None:
+        for name, rows in dict(*args, **kwargs).items():
+            splits[name] = rows
+
+    _replace(ours, "__setitem__", set_split)
+    _replace(ours, "update", update)
+
+
+def _with_their_arguments(theirs: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(theirs)
+    def converting(*args: Any, **kwargs: Any) -> Any:
+        return theirs(*as_theirs(args), **as_theirs(kwargs))
+
+    return converting
+
+
+def _with_a_column_as_a_list(theirs: Callable[..., Any], column: Any) -> Callable[..., Any]:
+    """Returns a function that keeps `datasets` from making one array of a column, whose lists may differ in length."""
+
+    @wraps(theirs)
+    def converting(obj: Any, *args: Any, **kwargs: Any) -> Any:
+        return theirs(list(obj) if type(obj) is column else obj, *args, **kwargs)
+
+    return converting
+
+
 def _through_to_hf(name: str) -> Callable[..., Any]:
     def method(dataset: Any, *args: Any, **kwargs: Any) -> Any:
         _announce(name, f"lazyset has no {name}.")
@@ -175,6 +242,12 @@ def _rebind(old: Any, new: Any) -> None:
 
     swap(old, new)
     _undo.append(partial(swap, new, old))
+
+
+def _descend(ours: type[Exception], theirs: type[Exception]) -> None:
+    """Has `except theirs` catch our error. It reads the true class, so a disguise would not do."""
+    _undo.append(partial(setattr, ours, "__bases__", ours.__bases__))
+    ours.__bases__ += (theirs,)
 
 
 def _replace(owner: type, name: str, member: object) -> None:

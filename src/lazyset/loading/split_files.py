@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from lazyset.errors import DataFilesNotFoundError, DatasetNotFoundError
+from lazyset.errors import DataFilesNotFoundError, DatasetNotFoundError, UnsupportedError
 from lazyset.io.discovery import media_folder
 from lazyset.io.discovery.layout import belongs, find_splits, infer_format, of_format, with_tars_opened
 from lazyset.io.discovery.locate import Folder, unzipped
@@ -82,7 +82,7 @@ class SplitFiles:
         """Returns the folder's format and splits, where nothing names its files."""
         has = self._folder.file
         if (has("state.json") and has("dataset_info.json")) or has("dataset_dict.json"):
-            raise ValueError(f"{self._folder.url!r} was written by save_to_disk. Open it with load_from_disk.")
+            raise UnsupportedError(f"{self._folder.url!r} was written by save_to_disk. Open it with load_from_disk.")
         named = self._folder.files()
         if self._origin.format is None and (script := named.get(f"{self._origin.name}.py")):
             raise DatasetNotFoundError(

@@ -10,6 +10,7 @@ from functools import total_ordering
 from typing import Any
 
 from lazyset.features import Features
+from lazyset.features.named import Disguised
 from lazyset.metadata.records import brief_repr, known_fields
 from lazyset.metadata.splits import SplitDict, SplitInfo
 from lazyset.store.file_systems import make_folder
@@ -70,7 +71,7 @@ class SupervisedKeysData:
 
 
 @dataclass(repr=False)
-class DatasetInfo:
+class DatasetInfo(Disguised):
     """A dataset's description. `features`, `splits`, `version` and `supervised_keys` may be given as plain values."""
 
     description: str = ""

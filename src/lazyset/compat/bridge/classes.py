@@ -9,6 +9,9 @@ HOMES = {
     "IterableDataset": "datasets.iterable_dataset",
     "DatasetDict": "datasets.dataset_dict",
     "IterableDatasetDict": "datasets.dataset_dict",
+    "Column": "datasets.arrow_dataset",
+    "DatasetInfo": "datasets.info",
+    "SplitInfo": "datasets.splits",
 }
 _HOME_OF_FEATURES = "datasets.features"
 

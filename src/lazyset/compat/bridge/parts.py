@@ -9,7 +9,7 @@ from lazyset.compat.bridge.classes import hf
 from lazyset.errors import SchemaError
 from lazyset.features import Feature, Features
 from lazyset.features.cast import to_declared
-from lazyset.features.types import declared_type
+from lazyset.features.types import Custom, LargeList, List, declared_type, normalize
 from lazyset.metadata.info import DatasetInfo
 
 
@@ -22,10 +22,24 @@ def features_to_hf(features: Features) -> Any:
             raise SchemaError(
                 f"datasets has no feature for column {name!r}, which is {features[name]}. Cast or remove it first."
             ) from error
-    return hf().Features(converted)
+    return hf().Features({name: _with_own_features(features[name], each) for name, each in converted.items()})
+
+
+def _with_own_features(ours: Feature, theirs: Any) -> Any:
+    """Returns their feature with the user's own put back, if those are registered. `datasets` takes no others."""
+    if isinstance(ours, Custom):
+        return ours.own if type(ours.own) in hf().features.features._FEATURE_TYPES.values() else theirs
+    if type(theirs) is dict and isinstance(ours, dict):
+        return {name: _with_own_features(ours[name], member) for name, member in theirs.items()}
+    if isinstance(ours, List) and hasattr(theirs, "feature"):
+        theirs.feature = _with_own_features(ours.feature, theirs.feature)
+    return theirs
 
 
 def feature_from_hf(feature: Any) -> Feature:
+    if (kind := type(feature)) in (hf().List, hf().LargeList):  # Its items may be of the user's own feature.
+        item = normalize(feature.feature)
+        return List(item, feature.length) if kind is hf().List else LargeList(item)
     return Features.from_dict(hf().Features({"": feature}).to_dict())[""]
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from lazyset.features.named import Disguised
 from lazyset.metadata.records import brief_repr, known_fields
 from lazyset.metadata.splits.names import ReadInstruction
 
 
 @dataclass(repr=False)
-class SplitInfo:
+class SplitInfo(Disguised):
     """The size of one split."""
 
     name: str = ""
