@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 from lazyset.classes import classes
 from lazyset.compat.bridge.classes import hf, require_theirs, their_class
 from lazyset.compat.bridge.indexed import dataset_from_hf, dataset_to_hf
-from lazyset.compat.bridge.parts import feature_from_hf
+from lazyset.compat.bridge.parts import feature_from_hf, features_to_hf
 from lazyset.compat.bridge.streams import stream_from_hf, stream_to_hf
 from lazyset.config import cache_folder, settings
 from lazyset.features.named import Disguised, Namesakes
@@ -87,6 +87,7 @@ def _apparent_class(instance: Any) -> type:
 
 
 Namesakes.apparent_class, Namesakes.their_class, Namesakes.converted = _apparent_class, their_class, feature_from_hf
+Namesakes.exported = features_to_hf
 
 
 class _DisguisedRows(Disguised):

@@ -20,6 +20,8 @@ class Namesakes:
     """Returns the class of this name in `datasets`, or None until that is imported."""
     converted: Callable[[Any], Any] = id
     """Returns lazyset's feature for one of `datasets`."""
+    exported: Callable[[Any], Any] = id
+    """Returns the `Features` of `datasets` for lazyset's."""
 
 
 def is_foreign(value: object) -> bool:

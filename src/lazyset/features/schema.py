@@ -14,7 +14,7 @@ from lazyset.features.card_layout import from_card, to_card
 from lazyset.features.infer import as_column, declare_column
 from lazyset.features.json_layout import from_plain, to_plain
 from lazyset.features.media.base import Media
-from lazyset.features.named import Disguised
+from lazyset.features.named import Disguised, Namesakes, is_foreign
 from lazyset.features.reshape import flattened, reordered
 from lazyset.features.to_python import decoder
 from lazyset.features.types import (
@@ -146,8 +146,12 @@ class Features(Disguised, dict[str, Any]):
         return Features(features).copy()
 
     def reorder_fields_as(self, other: Mapping[str, Feature]) -> "Features":
-        """Returns these features, with the columns and every struct's fields in the order that `other` has."""
-        return Features(reordered(self, Features(other)))
+        """Returns these features, with the columns and every struct's fields in the order that `other` has.
+
+        They are of the same library as `other`. A real `Dataset` takes its features from here, and needs its own types.
+        """
+        ordered = Features(reordered(self, Features(other)))
+        return Namesakes.exported(ordered) if is_foreign(other) else ordered
 
 
 def pick(features: Mapping[str, Feature], names: Iterable[str]) -> Features:
