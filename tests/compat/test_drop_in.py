@@ -17,7 +17,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sqlalchemy
-import torch
 from helpers import assert_identical, parquet_bytes, run_script
 
 import lazyset
@@ -109,7 +108,8 @@ SHARED = {
     "flatten": lambda lib, ds: (ds.flatten().with_format(None), ds.flatten(max_depth=2).with_format(None)),
     "flatten_indices": lambda lib, ds: ds.flatten_indices(),
     "unique": lambda lib, ds: ((ds := ds.with_format(None).flatten_indices()).unique("text"), ds.unique("label")),
-    "with_format": lambda lib, ds: ds.with_format("torch", columns=["id"]),
+    "with_format": lambda lib, ds: ds.with_format("numpy", columns=["id"]),
+    "torch": lambda lib, ds: ds.with_format("torch", columns=["id"]),
     "set_format": lambda lib, ds: after(ds, "set_format", "pandas"),
     "reset_format": lambda lib, ds: after(ds, "reset_format"),
     "with_transform": lambda lib, ds: ds.with_transform(double, columns=["id"]),
@@ -167,8 +167,8 @@ ON_DATASETS = SHARED | {
     ),
     "transform then map": lambda lib, ds: ds.with_transform(double).map(lambda row: {"label": row["size"]}),
     "transform then filter": lambda lib, ds: ds.with_transform(double).filter(lambda row: row["id"] == 4)[:],
-    "transform in a loader": lambda lib, ds: list(
-        torch.utils.data.DataLoader(ds.with_transform(double), batch_size=4, collate_fn=list)
+    "transform in a torch loader": lambda lib, ds: list(
+        importlib.import_module("torch.utils.data").DataLoader(ds.with_transform(double), batch_size=4, collate_fn=list)
     ),
 }
 ON_SPLITS = SHARED | {
@@ -374,14 +374,14 @@ def test_submodules_have_the_names_of_datasets(hf, path, names):
         assert [name for name in names.split() if not hasattr(module, name)] == []
 
 
-def test_config_acts_on_the_settings_or_refuses(setting, tmp_path):
+def test_config_acts_on_the_settings_or_warns(setting, tmp_path):
     setting(cache=None, retries=1, progress_bars=False)
     config = pickle.loads(pickle.dumps(lazyset.config))
     config.HF_DATASETS_CACHE, config.STREAMING_READ_MAX_RETRIES = str(tmp_path), 40
     assert (config.HF_DATASETS_CACHE, lazyset.settings.retries) == (tmp_path, 40)
     assert build(lazyset).map(lambda row: {"n": 1}).cache_files[0]["filename"].startswith(str(tmp_path))
     assert lazyset.logging.tqdm([]).disable
-    with pytest.raises(AttributeError, match="would change nothing"):
+    with pytest.warns(UserWarning, match="changes nothing"):
         config.MAX_SHARD_SIZE = "1GB"
 
 
@@ -455,7 +455,7 @@ def test_a_negative_fraction_is_refused_by_name():
         "from lazyset.arrow_dataset import Dataset; assert Dataset is lazyset.Dataset",
         "from lazyset.features.features import Value; assert Value is lazyset.Value",
         "import lazyset.utils.logging; lazyset.utils.logging.tqdm",
-        "import lazyset.loader; assert lazyset.loader.__file__",
+        pytest.param("import lazyset.loader; assert lazyset.loader.__file__", marks=pytest.mark.torch),
         "with contextlib.suppress(ModuleNotFoundError): import lazyset.absent; sys.exit(1)",
     ],
 )
