@@ -46,7 +46,7 @@ def check(arguments: Namespace) -> int:
     checkers = [builder_of(Checker, origin, arguments.sources, config, options) for config in configs]
     with suppress(LazysetError, OSError):  # If the files cannot be found, that is listed below.
         require_options(options, [checker.name for checker in checkers])
-    found = [(checker.config.name, problem) for checker in checkers for problem in checker.problems(arguments.split)]
+    found = [(checker.config_name, problem) for checker in checkers for problem in checker.problems(arguments.split)]
     columns: dict[str, list[str | None]] = {
         "config": [config for config, _ in found],
         "kind": [problem.kind for _, problem in found],

@@ -72,6 +72,11 @@ class Checker(DatasetBuilder):
     num_files = num_rows = 0
     """These count what has been read so far."""
 
+    @property
+    def config_name(self) -> str:
+        """Returns the config's name. Unlike `config`, it looks for no files, which may be what is wrong."""
+        return self._config.name
+
     def problems(self, split: str | None = None) -> list[Problem]:
         """Returns the problems of every split, or of the whole of each split that an expression names."""
         try:
