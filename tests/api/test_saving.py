@@ -134,18 +134,8 @@ def test_workers_write_the_same_rows(numbers, tmp_path, sizes, shards):
     assert load_from_disk(tmp_path / "saved").to_dict() == ds.to_dict()
 
 
-@pytest.fixture
-def s3_options():
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield {"key": "dummy", "secret": "dummy", "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}"}
-    server.stop()
-
-
-def test_urls(s3_options, web):
-    for url, options in ((f"memory://{uuid.uuid4().hex}", {}), ("s3://saves/saved", s3_options)):
+def test_urls(s3, web):
+    for url, options in ((f"memory://{uuid.uuid4().hex}", {}), (f"s3://bucket/{uuid.uuid4().hex}", s3[1])):
         for numbers in ((1, 2, 3), (4, 5)):
             splits = DatasetDict(train=ids(*numbers))
             splits.save_to_disk(url, num_shards={"train": len(numbers)}, storage_options=options)
