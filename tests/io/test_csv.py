@@ -150,6 +150,15 @@ def test_a_decimal_comma_is_never_guessed(write):
     assert load("csv", path, decimal=",")["a"] == [1.5, 2.0]
 
 
+def test_points_beside_decimal_commas_are_not_taken_for_fractions(write, streaming):
+    path = write("a.tsv", "price\tcount\n12,5\t1.200\n1.234,75\t3\n")
+    with pytest.raises(DatasetGenerationError, match=r"'12,5'.*thousands='\.'"):
+        list(load("csv", path, streaming))
+    assert column(load("csv", path, streaming, decimal=",", thousands="."), "count") == [1200, 3]
+    labels = write("b.tsv", "labels\tscore\n8,20\t0.125\n3\t1.250\n")
+    assert column(load("csv", labels, streaming), "labels") == ["8,20", "3"]
+
+
 def test_rows_of_empty_cells_are_left_out_with_a_warning(write):
     path = write("a.csv", "a,b\n1,2\n,\n3,4\n")
     with pytest.warns(DataWarning, match="skip_blank_lines=False"):
@@ -286,7 +295,7 @@ def test_the_first_row_does_not_wait_for_pandas(write):
 
 
 def test_an_unknown_option_lists_the_known(write):
-    with pytest.raises(ValueError, match=r"no option 'seperator'.*'sep'"):
+    with pytest.raises(ValueError, match=r"no option 'seperator'.* sep,"):
         load("csv", write("a.csv", CLEAN), seperator=";")
 
 

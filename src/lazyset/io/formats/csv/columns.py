@@ -34,6 +34,7 @@ _WIDER = {"null": (_BOOL, _INTEGER, _FLOAT), "bool": (_BOOL,), "int64": (_INTEGE
 _CODE = r"^[-+]?0[\dxX]|^\+\d\d+$"
 """A postcode or a telephone number. A single digit, as in +1 and -1, is a label."""
 _EXACT_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?(e[-+]?\d+)?")
+_WITH_COMMAS, _GROUPED = r"^-?\d[\d.]*(,\d+)?$", r"^(0|-?[1-9]\d{0,2}(\.\d{3})?)$"
 _SAMPLE_CELLS = 8
 # Given a Python value, a kernel would import pandas, and the first row would wait for that.
 _NO_TEXT, _EXACT_FLOAT_LIMIT = pa.nulls(1, TEXT)[0], from_numbers(np.array([2.0**53]))[0]
@@ -62,7 +63,16 @@ class Typing:
 
     def typed(self, texts: Mapping[str, pa.Array], count: int, known: Features, first_row: int) -> dict[str, Typed]:
         """Returns the first `count` rows in their expected types, or in the narrowest from the `known` ones on."""
-        return {name: self._typed(name, text[:count], known[name], first_row) for name, text in texts.items()}
+        typed = {name: self._typed(name, text[:count], known[name], first_row) for name, text in texts.items()}
+        if self._options["decimal"] or self._options["converters"]:
+            return typed
+        inferred = {name: column for name, column in typed.items() if name not in self._reader.declared}
+        # Beside `12,5`, a column of `1.200` and `3` may be thousands, and would be read a thousand times too small.
+        if any(column.feature == _FLOAT and _all_match(texts[name], _GROUPED) for name, column in inferred.items()):
+            for name, column in inferred.items():
+                if column.feature == _STRING:
+                    self._refuse_decimal_commas(name, column.array, first_row)
+        return typed
 
     def _typed(self, name: str, text: pa.Array, known: Any, first_row: int) -> Typed:
         converters = self._options["converters"] or {}
@@ -90,8 +100,7 @@ class Typing:
                 array = self._parsed(name, text, feature, True)
                 if known != NULL or array.null_count < len(array):  # A quoted "NA" is missing only beside values.
                     return Typed(array, feature)
-        may_be_numbers = known != _STRING and self._layout.guessed and not self._options["decimal"]
-        if may_be_numbers and pc.all(pc.match_substring_regex(text, r"^-?\d[\d.]*(,\d+)?$")).as_py():
+        if known != _STRING and self._layout.guessed and not self._options["decimal"]:
             self._refuse_decimal_commas(name, text, first_row)
         return Typed(text, _STRING)
 
@@ -142,11 +151,12 @@ class Typing:
         return _numbers(text, feature, strict)
 
     def _refuse_decimal_commas(self, name: str, text: pa.Array, first_row: int) -> None:
-        if (place := pc.index(pc.match_substring(text, ","), True).as_py()) >= 0:
+        if _all_match(text, _WITH_COMMAS) and (place := pc.index(pc.match_substring(text, ","), True).as_py()) >= 0:
             raise self._reader.unreadable(
                 f"row {first_row + place}, column {name!r}",
                 f"{text[place].as_py()!r} may have a decimal comma",
-                "Pass decimal=',' if it has, decimal='.' with thousands=',' if not, or decimal='.' to keep the text.",
+                "Pass decimal=',' if it has, with thousands='.' for numbers such as 1.200. If not, pass decimal='.' "
+                "with thousands=',', or decimal='.' alone to keep the text.",
             )
 
 
@@ -165,6 +175,13 @@ def _numbers(text: pa.Array, feature: Any, strict: bool) -> pa.Array:
             if cell.lstrip("-").isdigit() or (math.isinf(float(cell)) and "inf" not in cell.lower()):
                 raise ValueError("a float cannot hold it exactly")
     return cast_array(numbers, feature)
+
+
+def _all_match(text: pa.Array, pattern: str) -> bool:
+    """Tells whether every cell that has a value matches. The first few settle most columns."""
+    return all(
+        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py() for part in (text[:_SAMPLE_CELLS], text)
+    )
 
 
 def _numbers_in(words: Iterable[str]) -> list[float]:
