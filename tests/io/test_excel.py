@@ -139,3 +139,16 @@ def test_the_old_format(tmp_path):
 def test_other_content_is_refused(write, content):
     with pytest.raises(DatasetGenerationError, match=r"a\.xlsx"):
         read(write("a.xlsx", content))
+
+
+def test_a_glob_passes_over_the_mark_of_an_open_workbook(workbook, write, tmp_path, streaming):
+    workbook([["a"], [1]]), write("~$book.xlsx", "owner")
+    assert read(f"{tmp_path}/*.xlsx", streaming) == [[1]]
+
+
+def test_rows_of_units_and_totals_read_as_in_csv(workbook, write, streaming):
+    path = workbook([["id", "mass"], [None, "kg"], [1, 2.5], ["Total", 2.5]])
+    as_csv = load("csv", write("a.csv", "id,mass\n,kg\n1,2.5\nTotal,2.5\n"), streaming)
+    assert (
+        read(path, streaming) == [[*row.values()] for row in as_csv] == [[None, "kg"], ["1", "2.5"], ["Total", "2.5"]]
+    )

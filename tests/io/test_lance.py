@@ -73,3 +73,21 @@ def test_a_part_of_a_dataset_is_refused(path):
     shutil.rmtree(f"{path}/data")
     with pytest.raises(DatasetGenerationError, match="fragment 0"):
         load_dataset(path)
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*.lance", "*/*.lance/", "**/*.lance"])
+def test_a_glob_takes_datasets_with_their_partition_folders(tmp_path, streaming, pattern):
+    for year in (1, 2):
+        where = str(tmp_path / f"set/year={year}/rows.lance")
+        lance.write_dataset(pa.table({"id": [0, year * 10]}), where).delete("id = 0")
+    fsspec.filesystem("memory").put(str(tmp_path / "set"), remote := f"memory://{uuid.uuid4().hex}", recursive=True)
+    for folder in (tmp_path / "set", remote):
+        rows = load_dataset(f"{folder}/{pattern}", split="train", streaming=streaming)
+        assert list(rows) == [{"id": 10, "year": 1}, {"id": 20, "year": 2}]
+
+
+def test_datasets_in_a_folder_called_data_are_splits(tmp_path, streaming):
+    for number, split in enumerate(["train", "test"]):
+        lance.write_dataset(pa.table({"id": [number]}), str(tmp_path / f"set/data/{split}.lance"))
+    splits = load_dataset(tmp_path / "set", streaming=streaming)
+    assert {split: column(rows) for split, rows in splits.items()} == {"train": [0], "test": [1]}

@@ -12,7 +12,7 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from helpers import assert_identical, column, load, parquet_bytes, png_bytes, read_in_legs
+from helpers import assert_identical, column, load, parquet_bytes, png_bytes, read_in_legs, zip_bytes
 
 import lazyset
 from lazyset import Features, List, SchemaError, Value
@@ -166,6 +166,35 @@ def test_partition_columns_may_be_declared(partitioned, streaming):
 def test_filters_on_partition_columns_skip_files(partitioned, streaming, filters):
     next(partitioned.glob("year=2023/*/part.*")).write_bytes(b"\xff damaged")
     assert column(lazyset.load_dataset(str(partitioned), split="train", streaming=streaming, filters=filters)) == [1, 2]
+
+
+@pytest.mark.parametrize("features", [None, Features(id=Value("int64"), day=Value("string"))])
+def test_a_filter_skips_no_file_that_has_the_column_itself(write, tmp_path, streaming, features):
+    for day in (1, 2, 3):
+        write(f"set/day=05-0{day}/a.csv", f"id,day\n{day},05-0{day} noon\n")
+    options = {"filters": [("day", ">", "05-02 late")], "features": features}
+    assert column(load("csv", str(tmp_path / "set"), streaming, **options)) == [2, 3]
+
+
+def test_partition_folders_around_and_within_an_archive_are_columns(write, tmp_path, streaming):
+    write("set/year=2024/a=b.zip", zip_bytes({f"month={n}/a.csv": f"id\n{n}\n" for n in (1, 2)}))
+    rows = load("csv", str(tmp_path / "set"), streaming)
+    assert list(rows) == [{"id": n, "year": 2024, "month": n} for n in (1, 2)]
+
+
+def test_a_partition_folder_names_no_split(write, tmp_path):
+    write("set/env=eu-dev/a.csv", "id\n1\n"), write("set/env=prod/a.csv", "id\n2\n")
+    splits = lazyset.load_dataset(tmp_path / "set")
+    assert list(splits) == ["train"] and splits["train"][:] == {"id": [1, 2], "env": ["eu-dev", "prod"]}
+
+
+def test_folders_that_a_glob_matches_are_not_left_out_in_silence(write, tmp_path):
+    for number, name in enumerate(["a", "old/b", "_temporary/c"]):
+        write(f"set/{name}.csv", f"id\n{number}\n")
+    with pytest.warns(DataWarning, match=r"such as 'old'.*set/\*/\*\*"):
+        assert column(load("csv", f"{tmp_path}/set/*")) == [0]
+    with warnings.catch_warnings(action="error"):
+        assert column(load("csv", f"{tmp_path}/set/**")) == [0, 1]
 
 
 def test_files_of_other_extensions_are_never_left_out_in_silence(write, tmp_path, streaming):

@@ -44,6 +44,7 @@ class Opened:
     values: Callable[[str], Iterable[pa.Array]]
     """Those of a column, or for a stream the ones that it surveys."""
     source: Callable[[Features], FileSource]
+    readers: Sequence[Reader]
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Opening:
         def values(name: str) -> Iterator[pa.Array]:
             return _chunks((piece for _, pieces, _ in surveyed(readers) for piece in pieces), name)
 
-        return Opened(self.format, features, values, partial(self._source, readers, readers, surveyed=partly))
+        return Opened(self.format, features, values, partial(self._source, readers, readers, surveyed=partly), readers)
 
     def indexed(self, files: Sequence[DataFile]) -> Opened:
         """Reads every footer, or converts the files that cannot seek."""
@@ -111,11 +112,16 @@ class Opening:
         _each(self.rule.require_declared, readers, files)
         if all(segments is not None for segments in _each(lambda reader: reader.segments, readers, files)):
             features = self.declared or self._from_footers(readers)
-            return Opened(self.format, features, partial(_values, readers), partial(self._source, readers, readers))
+            source = partial(self._source, readers, readers)
+            return Opened(self.format, features, partial(_values, readers), source, readers)
         converted = self._converted(self._bundles(readers), self.declared)
         runs = list(chain.from_iterable(converted))
         features, source = self.declared or self._from_runs(runs), partial(self._converted_source, readers, converted)
-        return Opened(self.format, features, partial(_values, parts_of(runs)), source)
+        return Opened(self.format, features, partial(_values, parts_of(runs)), source, readers)
+
+    def own_columns(self, readers: Sequence[Reader], features: Features) -> Collection[str]:
+        """Returns the columns that are in the files. Declared features name constants too, so then a header tells."""
+        return features if self.declared is None else (readers and readers[0].header) or ()
 
     def _converted_source(
         self, readers: Sequence[Reader], converted: list[list[Run]], features: Features
@@ -195,8 +201,7 @@ class Opening:
             features = untrusted(features, remote=any(reader.file.fs for reader in named))
         first = named[0].file.name if named else "no files"
         label = f"{self.format.name} {first}" + f" and {len(named) - 1} more" * (len(named) > 1)
-        # Declared features name a constant too, so then only a header tells whether the files have it themselves.
-        own = features if self.declared is None else (named and named[0].header) or ()
+        own = self.own_columns(named, features)
         constants: list[pa.Table] = []
         if self.constants:
             require_free(self.constants.file_column, own)

@@ -175,11 +175,16 @@ class DatasetBuilder:
     def _opened(self, split: str, streaming: bool, threads: int | None) -> Opened:
         opening, files = self._opening(self._files.of(split).format, threads), self._files_for(split, streaming)
         if columns := path_columns(self._files.of(split).files, files, opening, self._file_column):
-            table, constants = columns
-            opening = replace(opening, constants=constants)
-            if self._filters is not None:  # With none left, the first still tells the features.
-                files = [files[number] for number in may_pass(table, self._filters) or [0]]
-        return opening.stream(files) if streaming else opening.indexed(files)
+            opening = replace(opening, constants=columns[1])
+        open_files = opening.stream if streaming else opening.indexed
+        if not columns or self._filters is None:
+            return open_files(files)
+        table, passing = columns[0], may_pass(columns[0], self._filters)
+        opened = open_files([files[number] for number in passing or [0]])  # With none left, one tells the features.
+        # Where the files have a key's column themselves, a folder's name says nothing certain about its values.
+        own = [name for name in opening.own_columns(opened.readers, opened.features) if name in table.column_names]
+        wider = may_pass(table.drop_columns(own), self._filters) if own else passing
+        return opened if wider == passing else open_files([files[number] for number in wider or [0]])
 
     def _files_for(self, split: str, streaming: bool) -> list[DataFile]:
         return self._files.of(split).files if streaming and not settings.cache_streams else self._kept_files(split)

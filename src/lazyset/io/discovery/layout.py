@@ -10,6 +10,7 @@ from lazyset.io.discovery.left_out import warn_left_out
 from lazyset.io.discovery.locate import untarred
 from lazyset.io.discovery.media_folder import MEDIA_FOLDERS
 from lazyset.io.discovery.media_metadata import is_metadata
+from lazyset.io.discovery.partitions import partition_of
 from lazyset.io.discovery.splits import SHARD_NAME, SPLIT_WORDS
 from lazyset.io.formats import READERS
 from lazyset.io.fs.archives import TarMember
@@ -127,7 +128,8 @@ def _split_of_shard(name: str) -> str | None:
 
 def _split_of_folder(name: str) -> str | None:
     """Returns the split that the outermost folder names, since an inner one may be a class called `train`."""
-    return next(filter(None, map(_split_named_in, name.split("/")[:-1])), None)
+    folders = [folder for folder in name.split("/")[:-1] if not partition_of(f"{folder}/")]
+    return next(filter(None, map(_split_named_in, folders)), None)
 
 
 def _split_of_file(name: str) -> str | None:

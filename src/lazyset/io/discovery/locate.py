@@ -23,7 +23,8 @@ from lazyset.io.fs.retry import retried
 Patterns: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 DataFiles: TypeAlias = Patterns | Mapping[str, Patterns]
 
-_HIDDEN = re.compile(r"(^|/)\.(?!\.?/)|(^|/)__[^/]*/")
+_HIDDEN = re.compile(r"(^|/)\.(?!\.?/)|(^|/)__[^/]*/|(^|/)~\$[^/]*$")
+"""A name that starts with `~$` is Excel's mark of a workbook that is open."""
 _BOOKKEEPING = re.compile(r"(^|/)_((temporary|spark_metadata)/|(SUCCESS|(common_)?metadata|(started|committed)_\w+)$)")
 """What Spark and Hadoop leave beside their output. `_temporary` holds the files of tasks that failed."""
 _NOT_DATA = {
@@ -104,6 +105,10 @@ class Folder:
                 found = [self.at(pattern)]
             elif file := self.file(pattern):
                 found = [file]
+            elif pattern.rstrip("/").endswith(".lance") and not (self / pattern).exists():
+                # A dataset is a folder. The files within one have the same extension, and its reader refuses those.
+                found = self._glob(posixpath.join(pattern, "**")) or self._glob(pattern)
+                swept.update(found)
             else:
                 whole = (self / pattern).exists()
                 found = list((self / pattern).files().values()) if whole else self._glob(pattern)
@@ -127,16 +132,23 @@ class Folder:
         if fs:
             found = retried(partial(fs.glob, path, detail=True), self.url)
             files = {name: DataFile(name, fs, found[name]) for name in sorted(found) if found[name]["type"] == "file"}
+            folders = [name for name in sorted(found) if found[name]["type"] == "directory"]
         else:
             folder, rest = _literal_prefix(path)
-            names = (os.path.join(folder, name) for name in sorted(glob.glob(rest, root_dir=folder, recursive=True)))
+            names = [os.path.join(folder, name) for name in sorted(glob.glob(rest, root_dir=folder, recursive=True))]
             files = {name: DataFile(name) for name in names if os.path.isfile(name)}
+            folders = [name for name in names if name not in files and os.path.isdir(name)]
         parts = path.replace(os.sep, "/").split("/")
         literal = len(list(takewhile(lambda part: not glob.has_magic(part), parts)))
         for name, file in files.items():
             file.found_as = "/".join(name.replace(os.sep, "/").split("/")[literal:])
         shown = [file for name, file in files.items() if not _is_hidden_from(parts, name)]
         shown = [file for file in shown if not _BOOKKEEPING.search(file.found_as)]
+        folders = [name for name in folders if may_be_data(os.path.basename(name) + "/")]
+        if folders and "**" not in parts:
+            which = f"{pattern!r} matches folders, such as {os.path.basename(folders[0].rstrip('/'))!r}"
+            way_out = f"To load their files, use {posixpath.join(pattern, '**')!r}."
+            warnings.warn(f"{which}, which were left out. {way_out}", DataWarning, stacklevel=2)
         unwanted = _NOT_DATA - {parts[-1]}
         if "." in parts[-1]:
             others = [file for file in shown if file.name in unwanted]
@@ -198,8 +210,9 @@ def require_inside(path: str, named_by: str) -> None:
 def _is_hidden_from(pattern: Sequence[str], path: str) -> bool:
     """Returns whether the path has a hidden name, or a folder such as `__MACOSX`, that the glob does not spell."""
     *folders, name = path.replace(os.sep, "/").split("/")
-    special = [part for part in folders if part.startswith((".", "__")) and part != "."] + [name] * name.startswith(".")
-    spelled = [part for part in pattern if part.startswith((".", "__"))]
+    special = [part for part in folders if part.startswith((".", "__")) and part != "."]
+    special += [name] * name.startswith((".", "~$"))
+    spelled = [part for part in pattern if part.startswith((".", "__", "~$"))]
     return not all(any(part == glob_part or fnmatchcase(part, glob_part) for glob_part in spelled) for part in special)
 
 

@@ -1,6 +1,7 @@
 """Files inside zip and tar archives. Nothing is extracted under a member's name."""
 
 import copy
+import posixpath
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ class _Member(DataFile):
     def __init__(self, archive: DataFile, inner_path: str) -> None:
         super().__init__(f"{archive if archive.fs else archive.path}/{inner_path}", archive.fs)
         self.archive, self._inner_path = archive, inner_path
+        self.found_as = posixpath.join(posixpath.dirname(archive.found_as), inner_path)
 
     def __str__(self) -> str:
         return f"{self.protocol}://{self._inner_path}::{self.archive}"

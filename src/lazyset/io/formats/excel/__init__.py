@@ -11,7 +11,6 @@ from lazyset.features import Features, Value
 from lazyset.io.column_names import distinct
 from lazyset.io.formats.excel.audit import Place, cell_name
 from lazyset.io.formats.excel.sheet import Line, Sheet
-from lazyset.io.fs.files import DataFile
 from lazyset.io.loose_rows import LooseRows, Row, in_batches, spelled
 from lazyset.io.reader import Reader
 from lazyset.plan.source import Cursor, SourceBatch
@@ -39,10 +38,6 @@ class ExcelReader(Reader):
         if (header := options.get("header", 0)) not in ("infer", 0, None):
             raise ValueError(f"header must be 0 or None, not {header!r}. For a header further down, pass skiprows=.")
         return super().checked_options(options)
-
-    @classmethod
-    def claims(cls, file: DataFile) -> bool:
-        return super().claims(file) and not file.name.startswith("~$")  # Excel's mark of a workbook that is open.
 
     @cached_property
     def header(self) -> list[str]:

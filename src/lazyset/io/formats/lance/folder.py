@@ -9,7 +9,7 @@ from typing import Self
 from lazyset.io.fs.files import DataFile
 
 _MANIFEST = re.compile(r"(?s)(|.*/)_versions/(\d+)\.manifest")
-_OWN_FILE = re.compile(r"(?s)(|.*/)(_(?:versions|transactions|deletions|indices|refs)/.*|data/.*\.(?:lance|blob))")
+_OWN_FILE = re.compile(r"(?s)(.*/|)(_(?:versions|transactions|deletions|indices|refs)/.*|data/.*\.(?:lance|blob))")
 _DIGITS_OF_A_COUNTDOWN = 20
 
 
@@ -23,6 +23,7 @@ class LanceFolder(DataFile):
         self.version = max(self.manifests) if version is None else version
         self.manifest = members[self.manifests[self.version]]
         super().__init__(self.manifest.path[: -len(self.manifests[self.version]) - 1], self.manifest.fs)
+        self.found_as = self.manifest.found_as
 
     @property
     def extension(self) -> str:
