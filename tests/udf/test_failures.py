@@ -8,7 +8,12 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+import numpy as np
+import pandas as pd
 import PIL.Image
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import lazyset
@@ -290,3 +295,57 @@ def test_errors_outlast_later_steps_and_keep_clashing_columns():
     assert (errors[0]["row"], errors[0]["row_input"]) == (1, "b")
     with pytest.raises(ValueError, match="on_error"):
         rows.errors()
+
+
+def with_value(table):
+    if isinstance(table, pa.Table):
+        return table.append_column("value", table["text"].cast(pa.int64())).set_column(0, "n", pc.negate(table["n"]))
+    if isinstance(table, pl.DataFrame):
+        return table.with_columns(n=-pl.col("n"), value=pl.col("text").cast(pl.Int64))
+    if isinstance(table, pd.DataFrame):
+        return table.assign(n=-table["n"], value=table["text"].astype("int64"))
+    table["n"], table["value"] = -table["n"], np.asarray(table["text"]).astype(int)
+    return table
+
+
+@pytest.mark.parametrize("options", [{}, {"batched": True, "batch_size": 8}, {"num_proc": 2}], ids=str)
+@pytest.mark.parametrize("format", ["arrow", "polars", "pandas", "numpy"])
+def test_a_null_row_keeps_the_columns_that_a_formatted_function_hands_back(mode, format, options):
+    bad = [0, 9, 10, 19]
+    rows = mode(texts(20, bad)).with_format(format).map(with_value, on_error="null", **options)
+    assert list(rows.with_format(None)) == [
+        {"n": None, "text": "oops", "value": None} if n in bad else {"n": -n, "text": str(n), "value": n}
+        for n in range(20)
+    ]
+
+
+def test_a_null_row_keeps_those_columns_when_the_other_rows_come_from_the_cache():
+    rows, options = texts(6, [4]).with_format("polars"), {"batched": True, "batch_size": 2, "cache": "tables"}
+    with pytest.raises(pl.exceptions.InvalidOperationError):
+        rows.map(with_value, **options)
+    assert rows.map(with_value, on_error="null", **options).to_dict()["text"] == ["0", "1", "2", "3", "oops", "5"]
+
+
+def test_tables_that_change_their_length_in_only_some_batches_stay_aligned(mode):
+    def without_twelve(frame):
+        return frame.filter(pl.col("text").cast(pl.Int64) != 12)
+
+    rows = mode(texts(30, [3, 25])).with_format("polars")
+    rows = rows.map(without_twelve, batched=True, batch_size=5, on_error="null").with_format(None)
+    kept = [n for n in range(30) if n != 12]
+    assert [row for n, row in zip(kept, rows, strict=True) if n not in (3, 25)] == [
+        {"n": n, "text": str(n)} for n in kept if n not in (3, 25)
+    ]
+
+
+@pytest.mark.parametrize("read", ["to_parquet", "cache", "column"])
+def test_a_streams_errors_are_known_after_any_pass_and_not_before(tmp_path, read):
+    stream = texts(9, [2, 7]).to_iterable_dataset().map(parse, on_error="skip")
+    with pytest.raises(ValueError, match="not been read"):
+        stream.errors()
+    {
+        "to_parquet": lambda: stream.to_parquet(tmp_path / "rows.parquet"),
+        "cache": stream.cache,
+        "column": lambda: list(stream["value"]),
+    }[read]()
+    assert stream.errors().remove_columns("error")[:] == {"row": [2, 7], "n": [2, 7], "text": ["oops", "oops"]}

@@ -34,8 +34,8 @@ class Passes:
         self._loaded_for: Seat | None = None
         """The worker that loaded a state of its own."""
         self._latest: tuple[Course, Delivery, Seat] | None = None
-        self.failures: dict[Call, list[FailedRow]] = {}
-        """For each function with `on_error`, the rows on which it has failed in the latest pass."""
+        self.failures: dict[Call, list[FailedRow]] | None = None
+        """For each function with `on_error`, the rows on which it has failed in the latest pass, if one has begun."""
         self._later_epoch: int | None = None
         """An epoch that was set before an earlier epoch's state was loaded, as torchdata's loader does it."""
         self._board: Board | None = None
@@ -47,8 +47,8 @@ class Passes:
         self._catch_up()
         if is_spawning():
             self._share()
-            return vars(self) | {"_latest": None, "failures": {}}
-        return vars(self) | {"_latest": None, "failures": {}, "_board": None, "_owner": None}
+            return vars(self) | {"_latest": None, "failures": None}
+        return vars(self) | {"_latest": None, "failures": None, "_board": None, "_owner": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _owner=state["_owner"] or os.getpid())

@@ -6,11 +6,12 @@ from itertools import chain
 from operator import is_, itemgetter
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from lazyset.errors import CastError, SchemaError
 from lazyset.features import ClassLabel, Feature, Features, Json, Value
-from lazyset.features.arrays import single_array
+from lazyset.features.arrays import from_numbers, runs, single_array
 from lazyset.features.cast import MISFITS, cast_array
 from lazyset.features.infer import Typed, as_column, declare_column, infer_column
 from lazyset.features.same import same_values
@@ -40,7 +41,9 @@ class _Changes(NamedTuple):
 class MapResult:
     """The columns that a function's results make of its inputs."""
 
-    def __init__(self, inputs: Inputs, results: list[Any], outputs: Outputs) -> None:
+    def __init__(self, inputs: Inputs, results: list[Any], outputs: Outputs, *, is_filed: bool = False) -> None:
+        """Results that are filed by row, as `is_filed` says, may serve a later run with another `on_error`."""
+        self._compares_tables = rules.compares_tables(inputs.call, is_filed=is_filed)
         self._inputs, self._results, self._outputs = inputs, results, outputs
         idle = _all(results, None)
         self._changes = changes = _Changes({}) if idle else _collect(inputs, results, outputs.remove)
@@ -87,11 +90,29 @@ class MapResult:
         else:
             columns = {name: [_fill(inputs, calls, name, items)] for name, items in values.items()}
         changed = {name: _typed(name, batches, inputs, outputs) for name, batches in columns.items()}
+        if changes.as_tables and self._compares_tables:
+            changed = _differing(inputs, calls, lengths, changed)
         untouched = any(name not in changes.values for name in names)
         may_resize = not names or (inputs.call.batched and (changes.returns_input or not untouched))
         idle = all(self._results[index] is None for index in calls)
         derived = Derived(num_rows, tuple(names), changed, may_resize, idle, lengths=tuple(lengths))
         return derived if outputs.features is None or idle else as_declared(derived, inputs, outputs)
+
+
+def _differing(inputs: Inputs, calls: Sequence[int], lengths: list[int], columns: dict[str, Typed]) -> dict[str, Typed]:
+    """Returns the columns that are not just what these calls were given."""
+    bounds = inputs.call_bounds()
+    starts, sizes = bounds[list(calls)], np.diff(bounds)[list(calls)]
+    if lengths and lengths != sizes.tolist():
+        return columns
+    rows = from_numbers(runs(starts, sizes))
+    return {
+        name: typed
+        for name, typed in columns.items()
+        if name not in inputs.features
+        or not identical(inputs.features[name], typed.feature)
+        or not rules.is_unchanged(inputs.read(name).take(rows), typed.array)
+    }
 
 
 def _collect(inputs: Inputs, results: list[Any], remove: Sequence[str]) -> _Changes:

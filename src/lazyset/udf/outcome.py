@@ -19,7 +19,9 @@ Group = tuple[list[int], Derived]
 class Outcome:
     """It narrows each batch that failed to its bad rows, by calling the function on halves."""
 
-    def __init__(self, inputs: Inputs, results: list[Any], outputs: Outputs | None, rank: int | None) -> None:
+    def __init__(
+        self, inputs: Inputs, results: list[Any], outputs: Outputs | None, rank: int | None, *, is_filed: bool = False
+    ) -> None:
         self._inputs, self._outputs, self._rank = inputs, outputs, rank
         failed = {}
         if inputs.call.tolerates_errors:
@@ -30,7 +32,7 @@ class Outcome:
         if self._answered:
             results = [results[index] for index in self._answered] if failed else results
             inputs = inputs.of_items(self._answered, results) if failed else inputs
-            self._mapped = None if outputs is None else MapResult(inputs, results, outputs)
+            self._mapped = None if outputs is None else MapResult(inputs, results, outputs, is_filed=is_filed)
             self._groups += [(self._answered, self._mapped.whole() if self._mapped else filter_result(inputs, results))]
 
     def whole(self) -> Derived:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from lazyset.errors import SchemaError
 from lazyset.features.arrays import columns_of
 from lazyset.features.infer import as_column
+from lazyset.plan.identity.columns import batch_identity
 from lazyset.plan.identity.libraries import loaded_class
 from lazyset.plan.steps import Call
 from lazyset.udf.calling import note_place
@@ -65,6 +66,19 @@ def replacement(call: Call, result: object, place: Place) -> Mapping[str, Any] |
 
 def replaces_with_dicts(call: Call) -> bool:
     return call.presenter.tabular and call.presenter.name != "custom"
+
+
+def compares_tables(call: Call, *, is_filed: bool = False) -> bool:
+    """Tells whether the columns of a returned table are compared with the input's.
+
+    Such a table has every column, and those that came back as they were must outlast a failure that makes others null.
+    """
+    return (is_filed or call.on_error == "null") and replaces_with_dicts(call)
+
+
+def is_unchanged(old: pa.Array | pa.ChunkedArray, new: pa.Array | pa.ChunkedArray) -> bool:
+    """Tells whether two columns have the same type and values, counting NaN as equal to NaN."""
+    return old.type == new.type and batch_identity([old], "") == batch_identity([new], "")
 
 
 def common_length(call: Call, returned: Mapping[str, int], passed: list[str], rows: range) -> int:

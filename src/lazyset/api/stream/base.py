@@ -206,10 +206,12 @@ class IterableColumn:
         self.source, self.column_name = source, column_name
 
     def __iter__(self) -> Iterator[Any]:
-        rows = self.source
-        if isinstance(rows, Streamed) and not rows._passes.is_resuming:
-            epoch, rows = rows.epoch, rows.select_columns([self.column_name])
-            rows.set_epoch(epoch)
+        rows: Iterable[Any] = self.source
+        if isinstance(stream := self.source, Streamed) and not stream._passes.is_resuming:
+            narrowed = stream.select_columns([self.column_name])
+            narrowed.set_epoch(stream.epoch)
+            rows = iter(narrowed)
+            stream._passes.failures = narrowed._passes.failures
         return (row if row is None else row[self.column_name] for row in rows)
 
     def __getitem__(self, column_name: str) -> "IterableColumn":

@@ -101,4 +101,6 @@ class Exporting(Streamed, Exports):
     def _separate_pass(self) -> Iterator[StreamBatch]:
         twin = self._formatted(self._format)
         twin.set_epoch(self.epoch)
-        return twin._passes.begin()[1]
+        batches = twin._passes.begin()[1]
+        self._passes.failures = twin._passes.failures
+        return batches

@@ -109,6 +109,11 @@ class Transforming(Streamed):
         steps = [node for node in walk(self._plan) if isinstance(node, PythonStep) and node.call.tolerates_errors]
         if not steps:
             raise ValueError('No step has let errors pass. Give map or filter on_error="skip" or "null".')
+        if self._passes.failures is None:
+            raise ValueError(
+                "This stream has not been read in this process, so its errors are not known. "
+                "Iterate or export it first, or call errors() on the stream that was read."
+            )
         last = max(steps, key=lambda node: node.depth)
         failed = self._passes.failures.get(last.call, [])
         rows = plan_of_rows(failed, last.child.features)

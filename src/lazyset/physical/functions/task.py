@@ -153,7 +153,7 @@ class Task:
         with observer.watching() if observer else nullcontext():
             results = inputs.results(rank, time.monotonic() + SECONDS, answers)
         try:
-            outcome = Outcome(inputs, results, self.outputs, rank)
+            outcome = Outcome(inputs, results, self.outputs, rank, is_filed=self.gives_shapes)
             result = outcome.whole()
         except Exception:
             if inputs.failure is None:

@@ -1,10 +1,11 @@
 """Calling a stream's function in Python. It runs when its row is wanted, and what it returns is left as it is."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from lazyset.features import Features
 from lazyset.features.arrays import columns_of
@@ -174,14 +175,21 @@ def _editable_copy(row: Record, remove: Sequence[str]) -> Record:
     return _Given(row) if remove and type(row) is dict else row.copy()
 
 
-def _merged(function: Function, before: Record, given: Any, result: Any, keeps_edits: bool) -> Record:
+def _as_shown(call: Call, given: Any) -> Record:
+    """Returns the values that a format made for a function, so that those which it hands back can be told."""
+    is_needed = call.on_error == "null" and call.presenter.name is not None and isinstance(given, dict)
+    return dict(stored_items(given)) if is_needed else {}
+
+
+def _merged(function: Function, before: Record, given: Any, shown: Record, result: Any, keeps_edits: bool) -> Record:
     # A stream cannot know that its function will never return anything, so None counts as no new column.
     result = {} if result is None else result
     is_row = keeps_edits and type(result) is type(given) and type(given) is not dict
     row = rules.merged(before, given if keeps_edits else before, result, is_row, function.remove)
     if function.call.on_error == "null":
         old = dict(stored_items(before))
-        function.written.update(name for name, value in stored_items(row) if _is_new(old, name, value, result))
+        new = (name for name, value in stored_items(row) if _is_new(old, name, value, result))
+        function.written.update(name for name in new if name not in shown or row[name] is not shown[name])
     return dict(row) if type(row) is _Given else row
 
 
@@ -192,26 +200,39 @@ def _is_new(before: Record, name: str, value: Any, result: Any) -> bool:
     return type(result) is dict and name in result
 
 
+def _replaced(
+    function: Function, rows: StreamBatch, columns: Mapping[str, Any], length: int
+) -> tuple[pa.Table, Features]:
+    """Returns the table that takes the place of these rows, with its features, and notes the columns that it gives."""
+    table, features = infer_table(columns, length, function.hints)
+    old = columns_of(rows.table()[0]) if rules.compares_tables(function.call) else {}
+    function.written.update(
+        name for name, new in columns_of(table).items() if name not in old or not rules.is_unchanged(old[name], new)
+    )
+    return table, features
+
+
 def _map_each(function: Function, window: StreamBatch, first: int) -> Iterator[StreamBatch]:
     call, records, rows = function.call, window.records(), range(first, first + window.length)
     keeps_edits, merges_dicts = rules.keeps_edits(call), not rules.replaces_with_dicts(call)
     given = (
         [_editable_copy(record, function.remove) for record in records] if keeps_edits else _given_rows(call, window)
     )
+    shown = [_as_shown(call, row) for row in given] if call.on_error == "null" else [{}] * len(given)
     for index, result in enumerate(_results(call, _arguments(call, given), rows)):
         if type(result) is Failed:
             yield _failed(window, index, rows[index], result)
             continue
         whole = None if merges_dicts and type(result) is dict else rules.replacement(call, result, rows[index])
-        if whole is not None:
-            function.written.update(whole)
-        if whole is None or whole is result:
-            row = _merged(function, records[index], given[index], result, keeps_edits) if whole is None else dict(whole)
+        if whole is None:
+            row = _merged(function, records[index], given[index], shown[index], result, keeps_edits)
             yield StreamBatch([row], 0, 1, window.checkpoints, window.offset + index)
+        elif whole is result:
+            function.written.update(whole)
+            yield StreamBatch([dict(whole)], 0, 1, window.checkpoints, window.offset + index)
         else:
-            yield StreamBatch.of_table(
-                *infer_table(whole, 1, function.hints), window.checkpoints, window.offset + index
-            )
+            table, features = _replaced(function, window.slice(index, index + 1), whole, 1)
+            yield StreamBatch.of_table(table, features, window.checkpoints, window.offset + index)
 
 
 def _map_batch(function: Function, group: StreamBatch, first: int) -> StreamBatch | Failed | None:
@@ -219,18 +240,20 @@ def _map_batch(function: Function, group: StreamBatch, first: int) -> StreamBatc
     if type(batch := _decoded_batch(call, group)) is Failed:
         return batch
     given = _editable_copy(batch, function.remove) if keeps_edits else batch
+    shown = _as_shown(call, given)
     [result] = call_each(call, _arguments(call, [given]), [rows])
     if type(result) is Failed:
         return result
     if (whole := rules.replacement(call, result, rows)) is not None:
-        function.written.update(whole)
+        if whole is result:
+            function.written.update(whole)
         columns = {name: as_column(name, values) for name, values in whole.items()}
         length = rules.common_length(call, {name: len(column) for name, column in columns.items()}, [], rows)
-        return StreamBatch.of_table(*infer_table(columns, length, function.hints), group.checkpoints)
+        return StreamBatch.of_table(*_replaced(function, group, columns, length), group.checkpoints)
     before = batch if keeps_edits else _python_columns(group)
     columns = {
         name: _one_per_row(name, column)
-        for name, column in _merged(function, before, given, result, keeps_edits).items()
+        for name, column in _merged(function, before, given, shown, result, keeps_edits).items()
     }
     lengths = {
         name: len(column) for name, column in columns.items() if name in (result or ()) or len(column) != len(rows)
