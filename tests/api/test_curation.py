@@ -121,6 +121,17 @@ def test_the_text_verbs_take_chats_and_nested_fields(column, wrap, feature):
     assert sum(rows.to_iterable_dataset().length_histogram(column, words=True)["count"]) >= 3
 
 
+@pytest.mark.parametrize("feature", [None, List(Json())], ids=str)
+def test_chats_that_differ_only_in_their_tool_calls_are_not_duplicates(feature):
+    def calling(text):
+        calls = [{"type": "function", "function": {"name": "write", "arguments": text}}]
+        return [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": "", "tool_calls": calls}]
+
+    rows = Dataset.from_dict({"c": [calling(essay(n)) for n in (0, 1, 0)]}, feature and Features(c=feature))
+    assert rows.near_duplicates("c")["rows"] == [[0, 2]]
+    assert rows.contamination(Dataset.from_dict({"c": [essay(1)]}), "c")["row"] == [1]
+
+
 def test_an_unknown_field_is_named():
     with pytest.raises(ColumnError, match=r"no field 'ulr'.*\['url'\]"):
         Dataset.from_dict({"meta": [{"url": "a"}]}).drop_duplicates("meta.ulr")

@@ -17,6 +17,8 @@ from lazyset.features.types import Feature, Json, List, Value, leaves
 
 _MESSAGE_FIELDS = ("content", "text", "value")
 """Where a chat's turn has its words, beside such fields as `role`."""
+_FURTHER_FIELDS = ("reasoning_content", "thinking", "tool_calls", "function_call", "input")
+"""What else a turn may say. Chats that differ only there are not duplicates."""
 _TEXT = pa.large_string()
 
 
@@ -121,9 +123,10 @@ def _json_texts(value: Any) -> Iterator[str]:
 
 
 def _spoken(names: list[str], fields: Mapping[str, Any]) -> list[str]:
-    """Returns the field that holds a turn's words, or all the names if these fields are not those of a turn."""
+    """Returns the fields that hold a turn's words, or all the names if these fields are not those of a turn."""
     is_turn = not {"role", "from", "type"}.isdisjoint(fields)
-    return [name for name in _MESSAGE_FIELDS if is_turn and name in names][:1] or names
+    message = [name for name in _MESSAGE_FIELDS if is_turn and name in names][:1]
+    return message + [name for name in _FURTHER_FIELDS if name in names] if message else names
 
 
 def _with_digests(value: Any, feature: Feature) -> Any:
