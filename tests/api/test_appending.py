@@ -98,6 +98,20 @@ def test_each_shard_of_text_is_a_whole_file(tmp_path, kind, options, ending):
     assert back(kind, tmp_path)[:] == rows[:]
 
 
+@pytest.mark.parametrize("name", ["part-0.parquet", "train.parquet", "day=1/0.parquet"])
+def test_an_append_does_not_hide_data_with_other_names(tmp_path, name):
+    ids(0).to_parquet(tmp_path / "out" / name)
+    with pytest.raises(ValueError, match=f"{name}', which is not named as a shard"):
+        ids(1).to_parquet(tmp_path / "out", mode="append")
+    assert back("parquet", tmp_path / "out")["id"] == [0]
+
+
+def test_an_append_may_stand_beside_another_split(tmp_path):
+    ids(0).to_parquet(tmp_path / "out/test.parquet")
+    ids(1).to_parquet(tmp_path / "out", mode="append")
+    assert back("parquet", tmp_path / "out")["id"] == [1]
+
+
 def test_what_cannot_be_appended_to(tmp_path):
     with pytest.raises(ValueError, match="folder"):
         ids(1).to_parquet(tmp_path / "rows.parquet", mode="append")

@@ -16,7 +16,7 @@ from lazyset.features.types import NULL, identical, without_empty_structs
 from lazyset.io.appending import require_appendable, shard_numbers
 from lazyset.io.discovery.locate import require_inside
 from lazyset.io.discovery.partitions import PartitionNote, partition_of
-from lazyset.io.discovery.splits import SHARD_NAME
+from lazyset.io.discovery.splits import SHARD_NAME, SPLIT_WORDS
 from lazyset.io.draft import Draft
 from lazyset.io.encoders import Encoder
 from lazyset.io.formats import READERS
@@ -31,6 +31,8 @@ from lazyset.store.file_systems import names_in
 _ARRIVING = ".appending.json"
 """Lists the shards of an append while they get their names."""
 _ENDINGS = {"parquet": "parquet", "json": r"jsonl?(\.\w+)?", "csv": r"[ct]sv(\.\w+)?"}
+_DATA_ENDINGS = _ENDINGS | {"json": r"jsonl(\.\w+)?"}
+"""A `.json` file of another name is more often a note about the data."""
 
 
 class ShardFolder:
@@ -52,13 +54,15 @@ class ShardFolder:
             return new
         with self.draft.turn():
             unfinished = self._unfinished()
-            return self._fitted(new, [name for name in self._shards() if name not in unfinished])
+            if not (shards := list(self._files(self._shard))):
+                self._refuse_other_data()
+            return self._fitted(new, [name for name in shards if name not in unfinished])
 
     def publish(self, shards: Sequence[Shard], features: Features) -> None:
         """Gives the shards their names. An append leaves every earlier file as it is."""
         with self.draft.turn(alone=self._appends):
             self._take_back_unfinished()
-            earlier = list(self._shards())
+            earlier = list(self._files(self._shard))
             kept = earlier if self._appends else []
             if not identical(self._fitted(features, kept), self._as_stored(features)):
                 raise SchemaError(f"Another export changed the columns in {self.draft.folder!r}. Append again.")
@@ -103,14 +107,25 @@ class ShardFolder:
         self._remove(names)
         self._remove([_ARRIVING])
 
-    def _shards(self, folder: str = "") -> Iterator[str]:
-        """Yields the paths of the split's shards in sorted order, with those in `key=value` folders."""
+    def _refuse_other_data(self) -> None:
+        """Raises if the split's rows are in files with other names, which a shard would hide or come before."""
+        others = {word for split, words in SPLIT_WORDS.items() if self._prefix not in words for word in words}
+        for path in self._files(re.compile(rf"[^._].*\.{_DATA_ENDINGS[self._encoder.format]}")):
+            name = posixpath.basename(path)
+            if not SHARD_NAME.fullmatch(name) and others.isdisjoint(re.split("[^a-z]+", name)):
+                raise ValueError(
+                    f"{self.draft.folder!r} holds {path!r}, which is not named as a shard, so the folder would not "
+                    "load as its rows followed by the new ones. Load it, append it to a new folder, and append there."
+                )
+
+    def _files(self, pattern: re.Pattern[str], folder: str = "") -> Iterator[str]:
+        """Yields the paths of the files with such names in sorted order, with those in `key=value` folders."""
         with suppress(NotADirectoryError):
             for name in sorted(names_in(self._path(folder), self.draft.fs)):
-                if self._shard.fullmatch(name):
+                if pattern.fullmatch(name):
                     yield posixpath.join(folder, name)
                 elif partition_of(f"{name}/"):
-                    yield from self._shards(posixpath.join(folder, name))
+                    yield from self._files(pattern, posixpath.join(folder, name))
 
     def _named(self, shards: Sequence[Shard], kept: Sequence[str]) -> list[str]:
         """Adds the shards to the draft, and returns their paths. Each folder numbers its own."""
