@@ -1,4 +1,4 @@
-"""Preparing a corpus for pre-training, against datatrove, and then adding a week of 5% more files.
+"""This times the preparation of a corpus against datatrove, and then the addition of 5% more files.
 
 python benchmarks/pipeline.py [--rows 60000] [--workers 2]
 
@@ -13,6 +13,7 @@ PYTHONPATH=FOLDER python benchmarks/pipeline.py
 import argparse
 import gzip
 import importlib.util
+import io
 import json
 import os
 import re
@@ -20,6 +21,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -80,7 +82,7 @@ def timed(work: Callable[[], None]) -> list[float]:
 
 
 def with_lazyset(folder: str, week: str) -> list[float]:
-    import pandas  # noqa: F401  pyarrow imports it at first use if it is installed, and imports are not timed.
+    import pandas  # noqa: F401 (pyarrow would import it at first use, and imports are not timed)
     from transformers import PreTrainedTokenizerFast
 
     import lazyset
@@ -106,8 +108,10 @@ def with_lazyset(folder: str, week: str) -> list[float]:
 
 
 def with_datatrove(folder: str, workers: int) -> list[float]:
-    """Its fastest set-up: words are split at spaces, text is normalized no further than lazyset does it, workers are
-    forked, and nothing is compressed or shuffled. Its files of tokens need no packing.
+    """Run datatrove in its fastest set-up. Its files of tokens need no packing.
+
+    Words are split at spaces, text is normalized no further than lazyset does it, workers are forked, and nothing is
+    compressed or shuffled.
     """
     from datatrove.executor import LocalPipelineExecutor
     from datatrove.pipeline import dedup
@@ -117,6 +121,7 @@ def with_datatrove(folder: str, workers: int) -> list[float]:
     from datatrove.pipeline.tokens import DocumentTokenizer
     from datatrove.pipeline.writers import JsonlWriter
     from datatrove.utils.hashing import create_hash_func
+    from datatrove.utils.logging import logger
     from datatrove.utils.text import TextNormConfig, ngrams, simplify_text
     from datatrove.utils.word_tokenizers import WordTokenizer
 
@@ -147,7 +152,9 @@ def with_datatrove(folder: str, workers: int) -> list[float]:
 
     def stage(name: str, tasks: int, *steps: Any) -> None:
         logs = f"{out}/logs/{name}"
-        LocalPipelineExecutor(list(steps), tasks, min(tasks, workers), logs, start_method="fork").run()
+        with redirect_stderr(io.StringIO()):
+            logger.remove()
+            LocalPipelineExecutor(list(steps), tasks, min(tasks, workers), logs, start_method="fork").run()
 
     def work() -> None:
         index_questions()
