@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 from lazyset.classes import classes
 from lazyset.compat.bridge.classes import hf, require_theirs, their_class
 from lazyset.compat.bridge.indexed import dataset_from_hf, dataset_to_hf
-from lazyset.compat.bridge.parts import feature_from_hf
+from lazyset.compat.bridge.parts import feature_from_hf, features_to_hf
 from lazyset.compat.bridge.streams import stream_from_hf, stream_to_hf
 from lazyset.config import cache_folder, settings
 from lazyset.features.named import Disguised, Namesakes
@@ -87,6 +87,7 @@ def _apparent_class(instance: Any) -> type:
 
 
 Namesakes.apparent_class, Namesakes.their_class, Namesakes.converted = _apparent_class, their_class, feature_from_hf
+Namesakes.exported = features_to_hf
 
 
 class _DisguisedRows(Disguised):
@@ -120,6 +121,14 @@ class AsDataset(_DisguisedRows):
     def _format_kwargs(self) -> dict[str, Any]:
         """sentence-transformers finds the present transform here, to wrap it."""
         return dict(cast("Dataset", self)._format.options)
+
+    @property
+    def _format_type(self) -> str | None:
+        return cast("Dataset", self)._format.type
+
+    def _estimate_nbytes(self) -> int:
+        """Returns the size of the rows, from which scripts choose a number of shards."""
+        return cast("Dataset", self).data.nbytes
 
     def _get_cache_file_path(self, fingerprint: str) -> str:
         """Returns where trl's DPO trainer keeps reference log probabilities. It must be the same on every rank."""

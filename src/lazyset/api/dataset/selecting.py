@@ -3,20 +3,21 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from lazyset.api.arguments import at_least, integers_of, names_of, seed_from_global_state, shard_index
+from lazyset.api.arguments import at_least, integers_of, seed_from_global_state, shard_index
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.dicts import DatasetDict
+from lazyset.api.keys import keys_in, with_keys
 from lazyset.errors import require_columns
-from lazyset.features import ClassLabel
+from lazyset.features import ClassLabel, Json
 from lazyset.features.arrays import Integers
 from lazyset.physical.bounds import checked_rows
 from lazyset.physical.reader import access
 from lazyset.plan.draws import stratified_split
-from lazyset.plan.nodes import Shard, Shuffle, Slice, Sort, SortKey
+from lazyset.plan.nodes import HashShuffle, Project, Shard, Shuffle, Slice, Sort, SortKey
 from lazyset.plan.positions import Positions, select
 
 _NULLS_LAST = {"at_end": True, "last": True, "at_start": False, "first": False}
@@ -70,23 +71,29 @@ class Selecting(Indexed):
         indices_cache_file_name: str | None = None,
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
+        *,
+        exact: bool = True,
     ) -> Self:
         """Returns the rows in random order: for a given seed, the order that `datasets` gives.
 
         The order is drawn when rows are first read, or from a `generator` now. It takes 8 bytes a row, and no row is
         copied. The arguments about caches and writing are ignored.
 
+        `exact=False` gives another order, just as random, for which a cluster needs no permutation in memory.
+
         >>> ds.shuffle(seed=0)["id"]
         Column([2, 0, 1])
         """
         if generator is None:
             seed = seed_from_global_state() if seed is None else at_least(0, "seed", seed)
-            return self._derive(Shuffle(self._plan, seed), new_fingerprint)
+            return self._derive((Shuffle if exact else HashShuffle)(self._plan, seed), new_fingerprint)
+        if not exact:
+            return self.shuffle(int(_generator(seed, generator).integers(2**63)), None, exact=False)
         return self._derive(select(self._plan, _generator(seed, generator).permutation(len(self))), new_fingerprint)
 
     def sort(
         self,
-        column_names: str | Sequence[str],
+        column_names: Any,
         reverse: bool | Sequence[bool] = False,
         null_placement: str = "at_end",
         keep_in_memory: bool = False,
@@ -95,7 +102,7 @@ class Selecting(Indexed):
         writer_batch_size: int | None = 1000,
         new_fingerprint: str | None = None,
     ) -> Self:
-        """Returns the rows in the order of these columns, with ties in their present order.
+        """Returns the rows in the order of these columns, fields or expressions, with ties in their present order.
 
         It reads only its keys, when a row is first wanted. Nulls, with NaN beside them, go where `null_placement` says,
         in either direction. The arguments about caches and writing are ignored.
@@ -103,14 +110,25 @@ class Selecting(Indexed):
         >>> ds.sort(["text", "id"], reverse=[False, True])["id"]
         Column([2, 0, 1])
         """
-        names = names_of(column_names)
+        names = keys_in(column_names)
         directions = list(reverse) if isinstance(reverse, Iterable) else [reverse] * len(names)
         if not names or len(directions) != len(names):
             raise ValueError(f"Give sort at least one column, and one `reverse` for all or for each of {list(names)}.")
         if null_placement not in _NULLS_LAST:
             raise ValueError(f"null_placement must be 'at_start' or 'at_end', not {null_placement!r}.")
-        keys = tuple(SortKey(name, bool(descending)) for name, descending in zip(names, directions, strict=True))
-        return self._derive(Sort(self._plan, keys, _NULLS_LAST[null_placement]), new_fingerprint)
+        if all(isinstance(name, str) and name in self._plan.columns for name in names):
+            keyed, columns = self, tuple(names)  # The same column may come twice.
+        else:
+            keyed, columns = with_keys(self, names, hidden=True)
+        keys = []
+        for name, descending in zip(columns, directions, strict=True):
+            by: tuple[str, ...] = (name,)
+            if isinstance(keyed._plan.features[name], Json):  # Numbers by their size, and then the others as text.
+                value = '"' + name.replace('"', '""') + '"'
+                keyed, by = with_keys(keyed, [f"({value} + 0)", f"{value}::varchar"])
+            keys += [SortKey(each, bool(descending)) for each in by]
+        plan = Sort(keyed._plan, tuple(keys), _NULLS_LAST[null_placement])
+        return self._derive(plan if keyed is self else Project.keeping(plan, self._plan.columns), new_fingerprint)
 
     def train_test_split(
         self,

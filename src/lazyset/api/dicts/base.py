@@ -68,7 +68,7 @@ class Splits(dict[str, Any]):
     def leakage(self, column: str) -> Any:
         """Returns a row for each value that is in more than one split, with those `splits` and its `counts` in them.
 
-        Values come as they first appear. It runs as `sql` does, and reads only this column.
+        Values come as they first appear. It reads only this column, and counts each split's values now.
 
         >>> splits.leakage("text")[0]
         {'text': 'a fox', 'splits': ['train', 'test'], 'counts': [1, 1]}
@@ -106,6 +106,10 @@ class Splits(dict[str, Any]):
     def with_columns(self, *expressions: Any, **named: Any) -> Self:
         """Returns each split with columns added or replaced by expressions. An aggregate sees only its own split."""
         return self._each("with_columns", *expressions, **named)
+
+    def decode_labels(self, columns: Names | None = None) -> Self:
+        """Returns the result of `Dataset.decode_labels` on each split."""
+        return self._each("decode_labels", columns)
 
     def tokenize(self, tokenizer: Any, column: str, pair_column: str | None = None, **options: Any) -> Self:
         """Returns the result of `Dataset.tokenize` on each split."""
