@@ -181,6 +181,14 @@ def test_one_machine_goes_past_its_memory_in_the_same_way(files, monkeypatch, tm
     assert list(tmp_path.glob("partitions/*/manifest"))
 
 
+def test_a_large_selection_is_read_through_from_its_input(tmp_path, switch):
+    pq.write_table(pa.table({"n": np.arange(200_000) // 2}), tmp_path / "rows.parquet", row_group_size=5000)
+    with ThreadPoolExecutor(1) as executor:
+        switch(executor)
+        rows = load_dataset(str(tmp_path / "rows.parquet"), split="train").drop_duplicates()
+        assert rows["n"] == list(range(100_000))
+
+
 def test_small_inputs_first_rows_and_opaque_functions_stay_here(files, client, switch, monkeypatch):
     rows, _ = inputs(files)
     switch(client)

@@ -63,6 +63,8 @@ class Source(ABC):
     """What another process needs to read the remote files that the rows name. Unpickling it is enough."""
     keeps_shards_whole = False
     """Whether a stream's `shard` gives only whole shards, as in `datasets`."""
+    reads_a_plan = False
+    """Whether a scan reads other sources. It may wait for the decoding threads then, and must not run on one."""
     calls_python = False
     """Whether reading the rows runs a function of the user's."""
 

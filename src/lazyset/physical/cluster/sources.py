@@ -84,6 +84,8 @@ class _Rows(_JobResult):
 class _Selection(_JobResult):
     """Files of row numbers. The rows themselves stay where they are."""
 
+    reads_a_plan = True
+
     def __init__(self, job: Job, files: Sequence[_File], plan: Node) -> None:
         super().__init__(job, files, plan.features, plan)
         self._plan = plan

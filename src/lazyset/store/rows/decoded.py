@@ -51,6 +51,7 @@ class DecodedRows:
     def __init__(self, source: Source) -> None:
         self._source = weakref.ref(source)  # This cache goes when its source does.
         self._mapped, self._num_rows = source.mapped, source.num_rows
+        self._reads_ahead = not (source.mapped or source.reads_a_plan)
         self._row_groups = RowGroups(source)
         self._shared = SharedColumns(source, self._row_groups.nbytes)
         self.columns = {name: BatchedColumn(storage_type(feature)) for name, feature in source.features.items()}
@@ -133,7 +134,7 @@ class DecodedRows:
         start = self._row_groups.starts[group]
         held = {name: self.columns[name].batches for name in names}
         if absent := tuple(name for name in held if not held[name].find(start)):
-            if upcoming and not self._mapped:
+            if upcoming and self._reads_ahead:
                 self._start([group, *upcoming], absent, share=durable)
             job = self._jobs.pop((group, absent), None)
             decoded = job.result() if job else self._decode(group, absent, share=durable)
