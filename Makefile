@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-large test-oldest test-wheel lint bench
+.PHONY: demo test test-jupyterlab test-large test-oldest test-wheel lint bench
 
 demo: $(VENV)/core.stamp
 	$(BIN)/python docs/examples/demo.py $(DATA)
 
 test: $(VENV)/dev.stamp
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-jupyterlab: $(VENV)/dev.stamp
+	$(BIN)/pytest -m jupyterlab tests/explorer
 
 test-large: $(VENV)/dev.stamp
 	$(BIN)/pytest -m large
@@ -31,7 +34,7 @@ lint: $(VENV)/dev.stamp
 
 bench: $(VENV)/dev.stamp
 	$(BIN)/python benchmarks/run.py --chart docs/images/speed.svg
-	for name in startup streams queries near_duplicates notebook big_jobs programs remote; do $(BIN)/python benchmarks/$$name.py || exit 1; done
+	for name in startup streams queries near_duplicates notebook explorer big_jobs programs remote; do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from lazyset.algorithms.overlap import Benchmark, Overlap
-from lazyset.api import fields, recipes
+from lazyset.api import describing, fields, recipes
 from lazyset.api.arguments import at_least
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
@@ -43,18 +43,21 @@ class Analytics(View):
         return run_sql(query, params, {"self": self, **other_tables})
 
     def head(self, n: int = 5) -> Self:
-        """Returns the first `n` rows, as `take` gives them. Nothing is read now."""
-        return self.take(n)
+        """Returns the first `n` rows, as `take` gives them, and a notebook shows them all. Nothing is read now."""
+        first = self.take(n)
+        first._rows_asked_for = int(n)
+        return first
 
     def describe(self) -> "Dataset":
-        """Returns a row for each column, in order. `mean`, the quantiles and the histogram describe its `measure`.
+        """Returns a row for each column, in order, and then for each nested field, such as `meta.url`.
 
-        It is computed now, in a pass for each column.
+        `mean`, the quantiles and the histogram describe its `measure`, and `top` has the commonest values of a
+        category. It is computed now, in a pass for each row and another for each `top`. `print` shows its values.
 
         >>> ds.describe()["distinct"]
         Column([3, 2, 2])
         """
-        return recipes.describe(self)
+        return describing.describe(self)
 
     def label_balance(self, column: str) -> "Dataset":
         """Returns each value with its `count` and `share`, the commonest first. Classes without rows are listed too.

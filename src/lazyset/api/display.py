@@ -5,14 +5,20 @@ IPython takes the first class that has `_repr_pretty_` or `__repr__`, so these c
 
 from itertools import islice
 from textwrap import indent
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from lazyset.display import preview
+from lazyset.api.arguments import at_least
+from lazyset.display import preview, printing
 from lazyset.display.page import page, splits_page
-from lazyset.physical.results import known_length
+from lazyset.physical.preview import rows_at
+from lazyset.physical.reader import access
+from lazyset.physical.results import is_pending, known_length
 from lazyset.plan.node import Node
 from lazyset.streaming.partitioning import count_shards, without_splits
 from lazyset.streaming.passes import Passes
+
+if TYPE_CHECKING:
+    from lazyset.api.stream import IterableDataset
 
 _SPLITS = 6
 _ROWS_OF_A_SPLIT = 5
@@ -31,11 +37,39 @@ class _Shown:
 
 class DatasetDisplay(_Shown):
     _plan: Node
+    _rows_asked_for: int | None
+
+    def show(self, n: int | None = None, *, offset: int = 0, full: bool = False) -> None:
+        """Prints `n` rows from `offset` on, in a terminal or a notebook. With `full`, no value is cut.
+
+        `n` defaults to what `head` asked for, or else to 10. It does all the work that those rows take.
+
+        >>> ds.show(1, offset=2, full=True)
+        Row 2
+          id    2
+          text  a fox
+          lang  de
+        (Rows 2 to 2 of 3 rows.)
+        """
+        start, count = _wanted_rows(n, offset, self._rows_asked_for)
+        rows = range(start, access.count(self._plan, start + count)) or range(0)
+        table, features = rows_at(self._plan, rows)
+        printing.show(preview.of_rows("Dataset", table, features, start, known_length(self._plan)), full=full)
+
+    def __str__(self) -> str:
+        return self._description_text() if preview.is_description(self._plan.features) else repr(self)
 
     def _repr_html_(self) -> str:
-        return page(preview.of_dataset(self._plan))
+        if self._rows_asked_for is None:
+            return page(preview.of_dataset(self._plan))
+        return page(preview.of_dataset(self._plan, min(self._rows_asked_for, preview.MOST_ROWS), asked=True))
+
+    def _description_text(self) -> str:
+        return printing.description_text(*rows_at(self._plan, range(access.count(self._plan))))
 
     def _plain_text(self) -> str:
+        if preview.is_description(self._plan.features) and not is_pending(self._plan):
+            return self._description_text()
         length = "Unknown until len() counts them" if (known := known_length(self._plan)) is None else known
         return f"Dataset({{\n    features: {list(self._plan.columns)},\n    num_rows: {length}\n}})"
 
@@ -46,9 +80,20 @@ class DatasetDisplay(_Shown):
 class StreamDisplay(_Shown):
     _plan: Node
     _passes: Passes
+    _rows_asked_for: int | None
+
+    def show(self, n: int | None = None, *, offset: int = 0, full: bool = False) -> None:
+        """Prints `n` rows from `offset` on, in a terminal or a notebook. With `full`, no value is cut.
+
+        `n` defaults to what `head` asked for, or else to 10. The stream is read from its start, in a separate pass
+        that leaves its state as it was.
+        """
+        start, count = _wanted_rows(n, offset, self._rows_asked_for)
+        table, features = cast("IterableDataset", self).skip(start).take(count)._one_table()
+        printing.show(preview.of_rows("IterableDataset", table, features, start, None), full=full)
 
     def _repr_html_(self) -> str:
-        return page(self._preview(preview.ROWS))
+        return page(self._preview(min(self._rows_asked_for or preview.ROWS, preview.MOST_ROWS)))
 
     def _plain_text(self) -> str:
         names = "Unknown" if self._plan.provisional else list(self._plan.columns)
@@ -69,3 +114,9 @@ class SplitsDisplay(_Shown, dict[str, Any]):
         texts = {name: view._plain_text() if isinstance(view, _Shown) else repr(view) for name, view in self.items()}
         splits = "\n".join(f"{name}: {text}" for name, text in texts.items())
         return f"{type(self).__name__}({{\n{indent(splits, '    ')}\n}})"
+
+
+def _wanted_rows(n: int | None, offset: int, asked_for: int | None) -> tuple[int, int]:
+    """Returns the first row to show, and how many."""
+    default = preview.ROWS if asked_for is None else asked_for
+    return at_least(0, "offset", offset), default if n is None else at_least(0, "n", n)

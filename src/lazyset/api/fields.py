@@ -25,8 +25,13 @@ def values(view: V, name: str) -> V:
     """Returns the one column `value`, with the values of a column or a field."""
     field = field_of(view, name)
     if field.path:
-        return _computed(view, field, field.values, field.feature)
+        return nested_values(view, field)
     return view.select_columns([name]).rename_columns({name: "value"})
+
+
+def nested_values(view: V, field: Field) -> V:
+    """Returns the one column `value`, with the values of a field within a column."""
+    return _computed(view, field, field.values, field.feature)
 
 
 def texts(view: V, name: str) -> V:

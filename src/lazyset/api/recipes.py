@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -12,34 +12,18 @@ from lazyset.api.queries import run_sql
 from lazyset.api.view import View
 from lazyset.classes import classes
 from lazyset.errors import ColumnError, SchemaError, list_columns
-from lazyset.features import ClassLabel, Feature, Features, Json, List, Map, Value
+from lazyset.features import ClassLabel, Feature, Features, Json, List, Map
 from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
-from lazyset.features.type_name import type_name
 from lazyset.features.types import has_media, storage_type
 from lazyset.features.widen import aligned
-from lazyset.io.in_memory import columns_plan
 from lazyset.physical.reader import access
 from lazyset.plan.nodes import Cast, Concat, Distinct, Project, Zip
 
 if TYPE_CHECKING:
     from lazyset.api.dataset import Dataset
 
-HISTOGRAM = List(Value("int64"), id="histogram")
-"""A notebook draws such a column as bars."""
-
-_BARS = 12
-_MOST_SHOWN = 80
 _WORDS = r"len(regexp_extract_all(value, '[^\s\pZ]+'))"
-_DESCRIPTION = Features(
-    {
-        **dict.fromkeys(["column", "type"], Value("string")),
-        **dict.fromkeys(["nulls", "distinct"], Value("int64")),
-        **dict.fromkeys(["min", "max", "measure"], Value("string")),
-        **dict.fromkeys(["mean", "p5", "p50", "p95"], Value("float64")),
-        "histogram": HISTOGRAM,
-    }
-)
 
 
 @cache
@@ -47,12 +31,6 @@ def recipe(name: str) -> str:
     package = Path(__file__).parents[1]
     folder = package / "recipes" if (package / "recipes").is_dir() else package.parents[1] / "sql"  # In a checkout.
     return (folder / f"{name}.sql").read_text(encoding="utf-8")
-
-
-def describe(view: View) -> "Dataset":
-    rows = [_described(view, name, feature) for name, feature in view._final_features().items()]
-    columns = {name: [row[name] for row in rows] for name in _DESCRIPTION}
-    return classes.Dataset._of(columns_plan(columns, _DESCRIPTION, use_json=False))
 
 
 def label_balance(view: View, column: str) -> "Dataset":
@@ -65,11 +43,11 @@ def label_balance(view: View, column: str) -> "Dataset":
 
 def length_histogram(view: View, column: str, words: bool) -> "Dataset":
     values = fields.texts(view, column) if words else fields.values(view, column)
-    kind, measure = ("length", _WORDS) if words else _measure(values._final_features()["value"])
+    kind, measure = ("length", _WORDS) if words else measure_of(values._final_features()["value"])
     if kind != "length":
         raise SchemaError(f"Only text, lists, bytes and media have a length, and column {column!r} holds none of them.")
     return run_sql(
-        _over("measured", f"select {measure} as measure from self", "length_histogram"), None, {"self": values}
+        over("measured", f"select {measure} as measure from self", "length_histogram"), None, {"self": values}
     )
 
 
@@ -93,7 +71,7 @@ def leakage(splits: Mapping[str, View], column: str) -> "Dataset":
     tagged = " union all ".join(
         f"select value, {index} as split, row_number() over () as row from {name}" for index, name in enumerate(tables)
     )
-    result = run_sql(_over("tagged", tagged, "leakage"), {"splits": list(map(str, splits))}, tables)
+    result = run_sql(over("tagged", tagged, "leakage"), {"splits": list(map(str, splits))}, tables)
     if _is_media(next(iter(splits.values())), column):
         result = _with_media(result, column, zip(splits.values(), tables.values(), strict=True))
     return _named(result, column)
@@ -126,11 +104,12 @@ def _named(result: "Dataset", column: str) -> "Dataset":
     return result if not column or column in result.column_names else result.rename_column("value", column)
 
 
-def _over(name: str, definition: str, recipe_name: str) -> str:
+def over(name: str, definition: str, recipe_name: str) -> str:
+    """Returns a recipe's query, with the definition of the table that it reads."""
     return f"with {name} as not materialized ({definition}) from (\n{recipe(recipe_name)})"
 
 
-def _measure(feature: Feature) -> tuple[str | None, str]:
+def measure_of(feature: Feature) -> tuple[str | None, str]:
     """Returns the kind of number that stands for a value of this feature, and the SQL that computes it."""
     stored = storage_type(feature)
     if isinstance(feature, Media):
@@ -144,28 +123,3 @@ def _measure(feature: Feature) -> tuple[str | None, str]:
     if is_number(stored) or pa.types.is_boolean(stored) or pa.types.is_decimal(stored):
         return "value", "value"
     return ("seconds", "epoch(value)") if pa.types.is_temporal(stored) else (None, "null")
-
-
-def _described(view: View, name: str, feature: Feature) -> dict[str, Any]:
-    values, stored = fields.values(view, name), storage_type(feature)
-    kind, measure = _measure(feature)
-    if _confuses_sql(feature):
-        values = values._derive(values._cast_node({"value": List(Json()) if isinstance(feature, List) else Json()}))
-    if pa.types.is_duration(stored):  # DuckDB has no nanoseconds.
-        values, (kind, measure) = values._derive(values._cast_node({"value": Value("int64")})), ("value", "value")
-    shown = "value" if kind in ("value", "seconds") else "null"
-    if isinstance(feature, Value) and is_text(stored):
-        shown = f"left(value, {_MOST_SHOWN})"
-    if pa.types.is_floating(stored):
-        shown = "if(isnan(value), null, value)"
-    measured = f"select value, {shown} as shown, ({measure})::double as measure from self"
-    row = run_sql(_over("measured", measured, "describe"), {"bars": _BARS}, {"self": values})[0]
-    if isinstance(feature, ClassLabel):
-        row |= {end: feature.names[int(row[end])] for end in ("min", "max") if int(row[end] or -1) >= 0}
-    return row | {"column": name, "type": type_name(feature), "measure": kind}
-
-
-def _confuses_sql(feature: Feature) -> bool:
-    if isinstance(feature, dict):
-        return len({name.lower() for name in feature}) < len(feature) or any(map(_confuses_sql, feature.values()))
-    return isinstance(feature, List) and _confuses_sql(feature.feature)

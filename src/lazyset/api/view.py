@@ -29,6 +29,8 @@ class View(ABC):
     _info: DatasetInfo
     _split: Any
     _features_in_info: Features | None = None
+    _rows_asked_for: int | None = None
+    """How many rows a notebook shows, after `head`."""
 
     @classmethod
     def _of(cls, plan: Node, info: DatasetInfo | None = None, split: Any = None, format: Format | None = None) -> Self:
@@ -45,7 +47,9 @@ class View(ABC):
         format = self._format
         if format.columns is not None:
             format = format.following(self._plan.columns, plan.columns, renamed)
-        return self._of(plan, self._info, self._split, format)
+        derived = self._of(plan, self._info, self._split, format)
+        derived._rows_asked_for = self._rows_asked_for
+        return derived
 
     def _warn_of_edited_info(self) -> None:
         if self._features_in_info is not None and self._info.features != self._features_in_info:

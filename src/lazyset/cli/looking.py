@@ -10,7 +10,7 @@ from lazyset.cli.interrupts import querying
 from lazyset.cli.messages import say, with_flags
 from lazyset.cli.output import chosen_format, show
 from lazyset.cli.sources import builder_of, one_split, origin_of, require_options
-from lazyset.cli.terminal import Style
+from lazyset.display.terminal import Style
 from lazyset.display.text import counted
 from lazyset.errors import LazysetError
 from lazyset.features import Feature, Features, Json, List, Map, Value

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from lazyset.cli.terminal import printable
+from lazyset.display.terminal import printable
 from lazyset.errors import LazysetError, QueryError
 from lazyset.io.formats import READERS
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from lazyset.cli.terminal import Style, can_print, printable
 from lazyset.config import STREAM_BATCH_BYTES, settings
+from lazyset.display.terminal import Style, can_print, printable
 from lazyset.io.formats.csv.writer import CsvWriter
 from lazyset.io.formats.json.writer import JsonWriter
 from lazyset.io.formats.parquet.writer import split_by_size
@@ -41,7 +41,7 @@ def discard_output() -> None:
 
 
 def _show_table(rows: Any, style: Style, most_rows: int | None) -> None:
-    from lazyset.cli.table import table_lines  # Only a table needs `rich`.
+    from lazyset.display.table import table_lines  # Only a table needs `rich`.
 
     table, features = (rows.take(most_rows + 1) if most_rows else rows)._one_table()
     shown = table.slice(0, most_rows) if most_rows else table

@@ -6,7 +6,7 @@ Values stay in Arrow, so that only what is shown of a huge one is converted.
 import datetime
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -19,6 +19,8 @@ from lazyset.features.dtypes import is_bytes, is_number, is_text
 from lazyset.features.media.base import Media
 
 BARS = " ▁▂▃▄▅▆▇█"
+WHOLE = 1 << 40
+"""A budget of characters that cuts nothing."""
 
 _LEAST_CHARACTERS = 16
 _MOST_BARS = 40
@@ -31,6 +33,12 @@ def is_numeric(feature: Feature) -> bool:
 
 def is_histogram(feature: Feature) -> bool:
     return isinstance(feature, List) and feature.id == "histogram"
+
+
+def is_top(feature: Feature) -> bool:
+    """Tells whether this is the feature of the commonest values in a description."""
+    pair = {"value": Value("string"), "count": Value("int64")}
+    return isinstance(feature, List) and feature.id == "top" and feature.feature == pair
 
 
 class CellFormatter:
@@ -46,9 +54,14 @@ class CellFormatter:
         self._characters, self._digits, self._bars = characters, digits, bars
         self.spent = 0
         """How much of the budget the latest value took."""
+        self.was_cut = False
+        """Whether some of the latest value was left out."""
 
     def format(self, value: pa.Scalar, feature: Feature) -> str:
-        self.spent = 0
+        self.spent, self.was_cut = 0, False
+        if value.is_valid and is_top(feature):
+            pairs = (self._counted(pair) for pair in value.values)
+            return self._listed(("", ""), pairs, len(value.values))
         if value.is_valid and is_histogram(feature):
             counts = value.values[: _MOST_BARS + 1].to_pylist()
             if 0 < len(counts) <= _MOST_BARS and all(isinstance(count, int) and count >= 0 for count in counts):
@@ -57,8 +70,9 @@ class CellFormatter:
 
     def shortened(self, text: str) -> str:
         """Returns as much of a text as the budget has room for, and spends that."""
-        text = cut(text, max(self._characters - self.spent, _LEAST_CHARACTERS))
-        self.spent += len(text)
+        room = max(self._characters - self.spent, _LEAST_CHARACTERS)
+        self.was_cut |= len(text) > room
+        self.spent += len(text := cut(text, room))
         return text
 
     def draw_text(self, text: str) -> str:
@@ -98,7 +112,7 @@ class CellFormatter:
         match feature:
             case Media():
                 content, path = value["bytes"].as_buffer(), value["path"].as_buffer()
-                return self.draw_media(feature, content, None if path is None else _decoded(path))
+                return self.draw_media(feature, content, None if path is None else decoded(path))
             case ClassLabel():
                 number = value.as_py()
                 return self.draw_label(number, feature.names[number] if 0 <= number < feature.num_classes else None)
@@ -123,25 +137,32 @@ class CellFormatter:
             return self.draw_bytes(value.as_buffer())
         return self.draw_text(_scalar(value, self._digits))
 
+    def _counted(self, pair: Any) -> str:
+        if not pair.is_valid:
+            return self.draw_null()
+        value = self._value(pair["value"], Value("string"), nested=False)
+        return value + self.draw_punctuation(f" ({pair['count'].as_py() or 0:,})")
+
     def _entry(self, key: str, value: pa.Scalar, feature: Feature) -> str:
         return key + self.draw_punctuation(": ") + self._value(value, feature)
 
-    def _listed(self, brackets: str, members: Iterator[str], count: int, separator: str = ", ") -> str:
+    def _listed(self, brackets: Sequence[str], members: Iterator[str], count: int, separator: str = ", ") -> str:
         shown: list[str] = []
         members = islice(members, self.most_items)
         while self.spent < self._characters and (member := next(members, None)) is not None:
             shown.append(member)
         if len(shown) < count:
+            self.was_cut = True
             self.spent += len(rest := f"… {count - len(shown):,} more")
             shown.append(self.draw_punctuation(rest))
         return self.draw_punctuation(brackets[0]) + separator.join(shown) + self.draw_punctuation(brackets[1])
 
     def _start_of(self, text: pa.Scalar) -> str:
         """Returns more characters than a cell shows, if the text has that many."""
-        return _decoded(text.as_buffer()[: 4 * self._characters + 4])
+        return decoded(text.as_buffer()[: 4 * self._characters + 4])
 
 
-def _decoded(text: pa.Buffer) -> str:
+def decoded(text: pa.Buffer) -> str:
     return text.to_pybytes().decode(errors="backslashreplace")  # A damaged file's strings may not be UTF-8.
 
 

@@ -2,14 +2,16 @@
 
 import pyarrow as pa
 
-from lazyset.display.cells import CellFormatter, is_numeric
-from lazyset.display.media import Embedder
+from lazyset.display.cells import WHOLE, CellFormatter, is_numeric
+from lazyset.display.media import Drawing, Embedder
 from lazyset.display.text import MOST_OF_A_NAME, byte_size, cut, escaped, muted
 from lazyset.features import Feature
 from lazyset.features.class_label import UNLABELLED
 from lazyset.features.media.base import Media
 
 _CHARACTERS = 160
+_OPENED_CHARACTERS, _OPENED_ITEMS = 10_000, 500
+_OPENED_BYTES = 200_000
 _MEDIA_COST = 50
 _BYTES_SHOWN = 8
 _CHART = 96, 22
@@ -22,17 +24,22 @@ def alignment(feature: Feature) -> str:
 class HtmlCells(CellFormatter):
     """Formats the cells of one page, whose media share a budget."""
 
-    most_items = 8
+    most_items: int | None = 8
     label_separator = " "
 
     def __init__(self) -> None:
         super().__init__(_CHARACTERS, digits=6)
         self._embedder = Embedder()
+        self._bytes_to_open = _OPENED_BYTES
 
     def cell(self, value: pa.Scalar, feature: Feature) -> str:
         markup = self.format(value, feature)
         # A table squeezes text that may wrap, so only long values may.
         wraps = self.spent > MOST_OF_A_NAME and not isinstance(feature, Media)
+        if self.was_cut and self._bytes_to_open > 0:
+            opened = WholeCells(_OPENED_CHARACTERS, _OPENED_ITEMS, self._embedder).format(value, feature)
+            self._bytes_to_open -= len(opened)
+            markup = f'<details><summary><span>{markup}</span></summary><div class="lz-whole">{opened}</div></details>'
         return f'<td class="{"lz-long" if wraps else alignment(feature)}">{markup}</td>'
 
     def draw_text(self, text: str) -> str:
@@ -62,7 +69,7 @@ class HtmlCells(CellFormatter):
 
     def draw_media(self, feature: Media, content: pa.Buffer | None, path: str | None) -> str:
         self.spent += _MEDIA_COST
-        return self._embedder.draw(feature, content, path)
+        return _media_markup(self._embedder.draw(feature, content, path))
 
     def draw_histogram(self, counts: list[int]) -> str:
         (width, height), tallest = _CHART, max(counts) or 1
@@ -74,3 +81,32 @@ class HtmlCells(CellFormatter):
             faint = "" if count else ' opacity="0.3"'
             bars.append(f"<rect {box}{faint}><title>{count:,}</title></rect>")
         return f'<svg width="{width}" height="{height}" role="img" aria-label="histogram">{"".join(bars)}</svg>'
+
+
+class WholeCells(HtmlCells):
+    """Formats cells with their line breaks, and by default without cutting them."""
+
+    def __init__(self, characters: int = WHOLE, items: int | None = None, embedder: Embedder | None = None) -> None:
+        super().__init__()
+        self._characters, self._digits, self.most_items = characters, 17, items
+        self._embedder = embedder or self._embedder
+
+    def cell(self, value: pa.Scalar, feature: Feature) -> str:
+        markup = self.format(value, feature)
+        is_long = self.spent > MOST_OF_A_NAME and not isinstance(feature, Media)
+        return f'<td class="{"lz-long lz-whole" if is_long else alignment(feature)}">{markup}</td>'
+
+    def draw_text(self, text: str) -> str:
+        return escaped(self.shortened(text), WHOLE, lines=True)
+
+
+def _media_markup(drawing: Drawing) -> str:
+    caption = escaped(drawing.caption, _CHARACTERS)
+    if drawing.kind == "placeholder":
+        return f'<span class="lz-box">{caption}</span>'
+    if drawing.kind == "audio":
+        element = f'<audio controls preload="metadata" src="{drawing.source}"></audio>'
+    else:
+        style = ' class="lz-pixels"' * drawing.enlarged
+        element = f'<img{style} width="{drawing.width}" height="{drawing.height}" alt="image" src="{drawing.source}">'
+    return f'<span class="lz-media">{element}{muted(caption)}</span>'

@@ -7,11 +7,12 @@ import re
 import time
 import warnings
 from collections.abc import Callable
-from typing import IO, Any
+from functools import partial
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 
-from lazyset.display.text import MOST_OF_A_NAME, byte_size, escaped, file_name, muted
+from lazyset.display.text import MOST_OF_A_NAME, byte_size, cut, file_name
 from lazyset.extras import require
 from lazyset.features import Audio, Image
 from lazyset.features.media.base import Media
@@ -27,18 +28,31 @@ _MOST_SAMPLES = 4_000_000
 _IN_ZIP = re.compile("zip://.*::(?P<archive>.*)")
 
 
+class Drawing(NamedTuple):
+    """What stands for a file: a picture or a sound with its caption, or only some words."""
+
+    kind: Literal["image", "audio", "placeholder"]
+    caption: str
+    source: str = ""
+    """A data URI."""
+    width: int = 0
+    height: int = 0
+    enlarged: bool = False
+
+
 class Embedder:
     """Draws the media of one page, until they have taken its share of bytes or of time."""
 
-    def __init__(self) -> None:
-        self._bytes, self._seconds = _PAGE_BYTES, _PAGE_SECONDS
+    def __init__(self, box: tuple[int, int] = _BOX, clip_seconds: int = _CLIP_SECONDS, shares: int = 1) -> None:
+        self._bytes, self._seconds = shares * _PAGE_BYTES, shares * _PAGE_SECONDS
+        self._drawings = {Image: partial(_thumbnail, box), Audio: partial(_player, clip_seconds)}
 
-    def draw(self, feature: Media, content: Any, path: str | None) -> str:
-        """Returns the markup of one file. `content` is an Arrow buffer, or None if only its path is stored."""
+    def draw(self, feature: Media, content: Any, path: str | None) -> Drawing:
+        """Returns the drawing of one file. `content` is an Arrow buffer, or None if only its path is stored."""
         kind = type(feature).__name__.lower()
         if content is None and (reason := _why_not_read(feature, path)):
             return _placeholder(kind, path, reason)
-        drawing = _thumbnail if isinstance(feature, Image) else _player if isinstance(feature, Audio) else None
+        drawing = next((draw for known, draw in self._drawings.items() if isinstance(feature, known)), None)
         try:
             if drawing is None or self._bytes <= 0 or self._seconds <= 0:
                 return _placeholder(kind, path, _size(content, path or ""))
@@ -48,17 +62,17 @@ class Embedder:
         except Exception:  # Decoders raise all sorts.
             return _placeholder(kind, path, "cannot be shown")
 
-    def _embedded(self, drawing: Callable[[IO[bytes]], str], feature: Media, content: Any, path: str) -> str:
+    def _embedded(self, drawing: Callable[[IO[bytes]], Drawing], feature: Media, content: Any, path: str) -> Drawing:
         start = time.monotonic()
         try:
             if content is None and _IN_ZIP.fullmatch(path):
                 content = feature.content({"bytes": None, "path": path})
             with open(path, "rb") if content is None else io.BytesIO(content) as file:
-                markup = drawing(file)
+                drawn = drawing(file)
         finally:
             self._seconds -= time.monotonic() - start
-        self._bytes -= len(markup)
-        return markup
+        self._bytes -= len(drawn.source)
+        return drawn
 
 
 def _why_not_read(feature: Media, path: str | None) -> str | None:
@@ -76,31 +90,30 @@ def _size(content: Any, path: str) -> str:
     return byte_size(os.path.getsize(path) if content is None else content.size)
 
 
-def _placeholder(kind: str, path: str | None, remark: str) -> str:
-    name = [escaped(file_name(path), MOST_OF_A_NAME)] if path else []
-    return f'<span class="lz-box">{" · ".join([kind, *name, remark])}</span>'
+def _placeholder(kind: str, path: str | None, remark: str) -> Drawing:
+    name = [cut(file_name(path), MOST_OF_A_NAME)] if path else []
+    return Drawing("placeholder", " · ".join([kind, *name, remark]))
 
 
-def _thumbnail(file: IO[bytes]) -> str:
+def _thumbnail(box: tuple[int, int], file: IO[bytes]) -> Drawing:
     pillow = require("PIL.Image", "image")
     with warnings.catch_warnings(action="ignore"):
         image = pillow.open(file, formats=_IMAGE_FORMATS)
         width, height = image.size
-        image.draft(None, (2 * _BOX[0], 2 * _BOX[0]))  # A JPEG then decodes at a fraction of its size.
+        image.draft(None, (2 * box[0], 2 * box[0]))  # A JPEG then decodes at a fraction of its size.
         if image.width * image.height > _MOST_PIXELS:
-            return _placeholder("image", None, f"{width}&times;{height}")
+            return _placeholder("image", None, f"{width}\N{MULTIPLICATION SIGN}{height}")
         upright = require("PIL.ImageOps", "image").exif_transpose(image)
         if upright.size != image.size:
             width, height = height, width
         image = _with_8_bits(upright)
-    image.thumbnail((2 * _BOX[0], 2 * _BOX[1]))  # Twice the box, for dense screens.
-    scale = min(_BOX[0] / width, _BOX[1] / height)
+    image.thumbnail((2 * box[0], 2 * box[1]))  # Twice the box, for dense screens.
+    scale = min(box[0] / width, box[1] / height)
     kind, buffer = "png" if scale > 1 or image.mode == "RGBA" else "jpeg", io.BytesIO()
     image.save(buffer, kind, quality=85)
-    size = f'width="{max(1, round(width * scale))}" height="{max(1, round(height * scale))}"'
-    style = ' class="lz-pixels"' if scale > 1 else ""
-    picture = f'<img{style} {size} alt="image" src="{_data_uri(f"image/{kind}", buffer)}">'
-    return _captioned(picture, f"{width}&times;{height}")
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    caption = f"{width}\N{MULTIPLICATION SIGN}{height}"
+    return Drawing("image", caption, _data_uri(f"image/{kind}", buffer), *size, enlarged=scale > 1)
 
 
 def _with_8_bits(image: Any) -> Any:
@@ -111,11 +124,11 @@ def _with_8_bits(image: Any) -> Any:
     return image.convert("RGBA" if image.has_transparency_data else "RGB")
 
 
-def _player(file: IO[bytes]) -> str:
+def _player(seconds: int, file: IO[bytes]) -> Drawing:
     soundfile = require("soundfile", "audio")
     with soundfile.SoundFile(file) as sound:
         rate, frames = sound.samplerate, sound.frames
-        wanted = min(_CLIP_SECONDS * rate, _MOST_SAMPLES // sound.channels)
+        wanted = min(seconds * rate, _MOST_SAMPLES // sound.channels)
         samples = sound.read(wanted, dtype="float32", always_2d=True)
     caption = f"{_duration(frames / rate)} · {rate / 1000:g} kHz"
     if not len(samples):
@@ -127,15 +140,11 @@ def _player(file: IO[bytes]) -> str:
     new_rate, buffer = 16_000 if rate <= 16_000 else 24_000, io.BytesIO()
     mono = np.nan_to_num(samples).clip(-1, 1).mean(axis=1)
     soundfile.write(buffer, require("soxr", "audio").resample(mono, rate, new_rate), new_rate, format=kind)
-    return _captioned(f'<audio controls preload="metadata" src="{_data_uri(media_type, buffer)}"></audio>', caption)
+    return Drawing("audio", caption, _data_uri(media_type, buffer))
 
 
 def _duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60)} min {int(seconds % 60)} s"
-
-
-def _captioned(markup: str, caption: str) -> str:
-    return f'<span class="lz-media">{markup}{muted(caption)}</span>'
 
 
 def _data_uri(media_type: str, buffer: io.BytesIO) -> str:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from lazyset.display.cells import is_histogram
-from lazyset.display.html_cells import HtmlCells, alignment
+from lazyset.display.cells import WHOLE, is_histogram, is_top
+from lazyset.display.html_cells import HtmlCells, WholeCells, alignment
 from lazyset.display.preview import COLUMNS, Preview
 from lazyset.display.text import MOST_OF_A_NAME, counted, escaped, muted
 from lazyset.features import Feature
@@ -24,7 +24,8 @@ _TABLE_BYTES = 1_500_000
 
 def page(preview: Preview) -> str:
     heading = _heading(preview.kind, _shape(preview))
-    return _framed(f'<div class="lz-heading">{heading}</div>{_body(preview, HtmlCells(), _TABLE_BYTES)}')
+    body = _body(preview, WholeCells(), WHOLE) if preview.full else _body(preview, HtmlCells(), _TABLE_BYTES)
+    return _framed(f'<div class="lz-heading">{heading}</div>{body}')
 
 
 def splits_page(kind: str, names: Sequence[str], previews: Iterable[tuple[str, Preview]]) -> str:
@@ -61,10 +62,10 @@ def _shape(preview: Preview) -> str:
 
 
 def _body(preview: Preview, cells: HtmlCells, most_bytes: int) -> str:
-    features = dict(islice(preview.features.items(), COLUMNS))
+    features = dict(islice(preview.features.items(), None if preview.full else COLUMNS))
     if description := any(map(is_histogram, features.values())):
         features = _with_charts_early(features)
-    rows = [] if preview.rows is None else _rows(preview.rows, features, cells, most_bytes)
+    rows = [] if preview.rows is None else _rows(preview.rows, preview.first_row, features, cells, most_bytes)
     note = re.sub("`(.*?)`", r"<code>\1</code>", preview.note)
     if preview.rows is not None and len(rows) < preview.rows.num_rows:
         note = f"There is room for only {counted(len(rows), 'row')}."
@@ -76,13 +77,13 @@ def _body(preview: Preview, cells: HtmlCells, most_bytes: int) -> str:
         (f'<div class="lz-scroll">{table}</div>' if features else "")
         + (error if preview.error else "")
         + (_note(note) if note else "")
-        + _others(list(preview.features)[COLUMNS:], "more column")
+        + _others(list(preview.features)[len(features) :], "more column")
     )
 
 
 def _with_charts_early(features: dict[str, Feature]) -> dict[str, Feature]:
-    """Returns the features with histograms third, since at the far end they would be scrolled out of sight."""
-    charts = {name: feature for name, feature in features.items() if is_histogram(feature)}
+    """Returns the features with charts and top values third, since at the far end they would be out of sight."""
+    charts = {name: feature for name, feature in features.items() if is_histogram(feature) or is_top(feature)}
     return dict(islice(features.items(), 2)) | charts | features
 
 
@@ -92,13 +93,13 @@ def _header(name: str, feature: Feature) -> str:
     return f'<th class="{alignment(feature)}" title="{tooltip}">{title}{muted(kind)}</th>'
 
 
-def _rows(table: pa.Table, features: dict[str, Feature], cells: HtmlCells, most_bytes: int) -> list[str]:
+def _rows(table: pa.Table, first: int, features: dict[str, Feature], cells: HtmlCells, most_bytes: int) -> list[str]:
     rows = []
     for row in range(table.num_rows):
         markup = "".join(cells.cell(table[name][row], feature) for name, feature in features.items())
         if (most_bytes := most_bytes - len(markup)) < 0:
             break
-        rows.append(f'<tr><td class="lz-number">{muted(str(row))}</td>{markup}</tr>')
+        rows.append(f'<tr><td class="lz-number">{muted(str(first + row))}</td>{markup}</tr>')
     return rows
 
 

@@ -20,6 +20,8 @@ from lazyset.streaming.preview import Obstacle, sample
 ROWS = 10
 ROWS_IF_ALL = 25
 """A dataset this short is shown whole."""
+MOST_ROWS = 1000
+"""A view has no more rows than this, whatever `head` asked for."""
 COLUMNS = 30
 _DESCRIBED_COLUMNS = 100
 _MOST_BYTES_COUNTED = 48 << 20
@@ -46,15 +48,33 @@ class Preview:
     error: str = ""
     all_columns: bool = True
     """Whether the columns are final. A function that has not run may add or remove some."""
+    first_row: int = 0
+    full: bool = False
+    """Whether to show every column, and every value whole."""
 
 
-def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL) -> Preview:
-    if any(map(is_histogram, plan.features.values())):
-        most = _DESCRIBED_COLUMNS
+def is_description(features: Features) -> bool:
+    return any(map(is_histogram, features.values()))
+
+
+def of_rows(kind: str, rows: pa.Table, features: Features, first_row: int, length: int | None) -> Preview:
+    """Returns the preview of rows that have been read. `length` is that of the whole, if it is known."""
+    of_all = "" if length is None else f" of {counted(length, 'row')}"
+    if not rows.num_rows:
+        note = f"No rows from {first_row:,} on." if first_row else "No rows."
+    else:
+        note = "" if rows.num_rows == length else f"Rows {first_row:,} to {first_row + rows.num_rows - 1:,}{of_all}."
+    return Preview(kind, features, _length(length), rows, note, first_row=first_row)
+
+
+def of_dataset(plan: Node, most: int = ROWS, most_if_all: int = ROWS_IF_ALL, *, asked: bool = False) -> Preview:
+    """Returns the first rows. If so many were `asked` for, they are not cut short for being slow to read."""
+    if is_description(plan.features):
+        most = max(most, _DESCRIBED_COLUMNS)
     try:
-        rows, length = _first_rows(shown := _narrowed(plan), most)
+        rows, length = _first_rows(shown := _narrowed(plan), most, asked)
         if rows is not None and length is not None and most < length <= most_if_all:
-            rows = _first_rows(shown, length)[0] or rows
+            rows = _first_rows(shown, length, asked)[0] or rows
     except Exception as error:
         return Preview("Dataset", plan.features, _length(known_length(plan)), error=one_line(error))
     if rows is None:
@@ -88,14 +108,15 @@ def of_stream(plan: Node, epoch: int, most: int = ROWS) -> Preview:
     )
 
 
-def _first_rows(plan: Node, most: int) -> tuple[pa.Table | None, int | None]:
+def _first_rows(plan: Node, most: int, asked: bool) -> tuple[pa.Table | None, int | None]:
     inputs, known = sources(plan), known_length(plan)
     if known is None and sum((each.num_rows or 0) * each.row_bytes for each in inputs) > _MOST_BYTES_COUNTED:
         # Counting would take all of the time allowed, and still not finish.
-        rows, length = first_rows(Slice(plan, 0, ROWS_IF_ALL + 1), most)
-        return rows, length if length is not None and length <= ROWS_IF_ALL else known_length(plan)
-    in_files = any(each.medium in ("disk", "network") for each in inputs)
-    if known and not is_pending(plan) and in_files and any(isinstance(node, Gather) for node in walk(plan)):
+        few = max(most, ROWS_IF_ALL)
+        rows, length = first_rows(Slice(plan, 0, few + 1), most)
+        return rows, length if length is not None and length <= few else known_length(plan)
+    may_be_slow = not asked and any(each.medium in ("disk", "network") for each in inputs)
+    if known and not is_pending(plan) and may_be_slow and any(isinstance(node, Gather) for node in walk(plan)):
         return _scattered_rows(plan, min(most, known)), known
     return first_rows(plan, most)
 

@@ -14,6 +14,7 @@ _UNPRINTABLE = [
     *range(0xD800, 0xE000),
 ]
 _VISIBLE = dict.fromkeys(_UNPRINTABLE, "\ufffd") | {ord("\n"): "↵ ", ord("\r"): "", ord("\t"): " "}
+_VISIBLE_IN_LINES = _VISIBLE | {ord("\n"): "\n", ord("\t"): "\t"}
 _MOST_OF_AN_ERROR = 400
 
 
@@ -21,8 +22,13 @@ def cut(text: str, most: int) -> str:
     return text if len(text) <= most else text[: max(most - 1, 0)].rstrip() + "…"
 
 
-def escaped(text: str, most: int) -> str:
-    return html.escape(cut(text, most).translate(_VISIBLE))
+def visible(text: str, *, lines: bool = False) -> str:
+    """Returns the text with a mark for each control character. With `lines`, line breaks and tabs stay."""
+    return text.translate(_VISIBLE_IN_LINES if lines else _VISIBLE)
+
+
+def escaped(text: str, most: int, *, lines: bool = False) -> str:
+    return html.escape(visible(cut(text, most), lines=lines))
 
 
 def muted(markup: str) -> str:

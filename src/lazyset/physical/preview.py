@@ -1,16 +1,27 @@
-"""A dataset's first rows, as far as they can be had without running the plan."""
+"""Rows to look at: the first, as far as they can be had without running the plan, or those that were asked for."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 
 from lazyset.errors import Unaffordable
+from lazyset.features import Features
 from lazyset.features.arrays import concat_tables
 from lazyset.features.cast import conform
+from lazyset.features.schema import pick
 from lazyset.physical.budget import little_work
 from lazyset.physical.reader import access, single_pass
 from lazyset.physical.results import is_pending, known_length, with_present_types
 from lazyset.plan.node import Node
+
+
+def rows_at(plan: Node, rows: range, columns: Sequence[str] | None = None) -> tuple[pa.Table, Features]:
+    """Returns rows that exist, and their features. A deferred function runs only as far as they need."""
+    columns = plan.columns if columns is None else columns
+    table = access.fetch(plan, columns, rows) if rows else pa.table({})
+    features = pick(with_present_types(plan).features, columns)
+    return conform(table, features), features
 
 
 def first_rows(plan: Node, most: int) -> tuple[pa.Table | None, int | None]:

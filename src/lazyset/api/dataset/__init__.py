@@ -14,6 +14,7 @@ from lazyset.api.dataset.searching import Searching
 from lazyset.api.dataset.selecting import Selecting
 from lazyset.api.dataset.transforming import Transforming
 from lazyset.api.display import DatasetDisplay
+from lazyset.api.exploring import DatasetExploring
 from lazyset.api.pushing import Pushing
 from lazyset.classes import public_class
 from lazyset.compat.absent import AbsentMethods
@@ -32,6 +33,7 @@ class Dataset(
     Transforming,
     Reshaping,
     Querying,
+    DatasetExploring,
     Curating,
     Relating,
     Searching,

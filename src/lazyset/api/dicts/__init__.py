@@ -8,13 +8,14 @@ from lazyset.api.dicts.saving import Saving
 from lazyset.api.dicts.streaming import Streaming
 from lazyset.api.dicts.transforming import Transforming
 from lazyset.api.display import SplitsDisplay
+from lazyset.api.exploring import SplitsExploring
 from lazyset.api.pushing import PushingSplits
 from lazyset.classes import public_class
 from lazyset.compat.disguise import AsSplits
 
 
 @public_class
-class DatasetDict(SplitsDisplay, AsSplits, Importing, Transforming, Formats, Saving, PushingSplits):
+class DatasetDict(SplitsDisplay, AsSplits, Importing, Transforming, Formats, Saving, SplitsExploring, PushingSplits):
     """A `Dataset` for each split. A method applies the dataset's to each split in turn, at the same cost.
 
     >>> splits = DatasetDict(train=ds.take(2), test=ds.skip(2))

@@ -2,6 +2,7 @@
 
 from lazyset.api.analytics import Analytics
 from lazyset.api.display import StreamDisplay
+from lazyset.api.exploring import StreamExploring
 from lazyset.api.pushing import Pushing
 from lazyset.api.stream.arranging import Arranging
 from lazyset.api.stream.constructing import Constructing
@@ -13,7 +14,9 @@ from lazyset.compat.disguise import AsStream
 
 
 @public_class
-class IterableDataset(StreamDisplay, AsStream, Constructing, Transforming, Arranging, Exporting, Analytics, Pushing):
+class IterableDataset(
+    StreamDisplay, AsStream, Constructing, Transforming, Arranging, Exporting, Analytics, StreamExploring, Pushing
+):
     """Rows in order, read as they are wanted. Get one from `load_dataset(streaming=True)` or `to_iterable_dataset`.
 
     A method returns a new stream. Its steps run on every pass, and no rows are kept between passes. The examples of the

@@ -73,7 +73,9 @@ class Exporting(Streamed, Exports):
         {'id': 5}
         """
         features, tables = self._all_tables()
-        return classes.Dataset._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
+        rows = classes.Dataset._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
+        rows._rows_asked_for = self._rows_asked_for
+        return rows
 
     def _all_tables(self) -> tuple[Features, Iterator[pa.Table]]:
         return uniform_tables(self._plan, self._separate_pass())

@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 
 from lazyset.engines import engine_for
-from lazyset.engines.inputs import input_bytes
+from lazyset.engines.inputs import Input, input_bytes
 from lazyset.engines.support import compares_alike
 from lazyset.features.cast import conform
 from lazyset.features.schema import pick
-from lazyset.physical.budget import afford_bytes
+from lazyset.physical.budget import afford_bytes, is_preview
 from lazyset.physical.fusion import FusedSteps, only_for, rebuilt
 from lazyset.physical.operators.base import Rows
 from lazyset.physical.operators.fused import run_fused
 from lazyset.physical.queries import QueryBuilder, with_comparable_keys
-from lazyset.plan.node import Node
+from lazyset.physical.weights import column_bytes
+from lazyset.plan.node import Node, walk
 from lazyset.plan.nodes import Aggregate, Distinct, Project, Scan, Zip, narrowed
 from lazyset.plan.steps import columns_read
 from lazyset.store.rows.stored import StoredRows
+
+_SPEED_OF_GROUPING = 2
+"""Groups take less time than other steps over as many bytes, since no row is given back."""
 
 
 def aggregate(rows: Rows, node: Aggregate) -> Node:
@@ -40,6 +44,9 @@ def is_one_query(node: Aggregate) -> bool:
 def _groups(rows: Rows, node: Aggregate, columns: Sequence[str]) -> Node:
     [engine], features = node.engines, pick(node.features, columns)
     query = rebuilt(node, [QueryBuilder(rows, engine).build(node.child, node.needs(set()))], features.keys())
-    afford_bytes(input_bytes(query))
+    if is_preview():
+        length = sum(each.length or 0 for each in walk(query) if isinstance(each, Input))
+        nbytes = min(input_bytes(query), length * column_bytes(node.child, node.needs(set())))
+        afford_bytes(nbytes // _SPEED_OF_GROUPING)
     table = conform(engine_for(engine).collect(query), features, parse_json=True)
     return Scan.of(StoredRows.of([table], features, "groups"))

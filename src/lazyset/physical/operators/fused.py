@@ -8,13 +8,13 @@ from lazyset.engines.support import can_fuse
 from lazyset.features.arrays import columns_of
 from lazyset.features.infer import Typed
 from lazyset.features.schema import pick
-from lazyset.physical.budget import afford_bytes
 from lazyset.physical.fusion import Answer, FusedSteps, fuse, nearest_engine
 from lazyset.physical.operators.base import Blocking, Located, Operator, Rows, beside
 from lazyset.physical.operators.filter import FilterOperator, Kept
 from lazyset.physical.operators.map import MapOperator
 from lazyset.physical.queries import QueryBuilder, batch_input, relational_engine, with_comparable_keys
 from lazyset.physical.results import is_pending, materialize_functions, row_bytes, rows_per_batch
+from lazyset.physical.weights import afford_columns
 from lazyset.plan.node import Node, Unary
 from lazyset.plan.nodes import Distinct, Evaluation, Filter, Project, Scan, Sort, WithColumns
 from lazyset.plan.optimize import optimize
@@ -25,6 +25,7 @@ from lazyset.store.rows.stored import StoredRows
 
 _BATCH_ROWS = 1 << 17
 _GROWTH = 16
+_TRIVIAL_BYTES = 1 << 16
 _MOST_TASK_BYTES, _MOST_TASK_ROWS, _TASKS_IN_MEMORY = 1 << 30, 1 << 30, 8
 _TOP_ROWS, _LEAST_SAVING = 1024, 32
 
@@ -60,7 +61,9 @@ def run_fused(rows: Rows, fused: FusedSteps, limit: int | None = None) -> Node:
     node, length = fused.steps[-1], rows.count(fused.input)
     if isinstance(node, Sort) and length < 2:
         return node.child
-    afford_bytes(_bytes_read(fused, length))
+    # A few rows, such as the groups that a preview has just waited for, are worth finishing when its time is up.
+    if (nbytes := _bytes_read(fused, length)) > _TRIVIAL_BYTES:
+        afford_columns(fused.input, fused.reads, length, nbytes)
     columns = rows.materialize(Project.keeping(fused.input, fused.reads))
     if isinstance(node, Distinct) and len(fused.steps) == 1:
         columns = with_comparable_keys(columns, node.keys)
@@ -115,7 +118,7 @@ class _QueryStep:
         pass
 
     def _answer(self, span: range) -> Answer:
-        afford_bytes(_bytes_read(self._fused, len(span)))
+        afford_columns(self._input, self._fused.reads, len(span), _bytes_read(self._fused, len(span)))
         return self._fused.collect(self._partition(span), first_row=span.start)
 
     def _partition(self, span: range) -> Node:

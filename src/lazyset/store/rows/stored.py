@@ -94,6 +94,9 @@ class StoredRows(Source):
     def row_bytes(self) -> int:
         return max(1, sum(size.nbytes for size in list(self._sizes.values())))
 
+    def column_widths(self, shard: int) -> dict[str, float]:
+        return {name: size.nbytes for name, size in list(self._sizes.items())}
+
     @cached_property
     def identity(self) -> str:
         return identity_of(self.identity_of_first(self.length), list(self.file_identities))

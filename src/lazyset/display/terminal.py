@@ -15,6 +15,8 @@ class Style(NamedTuple):
     uncut: bool = False
     """Whether the columns may run past the width of the terminal."""
     digits: int = 12
+    remedy: str = "To see all, pass --format jsonl."
+    """What to say if there is no room for some columns."""
 
 
 def printable(text: str, stream: TextIO) -> str:

@@ -13,8 +13,8 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from lazyset.cli.terminal import Style, can_print, printable
 from lazyset.display.cells import BARS, CellFormatter, is_histogram, is_numeric
+from lazyset.display.terminal import Style, can_print, printable
 from lazyset.display.text import counted, cut
 from lazyset.features import Feature, Features
 
@@ -48,7 +48,7 @@ def table_lines(table: pa.Table, features: Features, style: Style) -> Iterator[s
         header, rule, *rows = _rendered(key + band, width)
         yield from [""] * bool(number) + [header, rule[:width], *rows[: table.num_rows]]
     if hidden := len(features) - len(key) - sum(map(len, bands)):
-        yield f"({counted(hidden, 'more column')}. To see all, pass --format jsonl.)"
+        yield f"({counted(hidden, 'more column')}. {style.remedy})"
 
 
 def _column(name: str, column: pa.ChunkedArray, feature: Feature, style: Style, width: int) -> _Column:
