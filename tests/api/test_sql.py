@@ -90,7 +90,7 @@ def test_every_type_passes_through_every_question(name):
     ds = Dataset.from_dict({"v": values * 2 + [None]}, Features(v=feature))
     passed = ds.sql("select t.* from (from self) t")
     assert (passed.features, passed.to_list()) == (ds.features, ds.to_list())
-    assert ds.describe()["nulls"] == [3 if name == "nothing" else 1]
+    assert ds.describe()[0]["nulls"] == (3 if name == "nothing" else 1)
     assert ds.drop_duplicates().to_list()[0] == ds.to_list()[0]
     assert ds.value_counts("v")["count"] == ([3] if name == "nothing" else [2, 1])
     assert pa.table(ds).schema == ds.data.schema
@@ -302,7 +302,7 @@ def test_fields_that_differ_only_in_case_are_refused():
     ds = Dataset.from_dict({"s": [[{"a": 1, "A": 2}]], "id": [1]})
     with pytest.raises(ValueError, match="'a' and 'A' of column 's'"):
         ds.sql('select s[1]."A" from self')
-    assert ds.describe()["mean"] == [1, 1]
+    assert ds.describe()["mean"] == [1, 1, 1, 2]
 
 
 def test_a_column_that_a_stream_gives_late_is_not_dropped():

@@ -6,7 +6,6 @@ import html
 import io
 import itertools
 import re
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -16,12 +15,12 @@ import numpy as np
 import PIL.Image
 import pyarrow as pa
 import pytest
+from browsers import chromium
 from helpers import call_log, column, load, png_bytes, run_script, zip_bytes
 from IPython.core.error import UsageError
 from IPython.core.formatters import DisplayFormatter
 from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
-from selenium import webdriver
 from traitlets.config import Config
 
 from lazyset import (
@@ -54,7 +53,8 @@ def shown(view):
 
 
 def cells(view):
-    rows = re.findall("<tr>(<td.*?)</tr>", view._repr_html_())
+    closed = re.sub('(?s)<div class="lz-whole">.*?</div>', "", view._repr_html_())
+    rows = re.findall("<tr>(<td.*?)</tr>", closed)
     return [list(map(words, re.findall("<td.*?</td>", row)))[1:] for row in rows]
 
 
@@ -125,9 +125,38 @@ def test_arrows_rarer_types_are_shown(parquet):
 def test_a_view_tells_the_shape_and_the_types(numbers):
     assert shown(numbers).startswith("Dataset 20,000 rows · 2 columnsidint64textstring")
     assert shown(numbers).endswith("First 10 of 20,000 rows.")
-    assert [len(cells(numbers.head(n).with_format("numpy"))) for n in (0, 25, 26)] == [0, 25, 10]
+    assert [len(cells(numbers.take(n).with_format("numpy"))) for n in (0, 25, 26)] == [0, 25, 10]
     assert shown(Dataset.from_dict({})) == "Dataset 0 rows · 0 columns"
     assert shown(DatasetDict()) == "DatasetDict 0 splits"
+
+
+def test_a_view_has_the_rows_that_head_asked_for(numbers):
+    stream = numbers.to_iterable_dataset()
+    heads = numbers.head(40), numbers.shuffle(seed=0).head(40), stream.head(40), stream.head(40).cache()
+    assert [len(cells(each)) for each in (*heads, numbers.head(40).select_columns("id").cache())] == [40] * 5
+    assert shown(numbers.head(5000)).endswith("First 1000 of 5,000 rows.")
+
+
+def test_a_long_cell_opens(browser, tmp_path):
+    text = "word " * 200 + "\n" + MARKUP
+    (path := tmp_path / "page.html").write_text('<meta charset="utf-8">' + one(text)._repr_html_(), "utf-8")
+    browser.get(path.as_uri())
+    cell = browser.find_element("css selector", "td.lz-long")
+    assert cell.text.endswith("word…")
+    cell.find_element("css selector", "summary").click()
+    assert cell.text == text
+    assert "<details" not in one("short")._repr_html_()
+
+
+def test_a_result_is_not_held_back_by_columns_that_it_does_not_read(parquet, monkeypatch):
+    monkeypatch.setattr("lazyset.physical.budget._MOST_BYTES", 1 << 20)
+    monkeypatch.setattr("lazyset.physical.budget._SECONDS", 600)
+    monkeypatch.setattr("lazyset.physical.budget._QUERY_SECONDS", 600)
+    ds = load("parquet", parquet({"kind": ["a", "b"] * 1000, "text": [f"{n:5000}" for n in range(2000)]}))
+    assert cells(ds.value_counts("kind")) == [["a", "1000"], ["b", "1000"]]
+    assert cells(ds.sort("kind", reverse=True))[0][0] == "b"
+    assert cells(ds.filter("kind = 'a'").sql("select count(*) from self")) == [["1000"]]
+    assert "not computed" in shown(ds.value_counts("text"))
 
 
 def test_a_shuffled_view_has_the_first_rows(numbers):
@@ -146,7 +175,7 @@ def test_a_description_is_whole_and_has_bars():
 def test_a_page_is_bounded():
     wide = Dataset.from_dict({f"c{number}": [[["<" * 300] * 20] * 3] * 10 for number in range(200)})
     assert "170 more columns: c30, c31" in shown(wide)
-    assert len(wide._repr_html_()) < 400_000
+    assert len(wide._repr_html_()) < 700_000
     noise = io.BytesIO()
     PIL.Image.fromarray(np.random.default_rng(0).integers(0, 255, (112, 224, 4), np.uint8)).save(noise, "PNG")
     images = Dataset.from_dict({"image": [noise.getvalue()] * 10}, Features(image=Image()))
@@ -338,20 +367,8 @@ def test_the_example_notebook_runs(example_pages):
 
 @pytest.fixture(scope="module")
 def browser():
-    binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (binary and driver):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = binary
-    # No sandbox, which root cannot have; and no name resolves, so the browser reaches nothing but its page.
-    flags = "headless no-sandbox disable-dev-shm-usage disable-background-networking disable-component-update"
-    for flag in [*flags.split(), "no-proxy-server", "host-resolver-rules=MAP * ~NOTFOUND", "window-size=1100,900"]:
-        options.add_argument(f"--{flag}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SE_OFFLINE", "true")
-        patch.setenv("SE_AVOID_STATS", "true")
-        with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-            yield browser
+    with chromium(1100, 900) as browser:
+        yield browser
 
 
 # The lowest contrast of any text, and of any bar, with what is painted beneath it, as WCAG measures it.

@@ -188,5 +188,7 @@ def _scalar(value: pa.Scalar, digits: int) -> str:
 
 def _float(number: float, digits: int) -> str:
     """Returns the number with this many digits, except that a large one keeps all of its whole part."""
+    if digits >= _DIGITS_BY_BIT_WIDTH[64]:
+        return repr(number)  # The fewest digits that tell it from its neighbours.
     text = f"{number:.1f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:.{digits}g}"
     return f"{text}.0" if text.lstrip("-").isdigit() else text

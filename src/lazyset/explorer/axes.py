@@ -77,17 +77,20 @@ def _is_category(values: "Dataset", name: str) -> bool:
 def _top_values(values: "Dataset", name: str, feature: Feature) -> Axis:
     query = f"select {name} from self where {name} is not null group by 1 order by count(*) desc, 1"
     found = [value for row in values.sql(f"{query} limit {_MOST_VALUES}") for value in row.values()]
-    bars = {number: Bar(_label(value, feature), f"{name} = {literal(value)}") for number, value in enumerate(found)}
+    bars = {number: _value_bar(name, value, feature) for number, value in enumerate(found)}
     position = f"list_position([{', '.join(map(literal, found))}], {name})"
     return Axis("values", bars, f"coalesce({position} - 1, {OTHER})" if found else str(OTHER))
 
 
-def _label(value: str | int | bool, feature: Feature) -> str:
+def _value_bar(name: str, value: str | int | bool, feature: Feature) -> Bar:
+    condition = f"{name} = {literal(value)}"
     if isinstance(value, str):
-        return value if value.strip() else f'"{value}"'
-    if isinstance(feature, ClassLabel) and UNLABELLED <= value < feature.num_classes:
-        return "unlabelled" if value == UNLABELLED else feature.names[value]
-    return literal(value)
+        return Bar(value if value.strip() else f'"{value}"', condition)
+    if isinstance(feature, ClassLabel) and 0 <= value < feature.num_classes:
+        label = feature.names[value]
+        is_plain = label.isprintable() and feature.names.count(label) == 1
+        return Bar(label, f"{name} = {literal(label)}" if is_plain else condition)
+    return Bar("unlabelled" if value == UNLABELLED else literal(value), condition)
 
 
 def _lengths(measure: str) -> Axis:

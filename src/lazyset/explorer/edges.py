@@ -4,8 +4,8 @@ import math
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-LENGTHS = sorted({0, *(factor << power for factor in (1, 3) for power in range(36))})
-"""Lengths are spread so unevenly that every second bar is twice as wide. These edges suit any column."""
+LENGTHS = sorted({*range(8), *(factor << power for factor in (1, 3) for power in range(36))})
+"""Lengths are spread so unevenly that, from 8 on, every second bar is twice as wide."""
 
 _BARS = 20
 _DAY = 86_400

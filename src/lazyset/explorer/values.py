@@ -41,14 +41,15 @@ class Values:
             name = "unlabelled" if value.as_py() == UNLABELLED else self._text(value, feature)
             return {"kind": "label", "text": name}
         if turns := _turns(value, feature):
-            return {"kind": "chat", "turns": list(map(self._turn, turns[: self._items])), "more": self._more(turns)}
+            first = list(map(self._turn, turns[: self._items]))
+            return {"kind": "chat", "turns": first, "more": self._more(turns, "turn")}
         if has_media(feature) or (self._full and _has_parts(feature)):
             if isinstance(feature, dict):
                 fields = [[visible(name), self.shown(value[name], member)] for name, member in feature.items()]
                 return {"kind": "fields", "fields": fields}
             if isinstance(feature, List):
                 items = [self.shown(item, feature.feature) for item in value.values[: self._items]]
-                return {"kind": "list", "items": items, "more": self._more(value.values)}
+                return {"kind": "list", "items": items, "more": self._more(value.values, "item")}
         if self._full and isinstance(feature, Json) and (parsed := _parsed(value)) is not None:
             return {"kind": "text", "text": self._cut(json.dumps(parsed, ensure_ascii=False, indent=2))}
         return {"kind": "number" if is_numeric(feature) else "text", "text": self._text(value, feature)}
@@ -59,8 +60,8 @@ class Values:
     def _cut(self, text: str) -> str:
         return visible(cut(text, self._characters), lines=self._full)
 
-    def _more(self, items: Any) -> str:
-        return counted(len(items) - self._items, "more item") if len(items) > self._items else ""
+    def _more(self, items: Any, noun: str) -> str:
+        return counted(len(items) - self._items, f"more {noun}") if len(items) > self._items else ""
 
     def _turn(self, turn: Mapping[str, Any]) -> dict[str, str]:
         speaker = next(name for name in _SPEAKERS if isinstance(turn.get(name), str))

@@ -1,11 +1,13 @@
 """The explorer as a notebook's widget."""
 
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anywidget
 import traitlets
+from IPython.display import publish_display_data
 
 from lazyset.explorer.selection import Origin
 from lazyset.explorer.session import Session
@@ -26,12 +28,12 @@ class Explorer(anywidget.AnyWidget):
 
     _esm = "\n".join(map(_read, _SCRIPTS))
     _css = _read("explorer.css")
-    _still = traitlets.Unicode().tag(sync=True)
-    """The static view, for as long as no kernel answers."""
+    _still_class = traitlets.Unicode().tag(sync=True)
+    """The CSS class of the static view, which the live one hides."""
 
     def __init__(self, origins: Mapping[str, Origin], page_size: int, still: str, text: str) -> None:
-        self._session, self._text = Session(origins, page_size), text
-        super().__init__(_still=still)
+        self._session, self._still, self._text = Session(origins, page_size), still, text
+        super().__init__(_still_class=f"lzx-still-{uuid.uuid4().hex}")
         self.on_msg(self._on_request)
 
     @property
@@ -55,6 +57,13 @@ class Explorer(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         return data | {"text/html": self._still}, metadata
+
+    def _ipython_display_(self) -> None:
+        """Shows the static view as an output of its own, since JupyterLab falls back on nothing for a lost widget."""
+        data, metadata = self._repr_mimebundle_()
+        still = {"text/html": f'<div class="{self._still_class}">{data.pop("text/html")}</div>'}
+        publish_display_data(data | {"text/plain": ""}, metadata)
+        publish_display_data(still | {"text/plain": self._text})
 
     def _on_request(self, widget: object, request: dict[str, Any], buffers: object) -> None:
         if "action" in request:

@@ -1,7 +1,6 @@
 // One view of an explorer: its controls, and its talk with the kernel.
 
 const TYPING_MILLISECONDS = 400;
-const STILL_MILLISECONDS = 500;
 
 class View {
   constructor(model, host) {
@@ -98,7 +97,10 @@ class View {
     for (const name of ["search", "where"]) {
       if (page[name] !== before?.[name] && !this[name].matches(":focus")) this[name].value = page[name];
     }
-    if (!before) fill(this.splits, page.splits.map((name) => h("option", { value: name }, name)));
+    if (!before) {
+      fill(this.splits, page.splits.map((name) => h("option", { value: name }, name)));
+      this.host.append(h("style", {}, `.${this.model.get("_still_class")} { display: none; }`));
+    }
     this.splits.value = page.split;
     this.splits.hidden = page.splits.length === 1 && !page.split;
     this.layout.hidden = !page.hasImages;
@@ -224,23 +226,10 @@ function groundOf(element) {
   return Number(getComputedStyle(element).color.match(/[\d.]+/)?.[0]) > 128 ? "#1e1e1e" : "#fff";
 }
 
-// The static view is markup, so it goes in a frame where no script runs and nothing is fetched.
-function drawStill(markup, host) {
-  const policy = `<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:">`;
-  const onload = ({ target: frame }) => {
-    const { body, documentElement } = frame.contentDocument;
-    const { color, fontFamily } = getComputedStyle(host);
-    Object.assign(body.style, { color, fontFamily, margin: 0, background: groundOf(host) });
-    new ResizeObserver(() => (frame.style.height = `${documentElement.offsetHeight + 4}px`)).observe(body);
-  };
-  return h("iframe", { class: "lzx-still", title: "First rows", sandbox: "allow-same-origin", srcdoc: `<!doctype html>${policy}${markup}`, onload });
-}
-
 export default {
   render({ model, el }) {
     const view = new View(model, el);
     const receive = (answer) => view.receive(answer);
-    const waiting = setTimeout(() => el.contains(view.root) || fill(el, drawStill(model.get("_still"), el)), STILL_MILLISECONDS);
     // A change of theme is a change of some attribute of the page.
     const theme = new MutationObserver(() => view.root.style.setProperty("--lzx-ground", groundOf(view.root)));
     for (const each of [document.documentElement, document.body]) theme.observe(each, { attributes: true });
@@ -251,7 +240,6 @@ export default {
       console.info("lazyset: there is no kernel, so the first rows are shown as they were saved.", error);
     }
     return () => {
-      clearTimeout(waiting);
       theme.disconnect();
       model.off("msg:custom", receive);
     };
