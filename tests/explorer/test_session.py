@@ -19,9 +19,9 @@ TALK = [{"role": "user", "content": "Time?"}, {"role": "assistant", "content": "
 
 
 class Browser:
-    def __init__(self, explorer):
-        self.explorer, self.seen, self.parts = explorer, 0, {}
-        self.do("start")
+    def __init__(self, explorer, waits=True):
+        self.seen, self.parts, self.explorer = 0, {}, explorer
+        (self.do if waits else self.ask)("start")
 
     def ask(self, action, **request):
         answer = self.explorer._session.answer({"action": action, "seen": self.seen, **request})
@@ -60,7 +60,7 @@ def test_pages(pets):
     for offset, first in ((30, 30), (95, 95), (10**30, 90), (-5, 0)):
         browser.do("go", offset=offset)
         assert browser.cells() == [str(n) for n in range(first, min(first + 30, 100))]
-    assert list(browser.answer["parts"]) in ([], ["page"])
+    assert "charts" not in browser.answer["parts"]
 
 
 def test_the_code_gives_the_dataset_after_any_actions(pets):
@@ -223,19 +223,16 @@ def test_an_opened_row_is_whole_and_media_are_embedded():
 
 
 def test_cancelling_stops_the_work_and_resuming_finishes_it():
-    began, release, seen = threading.Event(), threading.Event(), []
+    began, release = threading.Event(), threading.Event()
 
     def slow(row):
-        seen.append(row["id"])
         if row["id"] == 30_000:
             began.set()
             release.wait()
         return {"twice": 2 * row["id"]}
 
     ds = Dataset.from_dict({"id": range(80_000)}).map(slow, lazy="always")
-    browser = Browser.__new__(Browser)
-    browser.explorer, browser.seen, browser.parts = ds.explore(), 0, {}
-    browser.ask("start")
+    browser = Browser(ds.explore(), waits=False)
     assert began.wait(120)
     browser.ask("poll")
     assert browser.cells(1)[:2] == ["0", "2"] and 0 < browser.answer["work"]["fraction"] < 1

@@ -1,4 +1,4 @@
-"""How IPython shows datasets, streams and their dicts. Unlike `repr`, it finishes no deferred work.
+"""`show`, and how IPython shows datasets, streams and their dicts. Unlike `repr`, that finishes no deferred work.
 
 IPython takes the first class that has `_repr_pretty_` or `__repr__`, so these come first among a class's bases.
 """
@@ -49,7 +49,7 @@ class DatasetDisplay(_Shown):
           id    2
           text  a fox
           lang  de
-        (Rows 2 to 2 of 3 rows.)
+        (Row 2 of 3 rows.)
         """
         start, count = _wanted_rows(n, offset, self._rows_asked_for)
         rows = range(start, access.count(self._plan, start + count)) or range(0)
@@ -60,9 +60,8 @@ class DatasetDisplay(_Shown):
         return self._description_text() if preview.is_description(self._plan.features) else repr(self)
 
     def _repr_html_(self) -> str:
-        if self._rows_asked_for is None:
-            return page(preview.of_dataset(self._plan))
-        return page(preview.of_dataset(self._plan, min(self._rows_asked_for, preview.MOST_ROWS), asked=True))
+        most = preview.rows_shown(self._rows_asked_for)
+        return page(preview.of_dataset(self._plan, most, asked=most > preview.ROWS))
 
     def _description_text(self) -> str:
         return printing.description_text(*rows_at(self._plan, range(access.count(self._plan))))
@@ -93,7 +92,7 @@ class StreamDisplay(_Shown):
         printing.show(preview.of_rows("IterableDataset", table, features, start, None), full=full)
 
     def _repr_html_(self) -> str:
-        return page(self._preview(min(self._rows_asked_for or preview.ROWS, preview.MOST_ROWS)))
+        return page(self._preview(preview.rows_shown(self._rows_asked_for)))
 
     def _plain_text(self) -> str:
         names = "Unknown" if self._plan.provisional else list(self._plan.columns)

@@ -20,9 +20,8 @@ from lazyset.streaming.preview import Obstacle, sample
 ROWS = 10
 ROWS_IF_ALL = 25
 """A dataset this short is shown whole."""
-MOST_ROWS = 1000
-"""A view has no more rows than this, whatever `head` asked for."""
 COLUMNS = 30
+_MOST_ROWS = 1000
 _DESCRIBED_COLUMNS = 100
 _MOST_BYTES_COUNTED = 48 << 20
 _SECONDS = 0.25
@@ -53,6 +52,11 @@ class Preview:
     """Whether to show every column, and every value whole."""
 
 
+def rows_shown(asked_for: int | None) -> int:
+    """Returns how many rows a view has room for, given what `head` asked for."""
+    return min(max(asked_for or 0, ROWS), _MOST_ROWS)
+
+
 def is_description(features: Features) -> bool:
     return any(map(is_histogram, features.values()))
 
@@ -63,7 +67,9 @@ def of_rows(kind: str, rows: pa.Table, features: Features, first_row: int, lengt
     if not rows.num_rows:
         note = f"No rows from {first_row:,} on." if first_row else "No rows."
     else:
-        note = "" if rows.num_rows == length else f"Rows {first_row:,} to {first_row + rows.num_rows - 1:,}{of_all}."
+        last = first_row + rows.num_rows - 1
+        which = f"Row {last:,}" if last == first_row else f"Rows {first_row:,} to {last:,}"
+        note = "" if rows.num_rows == length else f"{which}{of_all}."
     return Preview(kind, features, _length(length), rows, note, first_row=first_row)
 
 
