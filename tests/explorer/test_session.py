@@ -247,6 +247,24 @@ def test_cancelling_stops_the_work_and_resuming_finishes_it():
     assert ds["twice"][-1] == 159_998
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda ds: ds.shuffle(seed=0),
+        lambda ds: ds.filter("id % 3 = 0").sort("text"),
+        lambda ds: ds.sql("from self using sample 5000"),
+        lambda ds: ds.filter(lambda row: row["id"] % 2).map(lambda row: {"text": row["text"] * 2}),
+        lambda ds: ds.with_transform(lambda batch: 1 / 0),
+    ],
+)
+def test_any_plan_can_be_explored(numbers, step):
+    browser = Browser(explorer := step(numbers).explore())
+    browser.pick("id", "1,000 to 1,999")
+    assert not browser.do("search", text="7")
+    ids = explorer.dataset.to_dict()["id"]
+    assert browser.parts["charts"]["count"] == len(ids) > 0 and browser.cells() == list(map(str, ids[:20]))
+
+
 def test_splits_and_streams(pets):
     parts = DatasetDict({"train": pets, "it's": pets.take(3)})
     browser = Browser(explorer := parts.explore())

@@ -12,10 +12,9 @@ from lazyset.display.text import MOST_OF_A_NAME, cut, one_line, visible
 from lazyset.errors import QueryError
 from lazyset.explorer.axes import NULL, OTHER, Axis, Bar, axis_of, has_chart
 from lazyset.explorer.spelling import nameable
-from lazyset.features import Feature, List, Value
 from lazyset.features.arrays import Integers
-from lazyset.features.dtypes import is_bytes, is_text
 from lazyset.physical.reader import access
+from lazyset.physical.weights import column_bytes
 from lazyset.progress import progress
 
 if TYPE_CHECKING:
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 
 _COMPUTED = "lazyset explorer"
 _BATCH_ROWS = 1 << 20
+_NARROW_BYTES = 32
 _VALUES_SHOWN = 4
 
 
@@ -48,7 +48,7 @@ class Charts:
             return []
         names = [name for name in self._columns if name in features and has_chart(features[name])]
         names = [name for name in names if name not in self._charts and name not in self._failures]
-        return sorted(names, key=lambda name: _may_be_long(features[name]))
+        return sorted(names, key=lambda name: column_bytes(self._dataset._plan, {name}) // _NARROW_BYTES)
 
     def add(self, column: str) -> None:
         try:
@@ -77,11 +77,6 @@ class Charts:
 
     def _computed(self, expression: str) -> "Dataset":
         return self._dataset.with_columns(**{_COMPUTED: expression}).select_columns([_COMPUTED])
-
-
-def _may_be_long(feature: Feature) -> bool:
-    is_string = isinstance(feature, Value) and (is_text(feature.pa_type) or is_bytes(feature.pa_type))
-    return is_string or isinstance(feature, List)
 
 
 def _batches(length: int) -> list[range]:

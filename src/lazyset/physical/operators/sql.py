@@ -13,9 +13,9 @@ from lazyset.physical.budget import afford_bytes, query_seconds
 from lazyset.physical.operators.base import Located, Operator, Rows
 from lazyset.physical.queries import QueryBuilder
 from lazyset.physical.results import finished, rows_per_batch
-from lazyset.physical.weights import column_bytes
+from lazyset.physical.weights import afford_columns
 from lazyset.plan.node import Node, walk
-from lazyset.plan.nodes import Foreign, Scan, Sql
+from lazyset.plan.nodes import Foreign, Scan, Sql, sources
 from lazyset.plan.positions import ENDLESS, Positions, highest
 from lazyset.progress import progress
 from lazyset.store.rows.stored import StoredRows
@@ -134,6 +134,8 @@ def _afford(query: Node) -> None:
         is_waiting = node.takes_work and not finished(node)
         if (isinstance(node, Scan) and node.num_rows is None) or (is_waiting and isinstance(node, Foreign)):
             raise Unaffordable
-        if is_waiting and node is not query:
-            scans = (each for each in walk(node) if isinstance(each, Scan))
-            afford_bytes(sum((scan.num_rows or 0) * column_bytes(scan, set(scan.columns)) for scan in scans))
+    for part in query.children:
+        if any(node.takes_work and not finished(node) for node in walk(part)):
+            sizes = [(source.num_rows or 0, source.row_bytes) for source in sources(part)]
+            most_bytes = sum(rows * row_bytes for rows, row_bytes in sizes)
+            afford_columns(part, part.columns, sum(rows for rows, _ in sizes), most_bytes)
