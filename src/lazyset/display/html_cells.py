@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from lazyset.display.cells import WHOLE, CellFormatter, is_numeric
+from lazyset.display.cells import WHOLE, CellFormatter, is_numeric, is_top
 from lazyset.display.media import Drawing, Embedder
 from lazyset.display.text import MOST_OF_A_NAME, byte_size, cut, escaped, muted
 from lazyset.features import Feature
@@ -40,7 +40,8 @@ class HtmlCells(CellFormatter):
             opened = WholeCells(_OPENED_CHARACTERS, _OPENED_ITEMS, self._embedder).format(value, feature)
             self._bytes_to_open -= len(opened)
             markup = f'<details><summary><span>{markup}</span></summary><div class="lz-whole">{opened}</div></details>'
-        return f'<td class="{"lz-long" if wraps else alignment(feature)}">{markup}</td>'
+        style = "lz-top" if is_top(feature) else "lz-long" if wraps else alignment(feature)
+        return f'<td class="{style}">{markup}</td>'
 
     def draw_text(self, text: str) -> str:
         return escaped(self.shortened(text), _CHARACTERS)

@@ -6,6 +6,7 @@ from lazyset.physical.budget import afford_bytes, is_preview
 from lazyset.physical.results import finished, started
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Concat, Scan, inputs_needed
+from lazyset.store.rows.stored import StoredRows
 
 
 def afford_columns(node: Node, columns: Iterable[str], num_rows: int, most_bytes: int) -> None:
@@ -22,11 +23,13 @@ def column_bytes(node: Node, wanted: Set[str]) -> int:
     if operator := finished(node):
         return column_bytes(operator.result(), wanted)
     if isinstance(node, Scan):
-        source = node.source
+        source, names = node.source, [old for new, old in node.names.items() if new in wanted]
+        if isinstance(source, StoredRows):
+            return source.bytes_of(names)
         widths = source.column_widths(0) if source.num_shards else {}
         if not (total := sum(widths.values())):
             return source.row_bytes
-        read = sum(widths.get(old, 0) for new, old in node.names.items() if new in wanted)
+        read = sum(widths.get(name, 0) for name in names)
         # The widths may be of the first rows alone, so they are scaled up to the heaviest.
         return round(read * max(1, source.row_bytes / total))
     inputs = [column_bytes(child, needed) for child, needed in inputs_needed(node, wanted)]

@@ -94,8 +94,9 @@ class StoredRows(Source):
     def row_bytes(self) -> int:
         return max(1, sum(size.nbytes for size in list(self._sizes.values())))
 
-    def column_widths(self, shard: int) -> dict[str, float]:
-        return {name: size.nbytes for name, size in list(self._sizes.items())}
+    def bytes_of(self, names: Sequence[str]) -> int:
+        """Returns the part of `row_bytes` that these columns take."""
+        return sum(size.nbytes for name, size in list(self._sizes.items()) if name in names)
 
     @cached_property
     def identity(self) -> str:
