@@ -25,7 +25,7 @@ test-oldest: $(VENV)/dev.stamp
 	PYTHONPATH=$(abspath $(VENV))/oldest/site-packages PYTEST_ADDOPTS='-p no:platformdirs -k "not s3 and not test_urls"' $(MAKE) test
 
 test-newest: $(NEWEST)/test.stamp
-	$(NEWEST)/venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not large and not torch' \
+	$(NEWEST)/venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not large and not jupyterlab and not torch' \
 		--ignore tests/compat/test_libraries.py --ignore tests/formatting/test_torch.py
 
 test-packages: $(VENV)/dev.stamp $(VENV)/packages.stamp

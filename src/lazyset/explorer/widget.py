@@ -62,8 +62,8 @@ class Explorer(anywidget.AnyWidget):
         """Shows the static view as an output of its own, since JupyterLab falls back on nothing for a lost widget."""
         data, metadata = self._repr_mimebundle_()
         still = {"text/html": f'<div class="{self._still_class}">{data.pop("text/html")}</div>'}
-        publish_display_data(data | {"text/plain": ""}, metadata)
-        publish_display_data(still | {"text/plain": self._text})
+        publish_display_data(data | {"text/plain": ""}, metadata)  # type: ignore[no-untyped-call]
+        publish_display_data(still | {"text/plain": self._text})  # type: ignore[no-untyped-call]
 
     def _on_request(self, widget: object, request: dict[str, Any], buffers: object) -> None:
         if "action" in request:
