@@ -4,13 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST := $(VENV)/newest
 
-.PHONY: demo test test-large test-oldest test-newest test-packages test-wheel lint bench
+.PHONY: demo test test-jupyterlab test-large test-oldest test-newest test-packages test-wheel lint bench
 
 demo: $(VENV)/core.stamp
 	$(BIN)/python docs/examples/demo.py $(DATA)
 
 test: $(VENV)/dev.stamp
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-jupyterlab: $(VENV)/dev.stamp
+	$(BIN)/pytest -m jupyterlab tests/explorer
 
 test-large: $(VENV)/dev.stamp
 	$(BIN)/pytest -m large
@@ -22,7 +25,7 @@ test-oldest: $(VENV)/dev.stamp
 	PYTHONPATH=$(abspath $(VENV))/oldest/site-packages PYTEST_ADDOPTS='-p no:platformdirs -k "not s3 and not test_urls"' $(MAKE) test
 
 test-newest: $(NEWEST)/test.stamp
-	$(NEWEST)/venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not large and not torch' \
+	$(NEWEST)/venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not large and not jupyterlab and not torch' \
 		--ignore tests/compat/test_libraries.py --ignore tests/formatting/test_torch.py
 
 test-packages: $(VENV)/dev.stamp $(VENV)/packages.stamp
@@ -39,7 +42,7 @@ lint: $(VENV)/dev.stamp
 
 bench: $(VENV)/dev.stamp
 	$(BIN)/python benchmarks/run.py --chart docs/images/speed.svg
-	for name in startup streams queries near_duplicates notebook big_jobs programs remote; do $(BIN)/python benchmarks/$$name.py || exit 1; done
+	for name in startup streams queries near_duplicates notebook explorer big_jobs programs remote; do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -86,7 +86,9 @@ class Exporting(Streamed, Exports):
         {'id': 5}
         """
         features, tables = self._all_tables()
-        return classes.Dataset._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
+        rows = classes.Dataset._of(Scan.of(StoredRows.of(tables, features)), self._info, self._split, self._format)
+        rows._rows_asked_for = self._rows_asked_for
+        return rows
 
     def _write(self, export: Export, workers: Workers) -> int:
         return export.write(*self._all_tables())

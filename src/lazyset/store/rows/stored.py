@@ -94,6 +94,10 @@ class StoredRows(Source):
     def row_bytes(self) -> int:
         return max(1, sum(size.nbytes for size in list(self._sizes.values())))
 
+    def bytes_of(self, names: Sequence[str]) -> int:
+        """Returns the part of `row_bytes` that these columns take."""
+        return sum(size.nbytes for name, size in list(self._sizes.items()) if name in names)
+
     @cached_property
     def identity(self) -> str:
         return identity_of(self.identity_of_first(self.length), list(self.file_identities))
