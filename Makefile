@@ -42,7 +42,7 @@ lint: $(VENV)/dev.stamp
 
 bench: $(VENV)/dev.stamp
 	$(BIN)/python benchmarks/run.py --chart docs/images/speed.svg
-	for name in startup streams queries near_duplicates notebook explorer big_jobs programs remote; do $(BIN)/python benchmarks/$$name.py || exit 1; done
+	for name in startup streams queries near_duplicates notebook explorer big_jobs programs remote cluster; do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -68,6 +68,9 @@ class Settings:
     local_size: int | str = field(default_factory=lambda: os.environ.get("LAZYSET_LOCAL_SIZE") or "256MiB")
     """An input that is smaller stays in this process, although there is an executor (`LAZYSET_LOCAL_SIZE`)."""
 
+    partition_size: int | str = field(default_factory=lambda: os.environ.get("LAZYSET_PARTITION_SIZE") or "64MiB")
+    """What a cluster's task has of the rows. It needs about ten times that in memory (`LAZYSET_PARTITION_SIZE`)."""
+
     progress_bars: bool = field(default_factory=lambda: not _flag("HF_DATASETS_DISABLE_PROGRESS_BARS", False))
 
     concurrency: int = 1000

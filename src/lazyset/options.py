@@ -1,9 +1,10 @@
-"""The error for an option that a method with `**kwargs` does not have."""
+"""The error for an option that a method does not have."""
 
 import inspect
 import sys
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import wraps
 from types import CodeType, FrameType
 from typing import Any
 
@@ -25,9 +26,34 @@ def require_options(
         problem = f"{name} has no option {unknown!r}" + f" for {of}" * bool(of)
     else:
         own, problem = [], f"There is no option {unknown!r}" + f" for {of}" * bool(of)
-    hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(unknown, known + own, n=1))
+    hint = _suggestion(unknown, known + own)
     listed = f"Its further options are {', '.join(sorted(known))}." if known else "It takes no further options."
     raise error(f"{problem}.{hint} {advice or listed}")
+
+
+def naming_nearest_option(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a method whose error for an unknown keyword names the nearest one, as Python's does only from 3.13 on."""
+
+    @wraps(method)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(*args, **kwargs)
+        except TypeError:
+            known = options_of(method, besides=["cls"])
+            if (unknown := next((name for name in kwargs if name not in known), None)) is None:
+                raise
+        listed = f"Its options are {', '.join(known)}." if known else "It takes none."
+        raise TypeError(f"{method.__name__} has no option {unknown!r}.{_suggestion(unknown, known)} {listed}")
+
+    return checked
+
+
+def _suggestion(unknown: str, known: list[str]) -> str:
+    abbreviations = sorted(
+        (name for name in known if len(name) > 2 and unknown.startswith(name)), key=len, reverse=True
+    )
+    nearest = get_close_matches(unknown, known, 1, 0.8) or abbreviations or get_close_matches(unknown, known, 1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def options_of(function: Callable[..., Any], *, besides: Iterable[str] = ()) -> list[str]:

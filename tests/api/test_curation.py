@@ -45,6 +45,7 @@ def test_rejected_gives_what_the_last_step_removed(step):
 def test_rejected_has_the_nulls_of_an_expression_and_not_the_failures_of_a_function():
     rows = Dataset.from_dict({"n": [1, None, 5]})
     assert rows.filter("n < 3").rejected()["n"] == [None, 5]
+    assert rows.filter(pl.col("n") > pl.col("n").mean()).rejected()["n"] == [1, None]
     with pytest.warns(match="failed on 1 of 3"):
         assert rows.filter(lambda row: row["n"] < 3, on_error="skip").rejected()["n"] == [5]
     with pytest.raises(QueryError, match="with_columns"):
@@ -166,3 +167,13 @@ def test_zero_vectors_stay_and_nan_is_an_error():
     assert len(Dataset.from_dict({"v": [[0.0], [0.0], [0.3], [7.0]]}).drop_similar("v", 1)) == 3
     with pytest.raises(ValueError, match="row 1 holds NaN"):
         Dataset.from_dict({"v": [[1.0], [float("nan")]]}).drop_similar("v")
+
+
+def test_an_unknown_option_names_the_method_and_the_nearest_one():
+    rows = Dataset.from_dict({"text": ["a"]})
+    with pytest.raises(TypeError, match=r"map has no option 'retry'\. Did you mean 'retries'"):
+        rows.to_iterable_dataset().map(len, retry=2)
+    with pytest.raises(TypeError, match=r"drop_near_duplicates has no option 'treshold'\. Did you mean 'threshold'"):
+        rows.drop_near_duplicates("text", treshold=1)
+    with pytest.raises(TypeError, match="Did you mean 'features'"):
+        Dataset.from_dict({}, feature=None)

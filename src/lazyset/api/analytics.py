@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lazyset.algorithms.overlap import OVERLAP_FEATURES, Benchmark, columns_of_overlaps
 from lazyset.api import describing, fields, recipes
-from lazyset.api.arguments import at_least
+from lazyset.api.arguments import at_least, users_level
 from lazyset.api.keys import with_field
 from lazyset.api.queries import run_sql
 from lazyset.api.view import View
@@ -95,7 +95,7 @@ class Analytics(View):
         known = Benchmark(theirs, at_least(1, "n", n))
         if short := known.short_rows:
             message = f"Benchmark rows with fewer than {n} words can match nothing, and there are {short}."
-            warnings.warn(f"{message} Lower n to check them.", DataWarning, stacklevel=3)
+            warnings.warn(f"{message} Lower n to check them.", DataWarning, stacklevel=users_level())
         return known
 
     def __arrow_c_schema__(self) -> object:

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from types import FrameType
 from typing import Any, get_args
 
 import numpy as np
@@ -67,10 +66,16 @@ def use_json(on_mixed_types: str | None) -> bool:
 
 def call_site() -> str:
     """Returns the file and line from which the user called lazyset."""
-    frame: FrameType = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
+    frame = sys._getframe(users_level() - 1)
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def users_level() -> int:
+    """Returns the `stacklevel` at which its caller's warning names the user's own line."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def workers_for(num_proc: int | None, executor: Any) -> Workers:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Self
 
 from lazyset import engines
-from lazyset.api.arguments import at_least, call_site, names_of
+from lazyset.api.arguments import at_least, call_site, names_of, users_level
 from lazyset.errors import ColumnError, DataWarning, SchemaError, require_columns
 from lazyset.features import ClassLabel, Feature, Features, Json, List
 from lazyset.features.types import has_media, identical, leaves
@@ -54,7 +54,9 @@ class View(ABC):
     def _warn_of_edited_info(self) -> None:
         if self._features_in_info is not None and self._info.features != self._features_in_info:
             self._features_in_info = None
-            warnings.warn("Editing info.features changes nothing here. Use cast or cast_column.", stacklevel=3)
+            warnings.warn(
+                "Editing info.features changes nothing here. Use cast or cast_column.", stacklevel=users_level()
+            )
 
     @abstractmethod
     def _final_features(self) -> Features:
@@ -261,7 +263,7 @@ def _warn_of_moved_classes(name: str, old: Feature, new: Feature) -> None:
                     f"A cast keeps the numbers in {name!r}, so rows of the class {moved[0]!r} become {moved[1]!r}. "
                     "To keep their names instead, use align_labels_with_mapping.",
                     DataWarning,
-                    stacklevel=4,
+                    stacklevel=users_level(),
                 )
 
 

@@ -51,7 +51,7 @@ def rejected_rows(node: PythonFilter | Filter | Distinct) -> Node:
         assert isinstance(operator, FilterOperator)
         operator.finish()
         return other_rows(child, np.append(as_array(operator.positions), np.array(list(_errors_of(node)), np.int64)))
-    if not node.is_repeatable:
+    if isinstance(node, Filter) and not node.predicate.repeatable:
         raise QueryError(
             "rejected() evaluates the filter again, and this one may then give other rows. "
             "Put its value in a column with with_columns, call cache(), and filter by that column."

@@ -24,6 +24,7 @@ from lazyset.store import entries
 from lazyset.store.folder import Folder
 
 _SECONDS_FOR_RUNNING_TASKS = 5
+_MOST_SUBMITTED = 16_384
 
 
 @dataclass(frozen=True)
@@ -76,18 +77,22 @@ class Workers:
 
     def _on_executor(self, job: Job, runs: Sequence[Sequence[range]]) -> Generator[tuple[range, Any], None, None]:
         executor = self.futures_executor
-        futures: list[Future[Any]] = []
+        futures: set[Future[Any]] = set()
         with self._scratch() as folder:
             file_systems: list[object] = []
             folder.write("job", content := pickled_job(job, file_systems))
             named = _Named(folder, hashlib.sha256(content).hexdigest(), file_systems)
 
             def submit(task: range, _: int) -> Future[Any]:
-                futures.append(executor.submit(_run_task, named, task))
-                return futures[-1]
+                futures.add(future := executor.submit(_run_task, named, task))
+                return future
 
-            try:  # The executor knows which of its workers is idle, so it is given all the tasks at once.
-                for task, _, future in schedule(submit, [[task] for tasks in runs for task in tasks]):
+            # The executor knows which of its workers is idle, so it is given more tasks than it can have workers.
+            tasks = [task for run in runs for task in run]
+            lanes = [tasks[lane::_MOST_SUBMITTED] for lane in range(min(len(tasks), _MOST_SUBMITTED))]
+            try:
+                for task, _, future in schedule(submit, lanes):
+                    futures.remove(future)
                     yield task, future.result()
             except BrokenExecutor as error:
                 raise WorkerError(f"One of the executor's workers died: {error} Finished rows are kept.") from error

@@ -113,7 +113,7 @@ class Passes:
             warnings.warn(
                 "DataLoader workers read copies of this stream, so its own state does not count their rows. "
                 "Use lazyset.loader.DataLoader, and save the loader's state_dict().",
-                stacklevel=3,
+                stacklevel=4,
             )
         if self._latest:
             return self.saved(replace(self._latest[0], position=self.delivery.state), self._latest[2], self._epoch)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
-from lazyset.api.arguments import workers_for
+from lazyset.api.arguments import users_level, workers_for
 from lazyset.api.dataset.base import Indexed
 from lazyset.api.destinations import Sharding, sharding_of
 from lazyset.errors import DataWarning
@@ -120,5 +120,5 @@ def _format_of(state: State) -> Format:
         return Format.named(state.format_type, state.format_kwargs or {}, *shown)
     except (ImportError, TypeError, ValueError) as error:  # An error would leave no way to the rows.
         message = f"The saved format {state.format_type!r} cannot be set, so rows come as Python values. {error}"
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warnings.warn(message, DataWarning, stacklevel=users_level())
         return Format.named(None, {}, *shown)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
-from lazyset.api.arguments import at_least
+from lazyset.api.arguments import at_least, users_level
 from lazyset.api.view import View
 from lazyset.errors import DataWarning, SchemaError, require_columns
 from lazyset.features import Features
@@ -117,7 +117,7 @@ class Streamed(View):
                 "take and skip come after a shuffle here, so each epoch has other rows, and rows that were held out "
                 "come back. Hold them out first, as in stream.skip(n).shuffle(seed).",
                 DataWarning,
-                stacklevel=2,
+                stacklevel=users_level(),
             )
         self._passes.set_epoch(int(epoch))
 
@@ -152,7 +152,7 @@ class Streamed(View):
     def _derive(self, plan: Node, fingerprint: str | None = None, renamed: Mapping[str, str] | None = None) -> Self:
         if self._passes.is_resuming:
             message = "A loaded state does not pass to a stream derived from this one. Load it after the last step."
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=users_level())
         derived = super()._derive(plan, fingerprint, renamed)
         derived._is_resolved = self._is_resolved
         if "_sampled" in vars(self) and plan.children == (self._plan,) and (known := carried(plan, self._sampled)):

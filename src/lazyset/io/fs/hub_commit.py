@@ -28,7 +28,7 @@ from lazyset.errors import (
 from lazyset.io.fs.http import Http, HttpFile
 from lazyset.io.fs.hub import Token, secret_of
 from lazyset.io.fs.remote import SHARE_FETCHED_TWICE, Info, RemoteFile
-from lazyset.io.fs.retry import retried
+from lazyset.io.fs.retry import response_of, retried, status_of
 from lazyset.store.fetched import load_record, save_record
 
 Listing = dict[str, Info]
@@ -257,7 +257,9 @@ class _HubFile(HttpFile):
         try:
             token = hub.secret or False
             hf_hub_download(hub.name, self._path, token=token, force_download=again, tqdm_class=_Bar, **where)
-        except Exception:
+        except Exception as error:
+            if status_of(error) in (401, 403):  # Asking again would only be refused again.
+                hub.require_success(response_of(error), self.name)
             return False
         return True
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lazyset.config import settings
 from lazyset.errors import AccessError, DataFilesNotFoundError, LazysetError, RemoteError, UnreachableError
@@ -65,10 +65,14 @@ def is_transient(error: BaseException) -> bool:
     return getattr(error, "errno", None) in _TRANSIENT_ERRNOS or not classes.isdisjoint(_TRANSIENT_CLASSES)
 
 
+def response_of(error: BaseException) -> Any:
+    """Returns the server's answer behind an error, or None."""
+    return getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+
+
 def status_of(error: BaseException) -> int | None:
     """Returns the HTTP status behind an error, if there is one."""
-    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-    if isinstance(response, dict):  # botocore's
+    if isinstance(response := response_of(error), dict):  # botocore's
         return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
     return getattr(response, "status_code", None)
 

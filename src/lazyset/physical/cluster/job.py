@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lazyset.config import memory_budget, settings
+from lazyset.config import bytes_in, memory_budget, settings
 from lazyset.physical.budget import afford_bytes
 from lazyset.physical.cluster import partitions
 from lazyset.physical.results import input_bytes
@@ -90,7 +90,7 @@ class Job:
 
     def __init__(self, workers: Workers, label: str, identity: object) -> None:
         # Machines agree on a row's partition only if their engines hash alike.
-        cut = partitions.MOST_BYTES, partitions.MOST_ROWS, partitions.LEAST_COUNT, version_of("duckdb")
+        cut = bytes_in(settings.partition_size), partitions.LEAST_COUNT, version_of("duckdb")
         is_reusable = identity is not None and settings.caching
         self.identity = identity_of(_VERSION, cut, identity) if is_reusable else unique_identity()
         self.folder, self.label, self._workers = workers.folder("partitions", self.identity), label, workers

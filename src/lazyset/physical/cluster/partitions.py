@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from lazyset.config import bytes_in, settings
 from lazyset.features import Feature, Features, Value
 from lazyset.features.arrays import Integers, from_numbers, make_table
 from lazyset.physical.reader import access, single_pass
@@ -16,7 +17,8 @@ from lazyset.plan.optimize import optimize
 from lazyset.plan.positions import select
 from lazyset.store.rows.stored import StoredRows
 
-MOST_BYTES, MOST_ROWS, LEAST_COUNT = 64 << 20, 1 << 21, 8
+LEAST_COUNT = 8
+_LEAST_BYTES_FOR_A_ROW = 32
 
 ROW = "lazyset place"
 """The column in which a row takes its number in the input along."""
@@ -34,7 +36,7 @@ class Partitions:
     @classmethod
     def of(cls, plan: Node, multiple: int = 1) -> "Partitions":
         length = access.count(plan)
-        size = min(rows_per_batch(plan, MOST_ROWS, MOST_BYTES), -(-length // LEAST_COUNT))
+        size = min(_most_rows(plan), -(-length // LEAST_COUNT))
         return cls(plan, length, max(1, -(-size // multiple)) * multiple)
 
     def __len__(self) -> int:
@@ -43,7 +45,7 @@ class Partitions:
     @property
     def fits_in_one(self) -> bool:
         """Whether every task can afford to read all the rows."""
-        return self.length <= rows_per_batch(self.plan, MOST_ROWS, MOST_BYTES) // LEAST_COUNT
+        return self.length <= _most_rows(self.plan) // LEAST_COUNT
 
     def rows(self, number: int) -> range:
         return range(self.length)[number * self.size : (number + 1) * self.size]
@@ -61,6 +63,11 @@ class Partitions:
         part, rows = self.part(number, columns), self.rows(number)
         table = table_of(part).append_column(ROW, from_numbers(np.arange(rows.start, rows.stop)))
         return plan_of(table, with_row(part.features))
+
+
+def _most_rows(plan: Node) -> int:
+    most_bytes = bytes_in(settings.partition_size)
+    return rows_per_batch(plan, most_bytes // _LEAST_BYTES_FOR_A_ROW, most_bytes)
 
 
 def with_row(features: Mapping[str, Feature]) -> Features:

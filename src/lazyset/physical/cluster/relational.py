@@ -14,6 +14,7 @@ from lazyset.algorithms.minhash.hashing import row_hashes
 from lazyset.features import Features
 from lazyset.features.arrays import Integers, concat_tables, from_numbers, list_parts, single_array, take_rows
 from lazyset.features.schema import pick
+from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.physical.cluster.exchange import Exchange, bytes_of, exchange, table_from
 from lazyset.physical.cluster.job import Job
 from lazyset.physical.cluster.partitions import (
@@ -34,6 +35,7 @@ from lazyset.plan import nodes
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Distinct, Project, SortKey
 from lazyset.plan.optimize import optimize
+from lazyset.runtime.threads import map_in_threads
 
 _SAMPLES_IN_A_PARTITION = 64
 _ASKER, _PLACE = "lazyset asking partition", "lazyset place in a partition"
@@ -86,7 +88,7 @@ def sort(job: Job, step: nodes.Sort, parts: Partitions) -> list[Any]:
         folder.write(f"sample-{number}", bytes_of(table))
 
     def choose_bounds(_: int) -> None:
-        samples = [table_from(folder.read(f"sample-{number}")) for number in range(len(parts))]
+        samples = map_in_threads(lambda n: table_from(folder.read(f"sample-{n}")), range(len(parts)), REQUESTS_AT_ONCE)
         order = order_of(samples)
         bounds = take_rows(concat_tables(samples), order[np.arange(1, len(parts)) * len(order) // len(parts)])
         folder.write("bounds", bytes_of(bounds))
