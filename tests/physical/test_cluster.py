@@ -153,6 +153,16 @@ def test_a_program_gives_the_same_rows_on_a_cluster(files, client, switch, tmp_p
     assert not list((tmp_path / "shared").glob("partitions/*/*.done"))
 
 
+def test_lists_of_json_are_exchanged(switch):
+    chats = [[{"turn": n}, "end"] for n in range(20)]
+    features = lazyset.Features(id=lazyset.Value("int64"), chat=lazyset.List(lazyset.Json()))
+    with ThreadPoolExecutor(1) as executor:
+        switch(executor)
+        rows = Dataset.from_dict({"id": range(20), "chat": chats}, features)
+        assert rows.sort("id", reverse=True)["chat"] == chats[::-1]
+        assert rows.group_by("id").agg(chat="first(chat)")["chat"] == chats
+
+
 @pytest.mark.parametrize("name", ["sort", "left join", "keep last", "pipeline"])
 def test_an_object_store_serves_as_well(files, client, switch, bucket, s3, name, capsys):
     expected = local_result(name, files)

@@ -99,6 +99,6 @@ def _write(folder: Folder, name: str, table: pa.Table, targets: Integers, count:
     pieces = [
         bytes_of(table.slice(at, size)) if size else b"" for at, size in zip(offsets_of(sizes), sizes, strict=False)
     ]
-    pieces.insert(0, bytes_of(table.schema.empty_table()))  # An empty bucket has columns too.
+    pieces.insert(0, bytes_of(pa.Table.from_batches([], table.schema)))  # An empty bucket has columns too.
     offsets = offsets_of(list(map(len, pieces))) + (len(pieces) + 1) * _OFFSET.itemsize
     folder.write(name, b"".join([offsets.astype(_OFFSET).tobytes(), *pieces]))
