@@ -62,6 +62,14 @@ def pets():
         ("nullif(stars, '1') is null", [0, 3]),
         ("kind in (select other from self where id = 0)", [0]),
         ("kind in (select word from self where id = 0)", [0]),
+        ("(stars, kind) = ('1', 'cat')", [0]),
+        ("(stars, id) in (('1', 3), ('3', 2))", [2, 3]),
+        ("greatest(stars, '2') = '2'", [0, 1, 3, 4]),
+        ("try(stars) = '1'", [0, 3]),
+        ("list_max(tags) = 'dog' and list_concat(tags, tags)[1] = 'cat'", [0]),
+        ("kind.upper() = 'DOG' or tags.list_contains('it''s')", [1, 4]),
+        ("word.upper() = 'CAT'", [0, 1]),
+        ("left(word, stars) = 'c'", [1]),
         ("exists (select 1 where stars = '3')", [2]),
         (pl.col("stars") == "1", [0, 3]),
         (pl.col("stars") > "2", [2]),
@@ -94,6 +102,14 @@ def test_text_beside_a_label_is_a_class_name(pets, condition, ids):
         ("select id from self where stars in $s", {"s": ["3"]}, [2]),
         ("with t as (select id, stars as y from self) select id from t where y = '3'", None, [2]),
         ("select min(id), stars as y from self group by y having y = '3'", None, [2]),
+        ("select id from (select id, s.* from self) where k = 'dog'", None, [1]),
+        ("select id from (select columns(*) from self) where stars = '3'", None, [2]),
+        ("select id from (unpivot (select id, stars from self) on stars) where value = '3'", None, [2]),
+        (
+            "select id from (unpivot (select id, stars from self) on id into name n value id) where stars = '3'",
+            None,
+            [2],
+        ),
         ("select count(*) filter (stars = '1') from self", None, [2]),
         ("select a.id from self a join self b on a.kind = b.other and b.id = 0", None, [0]),
         ("select id from self, unnest(tags) t(tag) where tag = 'cat'", None, [0]),
@@ -117,11 +133,24 @@ def test_text_that_is_no_class_lists_the_names(pets, condition):
         "select kind from self union all select other from self",
         "select coalesce(kind, other) from self",
         "select kind < other from self",
+        "unpivot self on kind, other",
         "from self join (select other as kind from self) using (kind)",
     ],
 )
 def test_unlike_classes_are_never_mixed(pets, query):
     with pytest.raises(QueryError, match="numbered differently"):
+        pets.sql(query)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "from self join (select word as stars from self where id = 4) using (stars)",
+        "select stars from self union all select word from self",
+    ],
+)
+def test_text_is_not_taken_for_class_numbers(pets, query):
+    with pytest.raises(QueryError, match="mix text with a ClassLabel"):
         pets.sql(query)
 
 
@@ -244,6 +273,8 @@ def test_json_is_filtered_sorted_grouped_and_unnested_by_value(chats):
     assert chats.filter("meta.ok")["id"] == [0]
     for order in ("meta.words", "w", "2"):
         assert chats.sql(f"select id, meta.words as w from self order by {order}")["id"] == [1, 0, 2]
+    assert chats.sql("select meta.words, id from self order by all")["id"] == [1, 0, 2]
+    assert chats.sql("select arg_max(id, meta.words) as id from self where id < 2")["id"] == [0]
     assert chats.sort("meta.words")["id"] == [1, 0, 2]
     assert chats.sql("select min(meta.words), sum(meta.words) from self")[0] == {
         "min(meta.words)": 9,

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 from lazyset.engines.duckdb import json_values
 from lazyset.engines.duckdb.meaning import Context, Found, resolve, resolve_within
 from lazyset.engines.duckdb.syntax import Tree
-from lazyset.engines.duckdb.trees import constant_of, rewrite, text_of
+from lazyset.engines.duckdb.trees import constant_of, rewrite, text_of, tree_of
 from lazyset.engines.labels import class_number, one_label
-from lazyset.features import ClassLabel, Feature, Features, Json, List
+from lazyset.errors import QueryError
+from lazyset.features import ClassLabel, Feature, Features, Json, List, Value
+from lazyset.features.dtypes import is_text
+from lazyset.features.types import NULL
 
 
 class Relation(NamedTuple):
@@ -96,14 +99,24 @@ def _select(node: Tree, scope: _Scope) -> Relation:
         result = _beside(result, _star(item, source, context) if item["class"] == "STAR" else _item(item, context))
     context = scope.context(source, result)
     resolve_within([node[clause] for clause in ("where_clause", "group_expressions", "having", "qualify")], context)
-    for order in (order for modifier in node["modifiers"] for order in modifier.get("orders", ())):
-        _name_a_place(order["expression"], result)
+    for orders in (modifier["orders"] for modifier in node["modifiers"] if modifier.get("orders")):
+        _spell_out_all(orders, result)
+        for order in orders:
+            _name_a_place(order["expression"], result)
 
     def alias_first(path: list[str]) -> Found:
         return (result.feature(path[0]), 1) if len(path) == 1 and result.has(path[0]) else context.find(path)
 
     resolve_within(node["modifiers"], replace(context, find=alias_first))
     return result
+
+
+def _spell_out_all(orders: list[Tree], result: Relation) -> None:
+    """Makes `order by all` list the columns' places, if one of them is `Json`."""
+    key = orders[0]["expression"]
+    is_all = len(orders) == 1 and key["class"] == "STAR" and not (key["expr"] or key["exclude_list"])
+    if is_all and result.complete and any(isinstance(feature, Json) for _, feature in result.columns):
+        orders[:] = [orders[0] | {"expression": tree_of("_0", place + 1)} for place in range(len(result.columns))]
 
 
 def _name_a_place(key: Tree, result: Relation) -> None:
@@ -142,6 +155,8 @@ def _source(node: Tree, scope: _Scope) -> _From:
 def _pivot(node: Tree, scope: _Scope) -> Relation:
     """Returns the columns that a PIVOT groups by. A label's values may be given by name, and name their columns."""
     source = _source(node["source"], scope)
+    if node["unpivot_names"] and not node["aggregates"]:
+        return _unpivot(node, source.whole)
     context = scope.context(source)
     resolve_within(node["aggregates"], context)
     for pivot in (pivot for pivot in node["pivots"] if len(pivot["pivot_expressions"]) == 1):
@@ -158,7 +173,29 @@ def _pivot(node: Tree, scope: _Scope) -> Relation:
             if entry["star_expr"] and (text := constant_of(entry["star_expr"], "STRING")) is not None:
                 rewrite(entry["star_expr"], "_0", class_number(feature, text))
                 entry["alias"] = entry["star_expr"]["alias"] = entry["alias"] or text
-    return Relation(source.whole.columns if node["aggregates"] or not node["unpivot_names"] else [], complete=False)
+    return Relation(source.whole.columns, complete=False)
+
+
+def _unpivot(node: Tree, source: Relation) -> Relation:
+    """Returns the columns of an UNPIVOT, if it names those that it stacks."""
+    [pivot] = node["pivots"]
+    paths = [(entry["star_expr"] or {}).get("column_names", []) for entry in pivot["entries"]]
+    if len(node["unpivot_names"]) != 1 or any(len(path) != 1 for path in paths):
+        return _UNKNOWN
+    stacked = [path[0].lower() for path in paths]
+    features = list(map(source.feature, stacked))
+    one_label(features, "UNPIVOT")
+    value = features[0] if features.count(features[0]) == len(features) else None
+    kept = [column for column in source.columns if column[0] not in stacked]
+    added = Relation([(pivot["unpivot_names"][0].lower(), None), (node["unpivot_names"][0].lower(), value)])
+    return _beside(Relation(kept, source.complete), added)
+
+
+def _refuse_text_among_encoded(features: list[Feature | None], what: str, way_out: str) -> None:
+    """Raises if text meets a label's numbers or the source of `Json`, where no comparison can be rewritten."""
+    encoded = next((feature for feature in features if isinstance(feature, ClassLabel | Json)), None)
+    if encoded and any(isinstance(feature, Value) and is_text(feature.pa_type) for feature in features):
+        raise QueryError(f"{what} would mix text with a {type(encoded).__name__} column. {way_out}.")
 
 
 def _joined(left: _From, right: _From, node: Tree) -> _From:
@@ -166,7 +203,9 @@ def _joined(left: _From, right: _From, node: Tree) -> _From:
     if node["ref_type"] == "NATURAL":
         keys = {name for name, _ in left.whole.columns if right.whole.has(name) or not right.whole.complete}
     for key in keys:
-        one_label([left.whole.feature(key), right.whole.feature(key)], f"Joining on {key!r} with USING")
+        features, what = [left.whole.feature(key), right.whole.feature(key)], f"Joining on {key!r} with USING"
+        one_label(features, what)
+        _refuse_text_among_encoded(features, what, "Compare them with ON and =")
     if node["join_type"] in ("SEMI", "ANTI"):
         return left
     either = node["join_type"] not in ("INNER", "LEFT")
@@ -181,12 +220,20 @@ def _joined(left: _From, right: _From, node: Tree) -> _From:
 def _star(item: Tree, source: _From, context: Context) -> Relation:
     replaced = {entry["key"].lower(): resolve(entry["value"], context) for entry in item["replace_list"]}
     relation = source.named.get(item["relation_name"].lower(), _UNKNOWN) if item["relation_name"] else source.whole
-    if item["columns"] or item["expr"] or item["qualified_exclude_list"]:
+    if item["relation_name"] and item["relation_name"].lower() not in source.named:
+        relation = _fields(source.whole.feature(item["relation_name"]))
+    if item["expr"] or item["qualified_exclude_list"] or item["alias"]:
         return _UNKNOWN
     excluded = {name.lower() for name in item["exclude_list"]}
     renamed = {entry["key"]["column"].lower(): entry["value"].lower() for entry in item["rename_list"]}
     kept = [(name, replaced.get(name, feature)) for name, feature in relation.columns if name not in excluded]
     return Relation([(renamed.get(name, name), feature) for name, feature in kept], relation.complete)
+
+
+def _fields(struct: Feature | None) -> Relation:
+    if not isinstance(struct, dict):
+        return _UNKNOWN
+    return Relation([(name.lower(), None if feature == NULL else feature) for name, feature in struct.items()])
 
 
 def _item(item: Tree, context: Context) -> Relation:
@@ -227,5 +274,6 @@ def _united(parts: list[Relation], by_name: bool) -> Relation:
         found = [[feature for _, feature in row] for row in zip(*(part.columns for part in parts), strict=False)]
     for features in found:
         one_label((each.feature if isinstance(each, List) else each for each in features), "A union")
+        _refuse_text_among_encoded(features, "A union", "Call decode_labels() on labels, or cast Json to varchar")
     agreed = [features[0] if features.count(features[0]) == len(features) else None for features in found]
     return Relation(list(zip(names, agreed, strict=False)))

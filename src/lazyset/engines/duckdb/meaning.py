@@ -12,7 +12,7 @@ from lazyset.engines.duckdb.syntax import Tree
 from lazyset.engines.duckdb.trees import arguments_of, constant_of, expressions_in, rewrite, tree_of
 from lazyset.engines.labels import one_label
 from lazyset.features import ClassLabel, Feature, Json, List
-from lazyset.features.types import NULL
+from lazyset.features.types import NULL, leaves
 
 Found = tuple[Feature | None, int]
 """A column's feature, and how many of a reference's names lead to that column."""
@@ -26,6 +26,8 @@ _MEMBERSHIP = {"contains", "list_contains", "list_has", "array_contains", "array
 _OVERLAP = {"list_has_any", "list_has_all", "array_has_any", "array_has_all", "list_intersect", "&&", "@>", "<@"}
 _MAPPING = {"list_transform", "list_apply", "array_transform", "array_apply", "apply"}
 _REORDERING = {"list_filter", "array_filter", "filter", "list_distinct", "list_reverse", "list_sort", "list_slice"}
+_CHOOSING_AN_ITEM = {"list_any_value", "list_first", "list_last", "list_max", "list_min", "list_mode"}
+_JOINING_LISTS = {"list_concat", "list_cat", "array_concat", "array_cat"}
 _LENGTHS = {"len", "length", "array_length", "char_length", "character_length"}
 _ON_NUMBERS = set(
     "+ - * / // % ** ^ abs avg ceil exp floor ln log mean median quantile quantile_cont quantile_disc pow power round "
@@ -35,6 +37,7 @@ _ON_TEXT = set(
     "~~ !~~ ~~* !~~* ~~~ ^@ ends_with instr lcase left lower ltrim position prefix replace reverse right rtrim split "
     "split_part starts_with str_split string_split strlen strpos substr substring suffix trim ucase upper".split()
 )
+_TEXTS_BEFORE_NUMBERS = {"left": 1, "right": 1, "substr": 1, "substring": 1, "split_part": 2}
 _JOINING_TEXT = {"||", "concat", "concat_ws", "format", "group_concat", "listagg", "string_agg"}
 """These take numbers too, so a label stays one."""
 
@@ -55,6 +58,8 @@ class Context:
 
 def resolve(node: Tree, context: Context) -> Feature | None:
     """Returns an expression's feature, after rewriting it in place."""
+    if node["class"] == "FUNCTION":
+        _unchain(node, context)
     match node["class"], node["type"]:
         case "COLUMN_REF", _:
             return _reference(node, context)
@@ -66,6 +71,8 @@ def resolve(node: Tree, context: Context) -> Feature | None:
             _compare(node, node["children"], context, is_equality=True)
         case "OPERATOR", "OPERATOR_COALESCE":
             return _one_of(node["children"], context, "coalesce")
+        case "OPERATOR", "OPERATOR_TRY":
+            return resolve(node["children"][0], context)
         case "OPERATOR", "STRUCT_EXTRACT" | "ARRAY_EXTRACT":
             return _element(node, node["children"], context)
         case "OPERATOR", "ARRAY_SLICE":
@@ -103,6 +110,18 @@ def resolve_within(node: Any, context: Context) -> None:
                 resolve_within({"item": item}, context)
 
 
+def _unchain(call: Tree, context: Context) -> None:
+    """Makes `label.upper()` the call `upper(label)`, if the column has a label or `Json` in it."""
+    *names, function = call["qualified_name"]["path"]
+    if not names or names[0].lower() in ("main", "system", "pg_catalog"):
+        return
+    column = tree_of("name") | {"column_names": names}
+    feature = _reference(dict(column), context)
+    if feature is not None and any(isinstance(leaf, ClassLabel | Json) for leaf in leaves(feature)):
+        call.update(schema="", catalog="", qualified_name={"path": [function]})
+        call["arguments"] = [{"name": "", "expression": column}, *call["arguments"]]
+
+
 def _orders(order: Tree, context: Context) -> list[Tree]:
     if not isinstance(resolve(order["expression"], context), Json):
         return [order]
@@ -137,6 +156,12 @@ def _element(node: Tree, parts: list[Tree], context: Context) -> Feature | None:
 
 
 def _compare(node: Tree, sides: list[Tree], context: Context, *, is_equality: bool) -> None:
+    if is_equality and all(side.get("function_name") == "row" for side in sides):
+        rows = list(map(arguments_of, sides))
+        if len(set(map(len, rows))) == 1:
+            for members in zip(*rows, strict=True):
+                _compare(node, list(members), context, is_equality=True)
+            return
     features = [resolve(side, context) for side in sides]
     if is_equality:
         _equate(sides, features, context)
@@ -174,7 +199,10 @@ def _between(node: Tree, context: Context) -> None:
 
 def _one_of(choices: list[Tree], context: Context, what: str) -> Feature | None:
     """Returns the feature of a value that is one of these."""
-    features = [resolve(choice, context) for choice in choices]
+    return _chosen(choices, [resolve(choice, context) for choice in choices], context, what)
+
+
+def _chosen(choices: list[Tree], features: list[Feature | None], context: Context, what: str) -> Feature | None:
     pairs = list(zip(choices, features, strict=True))
     if label := one_label(features, what):
         fits = [feature == label or labels.write_out(choice, label, context.params) for choice, feature in pairs]
@@ -228,8 +256,10 @@ def _call(node: Tree, context: Context) -> Feature | None:
         return None
     elif name == "nullif" and len(arguments) == 2:
         return _unless_equal(node, arguments, features, context)
-    for argument, feature in zip(arguments, features, strict=True):
-        if name in _ON_TEXT or name.startswith("regexp_"):
+    elif name in ("greatest", "least") and one_label(features, name):
+        return _chosen(arguments, features, context, name)
+    for place, (argument, feature) in enumerate(zip(arguments, features, strict=True)):
+        if (name in _ON_TEXT or name.startswith("regexp_")) and place < _TEXTS_BEFORE_NUMBERS.get(name, len(features)):
             _give_text(argument, feature)
         elif name in _JOINING_TEXT:
             _give_scalar(argument, feature)
@@ -245,6 +275,12 @@ def _passed_through(call: Tree, name: str, features: list[Feature | None]) -> Fe
         key = tree_of("row(_0, _1)", *json_values.sort_keys(arguments[0]))
         by_value = tree_of(f"arg_{name}(_0, _1)", arguments[0], key)
         call.update({part: by_value[part] for part in ("function_name", "qualified_name", "arguments")})
+    if name in _CHOOSING_BY and len(arguments) > 1 and isinstance(features[1], Json):
+        rewrite(arguments[1], "if(_0 is null, null, row(_1, _2))", arguments[1], *json_values.sort_keys(arguments[1]))
+    if name in _CHOOSING_AN_ITEM and isinstance(_item(first), ClassLabel):
+        return _item(first)
+    if name in _JOINING_LISTS and one_label(map(_item, features), name) and features.count(first) == len(features):
+        return _resized(first)
     if (name in _CHOOSING and len(arguments) == 1) or (name in _CHOOSING_BY and len(arguments) == 2):
         return first
     if name in ("list", "array_agg", "list_value") and first is not None and features.count(first) == len(features):

@@ -63,6 +63,8 @@ class Parsed:
         bare: set[str] = set()
         for node in self.nodes():
             named.update(name.lower() for name in (*node.get("column_names", ()), *node.get("using_columns", ())))
+            if node.get("class") == "FUNCTION":  # In `text.upper()`, the column is parsed as the function's schema.
+                named.update(name.lower() for name in node["qualified_name"]["path"][:-1])
             bare.update(name.lower() for name in node.get("column_names", ())[-1:])
             if node.get("type") == "BASE_TABLE":
                 tables.update((node["table_name"].lower(), node["alias"].lower()))
