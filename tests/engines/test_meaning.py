@@ -154,6 +154,16 @@ def test_text_is_not_taken_for_class_numbers(pets, query):
         pets.sql(query)
 
 
+@pytest.mark.parametrize(
+    "query",
+    ["select stars from self union all select '1'", "from self join (values ('1')) v(stars) using (stars)"],
+)
+def test_a_name_that_is_written_out_is_not_mixed_with_class_numbers(pets, query):
+    with pytest.raises(QueryError, match="decode_labels"):
+        pets.sql(query)
+    assert pets.sql("select id from self join (values ('1')) v(s) on stars = s order by id")["id"] == [0, 3]
+
+
 def test_the_advice_for_unlike_classes_keeps_the_names(pets):
     old, new = pets.select_columns("kind").take(3), pets.select_columns("other").rename_column("other", "kind")
     with pytest.raises(ValueError, match="align_labels_with_mapping") as caught:

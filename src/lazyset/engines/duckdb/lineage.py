@@ -141,6 +141,10 @@ def _source(node: Tree, scope: _Scope) -> _From:
         relation = scope.tables.get(node["table_name"].lower(), _UNKNOWN)
     elif node["type"] == "SUBQUERY":
         relation = _query(node["subquery"]["node"], scope)
+    elif node["type"] == "EXPRESSION_LIST":
+        context = scope.context(_NO_TABLE)
+        rows = [[(f"col{place}", resolve(each, context)) for place, each in enumerate(row)] for row in node["values"]]
+        relation = _united(list(map(Relation, rows)), by_name=False)
     elif node["type"] == "PIVOT":
         relation = _pivot(node, scope)
     elif node["type"] == "TABLE_FUNCTION" and node["function"]["function_name"] == "unnest":

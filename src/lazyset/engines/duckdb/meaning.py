@@ -11,7 +11,7 @@ from lazyset.engines.duckdb import json_values, labels
 from lazyset.engines.duckdb.syntax import Tree
 from lazyset.engines.duckdb.trees import arguments_of, constant_of, expressions_in, rewrite, tree_of
 from lazyset.engines.labels import one_label
-from lazyset.features import ClassLabel, Feature, Json, List
+from lazyset.features import ClassLabel, Feature, Json, List, Value
 from lazyset.features.types import NULL, leaves
 
 Found = tuple[Feature | None, int]
@@ -63,6 +63,8 @@ def resolve(node: Tree, context: Context) -> Feature | None:
     match node["class"], node["type"]:
         case "COLUMN_REF", _:
             return _reference(node, context)
+        case "CONSTANT", _ if constant_of(node, "STRING") is not None:
+            return Value("string")
         case "COMPARISON", kind:
             _compare(node, [node["left"], node["right"]], context, is_equality=kind in _EQUALITIES)
         case "BETWEEN", _:
