@@ -159,9 +159,9 @@ def test_text_is_not_taken_for_class_numbers(pets, query):
     ["select stars from self union all select '1'", "from self join (values ('1')) v(stars) using (stars)"],
 )
 def test_a_name_that_is_written_out_is_not_mixed_with_class_numbers(pets, query):
-    with pytest.raises(QueryError, match="decode_labels"):
+    with pytest.raises(QueryError, match="would mix text with a ClassLabel"):
         pets.sql(query)
-    assert pets.sql("select id from self join (values ('1')) v(s) on stars = s order by id")["id"] == [0, 3]
+    assert pets.sql("select id from self join (values ('1')) v(t) on stars = t order by id")["id"] == [0, 3]
 
 
 def test_the_advice_for_unlike_classes_keeps_the_names(pets):
