@@ -180,8 +180,8 @@ def computed(monkeypatch):
 
     counts, compute = [], Task.compute
 
-    def counting(*args):
-        result = compute(*args)
+    def counting(*args, **options):
+        result = compute(*args, **options)
         counts.append(len(result.rows))
         return result
 

@@ -119,7 +119,7 @@ def test_a_chain_of_similar_texts_is_one_group():
 
 def test_the_forest_finds_connected_components():
     pairs = np.random.default_rng(0).integers(0, 500, (400, 2))
-    forest, labels = groups._Forest(500), list(range(500))
+    forest, labels = groups.Forest(500), list(range(500))
     for some in np.split(pairs, 4):
         forest.join(*some.T)
     for left, right in pairs:

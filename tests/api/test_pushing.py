@@ -229,7 +229,7 @@ def test_a_commit_that_comes_in_between_is_kept(hub, loaded, setting):
 @pytest.mark.parametrize("ending", ["", "\n", "é"])
 def test_a_token_is_never_in_an_error(hub, ending):
     token = f"hf_{uuid.uuid4().hex}"
-    hub.before = lambda request: not request.send(403, {"error": f"Bad {request.headers['Authorization']}"})
+    hub.before = lambda request: request.send(403, {"error": f"Bad {request.headers['Authorization']}"})
     with pytest.raises((OSError, ValueError)) as raised:
         ids(1).push_to_hub(REPO, token=token + ending)
     assert token not in "".join(traceback.format_exception(raised.value))

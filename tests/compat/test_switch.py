@@ -268,7 +268,8 @@ def test_an_image_feature_of_ours_decodes_in_their_dataset(hf):
 def test_asdict_gives_what_it_gives_in_datasets(hf):
     for make, _ in FEATURES.values():
         if dataclasses.is_dataclass(make(hf)):
-            assert dataclasses.asdict(make(lazyset)) == dataclasses.asdict(make(hf))
+            ours = dataclasses.asdict(make(lazyset))
+            assert ours.pop("format", None) is None and ours == dataclasses.asdict(make(hf))  # Only our Image has one.
     features = lazyset.Features({name: make(lazyset) for name, (make, _) in FEATURES.items()})
     info = lazyset.DatasetInfo(description="x", features=features, splits={"train": {"num_examples": 2}})
     assert lazyset.DatasetInfo.from_dict(json.loads(json.dumps(dataclasses.asdict(info)))) == info

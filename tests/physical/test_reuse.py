@@ -174,7 +174,7 @@ def test_a_library_that_writes_in_c_is_seen(weeks, computed, tmp_path):
     def save(row):
         if row["n"] == WEEK - 1:
             with pa.output_stream(str(tmp_path / "out")) as file:
-                file.write(b"x" * 5000)
+                file.write(b"x" * 200_000)
         return {}
 
     counts = [weeks(0).map(save) and computed() for _ in range(2)]

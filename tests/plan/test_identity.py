@@ -226,9 +226,9 @@ def test_a_setting_that_a_tokenizers_pickle_lacks_counts():
 
 def test_a_urls_query_counts(web):
     def answer(request):  # As a server does whose files all have one time.
-        request.send(200, f"a\n{request.path[-1]}\n".encode(), ETag='"same"')
+        return request.send(200, f"a\n{request.path[-1]}\n".encode(), ETag='"same"')
 
-    web.answer = answer
+    web.before = answer
     loaded = [load("csv", f"{web.url}/rows.csv?version={version}") for version in (1, 2)]
     assert [ds.map(lambda row: {"b": row["a"]})[0] for ds in loaded] == [{"a": 1, "b": 1}, {"a": 2, "b": 2}]
 

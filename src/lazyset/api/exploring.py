@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from lazyset.api.arguments import at_least
+from lazyset.api.arguments import at_least, users_level
 from lazyset.extras import require
 
 if TYPE_CHECKING:
@@ -76,6 +76,6 @@ def _explorer(shown: Any, datasets: Mapping[str, tuple["Dataset", str]], page_si
 
 def _variable_of(value: object, default: str) -> str:
     """Returns the name that the caller of `explore` has for a value. IPython's own, such as `_3`, do not count."""
-    caller = sys._getframe(2)
+    caller = sys._getframe(users_level() - 1)
     variables = [*caller.f_locals.items(), *caller.f_globals.items()]
     return next((name for name, each in variables if each is value and name.isidentifier() and name[0] != "_"), default)

@@ -13,10 +13,10 @@ class Delivery:
     def __init__(self, state: State) -> None:
         self._initial = state
         self._latest: tuple[StreamBatch | None, StreamBatch | None, Iterator[Any]] = None, None, iter(())
-        self.exhausted = False
+        self.was_asked = self.exhausted = False
 
     def rows(self, batches: Iterable[StreamBatch], present: Callable[[StreamBatch], list[Any]]) -> Iterator[Any]:
-        previous = None
+        previous, self.was_asked = None, True
         for batch in batches:
             for window in batch.windows():
                 rows = iter(present(window))
@@ -25,6 +25,7 @@ class Delivery:
         self.exhausted = True
 
     def whole(self, batches: Iterable[StreamBatch], present: Callable[[StreamBatch], Any]) -> Iterator[Any]:
+        self.was_asked = True
         for batch in batches:
             presented = present(batch)
             self._latest = None, batch, iter(())

@@ -79,6 +79,8 @@ class Passes:
 
     def begin(self) -> tuple[Delivery, Iterator[StreamBatch]]:
         self._catch_up()
+        if self._loaded is not None and self._latest and not self.delivery.was_asked:
+            self._set_loaded(None)  # torchdata begins a pass at a finished epoch's state, and drops it for the next.
         if self._later_epoch is not None and self._loaded is None:
             self.set_epoch(self._later_epoch)
         worker = current_worker()

@@ -258,10 +258,12 @@ class _HubFile(HttpFile):
             token = hub.secret or False
             hf_hub_download(hub.name, self._path, token=token, force_download=again, tqdm_class=_Bar, **where)
         except Exception as error:
-            if status_of(error) in (401, 403):  # Asking again would only be refused again.
-                hub.require_success(response_of(error), self.name)
-            return False
-        return True
+            refusal = response_of(error) if status_of(error) in (401, 403) else None
+        else:
+            return True
+        if refusal is not None:  # Asking again would only be refused again.
+            hub.require_success(refusal, self.name)
+        return False
 
 
 class _Bar(tqdm):
