@@ -78,5 +78,5 @@ def test_the_method_and_the_nearest_option_are_named(names, tmp_path, call, near
 def test_the_loader_and_plain_signatures_name_the_method(names):
     with pytest.raises(TypeError, match=r"^DataLoader has no option 'num_worker'. Did you mean 'num_workers'"):
         loader(names["stream"], num_worker=1)
-    with pytest.raises(TypeError, match="push_to_hub has no option 'privat'. Did you mean 'private'"):
+    with pytest.raises(TypeError, match=r"push_to_hub has no option 'privat'\. Did you mean 'private'"):
         names["ds"].push_to_hub("a/b", privat=True)
