@@ -75,6 +75,7 @@ def test_the_method_and_the_nearest_option_are_named(names, tmp_path, call, near
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.torch
 def test_the_loader_and_plain_signatures_name_the_method(names):
     with pytest.raises(TypeError, match=r"^DataLoader has no option 'num_worker'. Did you mean 'num_workers'"):
         loader(names["stream"], num_worker=1)

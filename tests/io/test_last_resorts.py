@@ -55,6 +55,7 @@ def test_local_remote_and_compressed_files_load_and_resume(folder, web, write, n
 
 
 @pytest.mark.parametrize("name", [*FILES, "a.lance"])
+@pytest.mark.torch
 def test_a_stream_reaches_other_processes(folder, name):
     from torch.utils.data import DataLoader
 

@@ -154,6 +154,7 @@ def test_a_shuffled_read_moves_a_file_once(server, served, name, streaming):
 
 
 @pytest.mark.parametrize("name", ["many.parquet", "a.jsonl", "pictures"])
+@pytest.mark.torch
 def test_workers_and_epochs_share_what_a_dataset_fetched(server, served, name):
     from torch.utils.data import DataLoader
 
@@ -165,6 +166,7 @@ def test_workers_and_epochs_share_what_a_dataset_fetched(server, served, name):
     assert server.traffic() == (0, 0)
 
 
+@pytest.mark.torch
 def test_a_stream_in_workers_moves_a_file_once(server, served):
     from torch.utils.data import DataLoader
 
@@ -248,6 +250,7 @@ def as_worker(monkeypatch, number):
     monkeypatch.setattr(worker, "_worker_info", worker.WorkerInfo(id=number, num_workers=2, seed=0, dataset=None))
 
 
+@pytest.mark.torch
 def test_a_worker_of_an_uneven_rank_starts_before_it_has_every_footer(hub, uneven, monkeypatch, setting):
     rank, ids = uneven
     setting(prefetch=0)
@@ -263,11 +266,13 @@ def test_a_worker_of_an_uneven_rank_starts_before_it_has_every_footer(hub, uneve
     assert sorted(column(found)) == ids
 
 
+@pytest.mark.torch
 def test_a_worker_of_an_uneven_rank_resumes(uneven, monkeypatch):
     as_worker(monkeypatch, 1)
     assert column(read_in_legs(uneven[0], 8)) == column(uneven[0]())
 
 
+@pytest.mark.torch
 def test_a_state_that_was_cut_with_every_footer_resumes(uneven, monkeypatch):
     rank, _ = uneven
     as_worker(monkeypatch, 1)

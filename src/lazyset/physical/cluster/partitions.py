@@ -58,6 +58,10 @@ class Partitions:
         plan = self.plan if columns is None else Project.keeping(self.plan, columns)
         return optimize(select(plan, self.rows(number)))
 
+    def onwards(self, number: int) -> Node:
+        """Returns a partition and all that follow it."""
+        return optimize(select(self.plan, range(self.rows(number).start, self.length)))
+
     def numbered(self, number: int, columns: Sequence[str] | None = None) -> Node:
         """Returns a partition's columns, read into memory, and `ROW`."""
         part, rows = self.part(number, columns), self.rows(number)

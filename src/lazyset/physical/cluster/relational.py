@@ -34,7 +34,6 @@ from lazyset.physical.reader import single_pass
 from lazyset.plan import nodes
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Distinct, Project, SortKey
-from lazyset.plan.optimize import optimize
 from lazyset.runtime.threads import map_in_threads
 
 _SAMPLES_IN_A_PARTITION = 64
@@ -150,7 +149,7 @@ def pack(job: Job, step: nodes.Pack, parts: Partitions) -> list[Any]:
 
     def rows_of(number: int) -> Node:
         first, stop = (-(-int(end) // step.length) for end in ends[number : number + 2])
-        rest = optimize(nodes.Slice(parts.plan, start := parts.rows(number).start, None))
+        rest, start = parts.onwards(number), parts.rows(number).start
         return packed(
             single_pass, step.with_children([rest]), start, first * step.length - int(ends[number]), stop - first
         )
