@@ -20,7 +20,7 @@ from measuring import apart, heading, line, run_parts, status_megabytes
 from preparation_inputs import byte_level, prose
 
 ROWS_IN_A_FILE = 5_000_000
-DOCUMENTS, SHARDS = 120_000, 8
+DOCUMENTS, SHARDS = 40_000, 8
 STEPS = {
     "drop_duplicates": lambda rows, other: rows.drop_duplicates("key"),
     "join": lambda rows, other: rows.join(other, left_on="key", right_on="other_key"),
@@ -156,7 +156,7 @@ def shuffle_through(way: str, folder: str, address: str) -> dict:
 
 
 def exchange(folder: Path) -> None:
-    write_numbers(data := folder / "numbers", 40_000_000)
+    write_numbers(data := folder / "numbers", 20_000_000)
     heading("Exchange", "Rows", "Seconds")
     with cluster_of(2) as address:
         for way, label in [("files", "Files in shared storage"), ("p2p", "Dask's peer-to-peer shuffle")]:
