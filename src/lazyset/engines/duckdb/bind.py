@@ -32,7 +32,7 @@ _EXACT_TYPES = frozenset(
 _KNOWN_TO_BE_STABLE = frozenset(
     "abs ceil concat contains ends_with floor greatest least left len length list_contains lower ltrim regexp_extract "
     "regexp_matches regexp_replace replace right round rtrim starts_with string_split strlen substr substring trim "
-    "upper".split()
+    "upper any_value avg count count_star first last list max mean median min string_agg sum".split()
 )
 
 
