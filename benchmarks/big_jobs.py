@@ -8,7 +8,6 @@ Each measurement is a new process. Memory is the peak of its private pages, whic
 import importlib
 import multiprocessing
 import os
-import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -19,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from measuring import apart, heading, line, run_parts, status_megabytes
+from measuring import apart, heading, line, run_parts, watch_private_megabytes
 
 import lazyset
 
@@ -36,19 +35,11 @@ def load(files: str, **options) -> lazyset.Dataset:
 
 
 def timed(work: Callable[[], object]) -> dict:
-    peak = 0
-
-    def watch() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, status_megabytes("RssAnon"))
-            time.sleep(0.02)
-
-    threading.Thread(target=watch, daemon=True).start()
+    peak = watch_private_megabytes()
     lazyset.disable_progress_bars()
     start = time.perf_counter()
     result = work()
-    return {"seconds": time.perf_counter() - start, "megabytes": peak, "result": result}
+    return {"seconds": time.perf_counter() - start, "megabytes": peak(), "result": result}
 
 
 def measure_spilling(verb: str, files: str, out: str) -> dict:

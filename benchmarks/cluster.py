@@ -6,7 +6,6 @@ Each worker has one core and 2 GB. ROWS=10,200 sets the sizes for `memory`, in m
 """
 
 import os
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from random import Random
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measuring import apart, heading, line, run_parts, status_megabytes
+from measuring import apart, heading, line, run_parts, watch_private_megabytes
 from preparation_inputs import byte_level, prose
 
 ROWS_IN_A_FILE = 5_000_000
@@ -65,19 +64,11 @@ def drive(step: str, folder: str) -> dict:
     import lazyset
 
     lazyset.disable_progress_bars()
-    peak, start = 0, time.perf_counter()
-
-    def watch() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, status_megabytes("RssAnon"))
-            time.sleep(0.02)
-
-    threading.Thread(target=watch, daemon=True).start()
+    peak, start = watch_private_megabytes(), time.perf_counter()
     rows, other = (lazyset.load_dataset(f"{folder}/{name}-*.parquet", split="train") for name in ("rows", "other"))
     result = STEPS[step](rows, other)
     result.to_parquet(f"{folder}/out", max_shard_size="200MB", compression="none", use_dictionary=False)
-    return {"rows": len(result), "seconds": time.perf_counter() - start, "megabytes": peak}
+    return {"rows": len(result), "seconds": time.perf_counter() - start, "megabytes": peak()}
 
 
 def memory(folder: Path) -> None:

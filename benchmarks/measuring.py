@@ -6,6 +6,8 @@ import resource
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +60,20 @@ def run_parts(*parts: Callable[[Path], None]) -> None:
 def status_megabytes(field: str) -> int:
     """A figure of this process's memory, on Linux."""
     return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0]) // 1024
+
+
+def watch_private_megabytes() -> Callable[[], int]:
+    """Start sampling this process's private memory, and return a function that gives its peak so far."""
+    peak = 0
+
+    def watch() -> None:
+        nonlocal peak
+        while True:
+            peak = max(peak, status_megabytes("RssAnon"))
+            time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return lambda: peak
 
 
 def peak_megabytes() -> int:

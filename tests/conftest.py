@@ -81,6 +81,20 @@ def web(setting):
     server.close()
 
 
+@pytest.fixture(scope="module")
+def dask():
+    """A client of a real scheduler with two worker processes, on loopback."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "silence_logs": 50}
+    options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
 @pytest.fixture(scope="session")
 def s3():
     """A file system with the bucket `bucket`, and the storage options that reach it."""

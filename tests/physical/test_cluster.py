@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import get_task_stream
 
 import lazyset
 from lazyset import Dataset, DatasetDict, load_dataset
@@ -100,17 +100,6 @@ PROGRAMS = {
 }
 
 
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "silence_logs": 50}
-    options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **options) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
-
-
 @pytest.fixture
 def switch(monkeypatch, tmp_path):
     """Sends all further work to an executor."""
@@ -145,9 +134,9 @@ def local_result(name, files):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_program_gives_the_same_rows_on_a_cluster(files, client, switch, tmp_path, name):
+def test_a_program_gives_the_same_rows_on_a_cluster(files, dask, switch, tmp_path, name):
     expected = local_result(name, files)
-    switch(client)
+    switch(dask)
     assert_same(PROGRAMS[name](*inputs(files)), expected)
     assert list((tmp_path / "shared").glob("partitions/*/manifest"))
     assert not list((tmp_path / "shared").glob("partitions/*/*.done"))
@@ -164,9 +153,9 @@ def test_lists_of_json_are_exchanged(switch):
 
 
 @pytest.mark.parametrize("name", ["sort", "left join", "keep last", "pipeline"])
-def test_an_object_store_serves_as_well(files, client, switch, bucket, s3, name, capsys):
+def test_an_object_store_serves_as_well(files, dask, switch, bucket, s3, name, capsys):
     expected = local_result(name, files)
-    switch(client, bucket)
+    switch(dask, bucket)
     assert_same(PROGRAMS[name](*inputs(files)), expected)
     assert s3[0].glob(f"{bucket}/partitions/*/manifest")
     assert main(["cache", "clear", "--shared"]) == 0 and not s3[0].find(bucket)
@@ -199,10 +188,10 @@ def test_a_large_selection_is_read_through_from_its_input(tmp_path, switch):
         assert rows["n"] == list(range(100_000))
 
 
-def test_small_inputs_first_rows_and_opaque_functions_stay_here(files, client, switch, monkeypatch):
+def test_small_inputs_first_rows_and_opaque_functions_stay_here(files, dask, switch, monkeypatch):
     rows, _ = inputs(files)
-    switch(client)
-    with get_task_stream(client) as tasks:
+    switch(dask)
+    with get_task_stream(dask) as tasks:
         assert rows.filter("id > 5")[0]["id"] == 6
         assert set(rows.map(lambda row: {"process": os.getpid()}, cache=False)["process"]) == {os.getpid()}
         monkeypatch.setattr(lazyset.settings, "local_size", "1GB")
@@ -210,10 +199,10 @@ def test_small_inputs_first_rows_and_opaque_functions_stay_here(files, client, s
     assert not tasks.data
 
 
-def test_workers_convert_text_files_and_write_the_exports(client, switch, jsonl, tmp_path):
+def test_workers_convert_text_files_and_write_the_exports(dask, switch, jsonl, tmp_path):
     paths = [jsonl(f"week{week}.jsonl", [{"n": week * 50 + n} for n in range(50)]) for week in range(3)]
-    switch(client.scheduler.address)
-    with get_task_stream(client) as tasks:
+    switch(dask.scheduler.address)
+    with get_task_stream(dask) as tasks:
         rows = load_dataset("json", data_files=paths, split="train")
     assert len(tasks.data) == 3 and len(list((tmp_path / "shared").glob("converted/*"))) == 3
     rows = rows.map(lambda row: {"n": -row["n"]}, writer_batch_size=5).sort("n")
@@ -227,8 +216,8 @@ def test_workers_convert_text_files_and_write_the_exports(client, switch, jsonl,
     assert lazyset.load_from_disk(tmp_path / "saved")["n"] == list(range(-149, 1))
 
 
-def test_a_functions_error_names_its_row(files, client, switch):
-    switch(client)
+def test_a_functions_error_names_its_row(files, dask, switch):
+    switch(dask)
     with pytest.raises(ZeroDivisionError, match="on row 1000"):
         inputs(files)[0].map(lambda row: {"q": 1 / (row["id"] - 1000)}, lazy=False)
 
@@ -241,14 +230,12 @@ def wait_for(condition):
 
 
 @pytest.mark.parametrize("storage", ["folder", "object store"])
-def test_a_worker_is_killed_in_the_middle_of_an_exchange(
-    files, client, switch, monkeypatch, request, tmp_path, storage
-):
+def test_a_worker_is_killed_in_the_middle_of_an_exchange(files, dask, switch, monkeypatch, request, tmp_path, storage):
     expected = local_result("sort", files)
-    switch(client, request.getfixturevalue("bucket") if storage == "object store" else None)
+    switch(dask, request.getfixturevalue("bucket") if storage == "object store" else None)
     monkeypatch.setattr(partitions, "LEAST_COUNT", 12)
-    client.wait_for_workers(2)
-    victim, run = next(iter(client.run(os.getpid).values())), job.Job.run
+    dask.wait_for_workers(2)
+    victim, run = next(iter(dask.run(os.getpid).values())), job.Job.run
 
     def run_and_kill(self, stage, count, work):
         def kill():
@@ -262,8 +249,8 @@ def test_a_worker_is_killed_in_the_middle_of_an_exchange(
 
     monkeypatch.setattr(job.Job, "run", run_and_kill)
     assert_same(PROGRAMS["sort"](*inputs(files)), expected)
-    client.wait_for_workers(2)
-    assert victim not in client.run(os.getpid).values()
+    dask.wait_for_workers(2)
+    assert victim not in dask.run(os.getpid).values()
 
 
 DRIVER = """
@@ -281,9 +268,9 @@ lazyset.load_dataset(sys.argv[1], split="train").sort("text").to_parquet(sys.arg
 """
 
 
-def test_a_rerun_after_a_killed_driver_does_only_what_is_left(files, client, tmp_path):
+def test_a_rerun_after_a_killed_driver_does_only_what_is_left(files, dask, tmp_path):
     shared = tmp_path / "shared"
-    variables = {"LAZYSET_EXECUTOR": client.scheduler.address, "LAZYSET_SHARED": str(shared), "LAZYSET_LOCAL_SIZE": "0"}
+    variables = {"LAZYSET_EXECUTOR": dask.scheduler.address, "LAZYSET_SHARED": str(shared), "LAZYSET_LOCAL_SIZE": "0"}
 
     def drive(how):
         command = [sys.executable, "-c", DRIVER, files / "in*.parquet", tmp_path / "out", how]

@@ -61,16 +61,15 @@ def duplicates(view: View, column: str) -> "Dataset":
 def leakage(splits: Mapping[str, View], column: str) -> "Dataset":
     if not splits:
         raise ValueError("There are no splits to compare.")
-    tables = {}
-    for index, (name, view) in enumerate(splits.items()):
+    keys = []
+    for name, view in splits.items():
         try:
-            tables[f"split_{index}"] = _keys(view, column)
+            keys.append(_keys(view, column))
         except ColumnError:
             known = list_columns(view._final_features())
             raise ColumnError(f"The split {name!r} has no column {column!r}. {known}") from None
-    feature = aligned(Features({column: view._final_features()["value"]}) for view in tables.values())[column]
-    tables = {name: view._derive(view._cast_node({"value": feature})) for name, view in tables.items()}
-    datasets = [classes.Dataset._of(_numbered(view)) for view in tables.values()]
+    feature = aligned(Features({column: view._final_features()["value"]}) for view in keys)[column]
+    datasets = [classes.Dataset._of(_numbered(view._derive(view._cast_node({"value": feature})))) for view in keys]
     counted = [
         rows.filter("value is not null").group_by("value").agg(count="count(*)").with_columns(split=f"{number}")
         for number, rows in enumerate(datasets)

@@ -37,8 +37,11 @@ def start(node: Node, new_operator: Callable[[], Operator]) -> Operator:
 def offload(node: Node) -> None:
     """Has a step whose rows are all wanted run elsewhere, if it is row-wise and large enough for that."""
     if node.takes_work and not finished(node) and (rows := offloading.rows_of_pipeline(node)):
-        operator = Offloaded(rows, started(node))
-        start(node, lambda: operator).successor = None if operator.local is None else operator
+        offloaded = Offloaded(rows, local := started(node))
+        if local is None:
+            start(node, lambda: offloaded)
+        else:  # Copies of the node share that operator, so it passes them all on.
+            local.successor = offloaded
 
 
 def is_pending(plan: Node) -> bool:

@@ -9,7 +9,6 @@ from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from lazyset.config import cache_root, settings
@@ -20,7 +19,6 @@ from lazyset.runtime.pickling import pickled_job, unpickled_job
 from lazyset.runtime.pool import run_in_processes
 from lazyset.runtime.scheduler import Job, schedule
 from lazyset.runtime.threads import run_in_threads
-from lazyset.store import entries
 from lazyset.store.folder import Folder
 
 _SECONDS_FOR_RUNNING_TASKS = 5
@@ -58,8 +56,7 @@ class Workers:
     @contextmanager
     def _scratch(self) -> Iterator[Folder]:
         folder = self.folder("jobs", uuid.uuid4().hex)
-        if folder.fs is None:
-            entries.use(Path(folder.path), folder)
+        folder.keep_while(folder)
         try:
             yield folder
         finally:

@@ -1,7 +1,8 @@
 """The executor that `settings.executor` names, for work that is large enough to go there."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -54,26 +55,19 @@ def futures_executor(executor: Any) -> Any:
 
 def map_on(executor: Any, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Returns each item's result, in order. An item goes with its task, so it should be small."""
-    with closing(_Submitted(futures_executor(executor))) as tasks:
-        runs = [[range(number, number + 1)] for number in range(len(items))]
-        ended = schedule(lambda task, _: tasks.submit(function, items[task.start]), runs)
-        results = {task.start: future.result() for task, _, future in ended}
-    return [results[number] for number in range(len(items))]
+    executor, futures = futures_executor(executor), list[Future[R]]()
 
+    def submit(task: range, _: int) -> Future[R]:
+        futures.append(executor.submit(_as_task, function, items[task.start]))
+        return futures[-1]
 
-class _Submitted:
-    """Tasks that are cancelled when it is closed, so that an error leaves none waiting."""
-
-    def __init__(self, executor: Any) -> None:
-        self._executor, self._futures = executor, list[Any]()
-
-    def submit(self, function: Callable[[T], R], item: T) -> Any:
-        self._futures.append(self._executor.submit(_as_task, function, item))
-        return self._futures[-1]
-
-    def close(self) -> None:
-        for future in self._futures:
+    runs = [[range(number, number + 1)] for number in range(len(items))]
+    try:
+        results = {task.start: future.result() for task, _, future in schedule(submit, runs)}
+    finally:
+        for future in futures:  # An error leaves no task waiting.
             future.cancel()
+    return [results[number] for number in range(len(items))]
 
 
 def _as_task(function: Callable[[T], R], item: T) -> R:

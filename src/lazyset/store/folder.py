@@ -5,10 +5,12 @@ import posixpath
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from lazyset.store import entries
 from lazyset.store.atomic import atomic_file
 from lazyset.store.file_systems import in_this_process, make_folder, names_in
 
@@ -19,6 +21,11 @@ class Folder:
 
     path: str
     fs: Any = None
+
+    def keep_while(self, owner: object) -> None:
+        """Keeps a folder in the cache from eviction for as long as `owner` lives. Nothing evicts one at a URL."""
+        if self.fs is None:
+            entries.use(Path(self.path), owner)
 
     def names(self) -> list[str]:
         try:

@@ -58,8 +58,7 @@ class Results:
 
     def keep_while(self, owner: object) -> None:
         """Keeps the entry from eviction for as long as `owner` lives."""
-        if self.folder.fs is None:
-            entries.use(Path(self.folder.path), owner)
+        self.folder.keep_while(owner)
 
     def claim(self, run: str) -> Callable[[], object]:
         """Marks a run as under way until its process ends, or the function that this returns is called."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lazyset.features.arrays import Integers, from_numbers, offsets_of, single_array
+from lazyset.features.arrays import Integers, from_numbers, offsets_of, runs, single_array
 from lazyset.features.infer import Typed
 from lazyset.features.types import NULL
 from lazyset.plan.positions import ENDLESS
@@ -37,33 +37,27 @@ class Part(NamedTuple):
         return np.zeros(self.calls.max() + 2, np.int64)
 
 
-def spans(starts: Integers, stops: Integers) -> Integers:
-    """Returns the numbers from each start to its stop, one span after another."""
-    offsets = offsets_of(stops - starts)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
-
-
 def assemble(inputs: Inputs, outputs: Outputs | None, parts: Sequence[Part], bounds: Integers | None = None) -> Derived:
     """Returns the result for the inputs, each of whose calls is in one of the parts.
 
     `bounds` say where the calls began and ended, if that is not where the inputs' own do.
     """
     sources = [part.starts_and_stops() for part in parts]
-    taken = [spans(*each) for each in sources]
+    taken = [runs(starts, stops - starts) for starts, stops in sources]
     if len(parts) == 1 and np.array_equal(taken[0], np.arange(parts[0].result.num_rows)):
         return parts[0].result
     lengths = np.empty(sum(len(part.calls) for part in parts), np.int64)
     for part, (starts, stops) in zip(parts, sources, strict=True):
         lengths[part.targets] = stops - starts
     ends, given = offsets_of(lengths), inputs.call_bounds() if bounds is None else bounds
-    order = np.argsort(np.concatenate([spans(ends[part.targets], ends[part.targets + 1]) for part in parts]))
+    order = np.argsort(np.concatenate([runs(ends[part.targets], lengths[part.targets]) for part in parts]))
 
     def piece(name: str, part: Part, wanted: Integers) -> Typed:
         if typed := part.result.changed.get(name):
             return Typed(single_array(typed.array).take(from_numbers(wanted)), typed.feature)
         if name not in part.result.names:
             return Typed(pa.nulls(len(wanted)), NULL)
-        passed = from_numbers(spans(given[part.targets], given[part.targets + 1]))
+        passed = from_numbers(runs(given[part.targets], np.diff(given)[part.targets]))
         return Typed(inputs.read(name).take(passed), inputs.features[name])
 
     answered = [part for part in parts if not part.result.has_only_failures]

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from lazyset.engines.duckdb.session import Session
 from lazyset.engines.duckdb.syntax import Parsed, literal, quote, require_unambiguous
+from lazyset.engines.duckdb.trees import text_of
 from lazyset.engines.inputs import BatchInput, Numbered, ParquetInput, TableInput
 from lazyset.engines.support import signed_keys
 from lazyset.features import Features, Value
@@ -166,10 +167,10 @@ def _in_row_order(text: str, session: Session) -> str:
     if not (calls := [call for call in calls if not call["distinct"]]):
         return text
     by_row = Parsed.of(f"select first(1 order by {ROW})", session).root
-    assert by_row is not None
+    assert by_row is not None and parsed.root is not None
     for call in calls:  # After any order of the user's own, it settles the ties.
         call["order_bys"]["orders"] += by_row["select_list"][0]["order_bys"]["orders"]
-    return parsed.text(session).removeprefix("SELECT ").removesuffix(" FROM self")
+    return text_of(parsed.root["select_list"][0])
 
 
 def evaluated(child: Fragment, columns: Sequence[str], expressions: Sequence[Expression], *, carry: bool) -> str:

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from lazyset.config import bytes_in, memory_budget, settings
-from lazyset.physical.budget import afford_bytes
+from lazyset.errors import Unaffordable
+from lazyset.physical.budget import is_preview
 from lazyset.physical.cluster import partitions
 from lazyset.physical.results import input_bytes
 from lazyset.physical.workers import Workers
@@ -47,7 +48,10 @@ def workers_for_rows(*plans: Node) -> Workers | None:
 
 
 def workers_for_exchange(*plans: Node) -> Workers | None:
-    """Returns the cluster's workers, or none but this process if it has too many rows to hold a number for each."""
+    """Returns the workers that exchange these rows: the cluster's, or None if the usual operator will do.
+
+    An empty `Workers` means this process alone, which has too many rows to hold a number for each.
+    """
     if workers := workers_for_rows(*plans):
         return workers
     length = sum(plan.num_rows or sum(source.num_rows or 0 for source in sources(plan)) for plan in plans)
@@ -58,7 +62,8 @@ def workers_for_exchange(*plans: Node) -> Workers | None:
 @contextmanager
 def one_bar() -> Iterator[None]:
     """Counts all the tasks within the block on one progress bar. A preview ends here, before any has begun."""
-    afford_bytes(1 << 62)
+    if is_preview():
+        raise Unaffordable
     if _advance.get() is not None:
         yield
         return
@@ -94,7 +99,7 @@ class Job:
         is_reusable = identity is not None and settings.caching
         self.identity = identity_of(_VERSION, cut, identity) if is_reusable else unique_identity()
         self.folder, self.label, self._workers = workers.folder("partitions", self.identity), label, workers
-        hold(self.folder, self)
+        self.folder.keep_while(self)
 
     def manifest(self, compute: Callable[["Job"], list[Any]]) -> list[Any]:
         """Returns what the tasks of the last stage reported. Unless an earlier job got so far, `compute` runs them."""
@@ -118,11 +123,6 @@ class Job:
                 if advance := _advance.get():
                     advance(1)
         return [reports[number] for number in range(count)]
-
-
-def hold(folder: Folder, owner: object) -> None:
-    if folder.fs is None:
-        entries.use(Path(folder.path), owner)
 
 
 def _here(job: _Stage, tasks: list[range]) -> Any:

@@ -14,7 +14,7 @@ from lazyset.features.schema import pick
 from lazyset.features.types import NULL, identical
 from lazyset.features.widen import widen
 from lazyset.physical.cluster.exchange import bytes_of, table_from
-from lazyset.physical.cluster.job import RESULT, Job, hold
+from lazyset.physical.cluster.job import RESULT, Job
 from lazyset.physical.cluster.partitions import Partitions, numbers_of, table_of, table_of_numbers
 from lazyset.physical.reader import access, single_pass, verify_sources
 from lazyset.physical.results import row_bytes
@@ -34,7 +34,7 @@ class _JobResult(Source):
         self._folder, self._files, self.features = job.folder, [file for file in files if file.num_rows], features
         self.num_shards, self._identity, self._label = len(self._files), job.identity, job.label
         self.from_files, self.named_files = is_from_files(made_from), named_files(made_from) or None
-        hold(job.folder, self)
+        job.folder.keep_while(self)
 
     def scan(self, shard: int, columns: Sequence[str], start: Cursor = START) -> Iterator[SourceBatch]:
         try:

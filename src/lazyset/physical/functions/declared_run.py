@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lazyset.features.arrays import Integers
+from lazyset.features.arrays import Integers, runs
 from lazyset.physical.functions.call_index import ABSENT, CallIndex
 from lazyset.physical.functions.content_index import ContentIndex
 from lazyset.physical.functions.run import Done, Run
@@ -22,7 +22,7 @@ from lazyset.store.batches import Batch, Origin, StoredBatch
 from lazyset.store.journal import Journal
 from lazyset.store.results import Results
 from lazyset.udf.answers import Answers
-from lazyset.udf.assembly import Part, assemble, spans
+from lazyset.udf.assembly import Part, assemble
 
 Identities = Callable[[tuple[str, ...]], np.ndarray]
 """Gives the identities of some calls, going by these columns."""
@@ -82,7 +82,7 @@ class DeclaredRun(Run):
         if (absent := np.flatnonzero(call_ids == ABSENT)).size:
             # Of calls with equal arguments only the first is made, as would happen in a later run.
             calls = absent[np.sort(np.unique(identities(self._given())[absent], return_index=True)[1])]
-            wanted = rows if len(calls) == len(call_ids) else rows.start + spans(bounds[calls], bounds[calls + 1])
+            wanted = rows if len(calls) == len(call_ids) else rows.start + runs(bounds[calls], np.diff(bounds)[calls])
             journal = self._open_journal()
             self._answers = Answers(journal, identities(self._given())[calls].tolist()) if journal else None
             computed = self._call_function(wanted, rank)
@@ -163,7 +163,7 @@ class DeclaredRun(Run):
     def _index(self, columns: tuple[str, ...], batches: Sequence[tuple[StoredBatch | Derived, np.ndarray]]) -> None:
         """Adds batches, the latest last, each with the identities of its calls."""
         starts = (len(self._batches) + np.arange(len(batches))) * _CALLS_IN_A_BATCH
-        call_ids = spans(starts, starts + np.array([len(calls) for _, calls in batches], np.int64))
+        call_ids = runs(starts, np.array([len(calls) for _, calls in batches], np.int64))
         self._batches += [batch for batch, _ in batches]
         identities = np.concatenate([calls for _, calls in batches])
         self._indexes.setdefault(columns, CallIndex()).add(identities[::-1], call_ids[::-1])
