@@ -2,6 +2,7 @@
 
 import os
 import struct
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,24 +20,32 @@ class Journal:
     """One process's journal in a function's entry, and what other processes had left there when it was opened."""
 
     def __init__(self, folder: Path, *, reuse: bool) -> None:
-        self._path, self.has_entries = folder / f"{uuid.uuid4().hex}.answers", False
+        self._path = folder / f"{uuid.uuid4().hex}.answers"
+        self._oldest_at: float | None = None
         self._left = {path: _entries_in(path) for path in folder.glob("*.answers")}
         self._known = {key: value for each in self._left.values() for key, value in each.items()} if reuse else {}
+
+    @property
+    def age(self) -> float:
+        """The seconds since its oldest entry was appended, or 0 if it has none."""
+        return 0.0 if self._oldest_at is None else time.monotonic() - self._oldest_at
 
     def get(self, identity: bytes) -> bytes | None:
         return self._known.get(identity)
 
     def append(self, identity: bytes, content: bytes) -> None:
         """Appends an entry. A failure is ignored, since writing the batch will report it."""
-        entry, self.has_entries = identity.ljust(IDENTITY_BYTES, b"\0") + content, True
+        entry = identity.ljust(IDENTITY_BYTES, b"\0") + content
+        self._oldest_at = self._oldest_at or time.monotonic()
         with suppress(OSError):
             os.makedirs(self._path.parent, exist_ok=True)
             with open(self._path, "ab") as file:
                 file.write(_HEAD.pack(len(entry), xxhash.xxh3_64_intdigest(entry)) + entry)
 
     def clear(self) -> None:
-        self._path.unlink(missing_ok=True)
-        self.has_entries = False
+        if self._oldest_at is not None:
+            self._path.unlink(missing_ok=True)
+            self._oldest_at = None
 
     def remove_others(self, are_stored: Callable[[list[bytes]], bool]) -> None:
         """Removes the files that others have left, if batches now hold all their entries."""

@@ -13,7 +13,7 @@ from lazyset.features.arrays import Integers, runs
 from lazyset.physical.functions.call_index import ABSENT, CallIndex
 from lazyset.physical.functions.content_index import ContentIndex
 from lazyset.physical.functions.run import Done, Run
-from lazyset.physical.functions.task import Computed, Task
+from lazyset.physical.functions.task import SECONDS, Computed, Task
 from lazyset.physical.reader import access
 from lazyset.plan.identity.columns import IDENTITY_BYTES
 from lazyset.plan.positions import ENDLESS, Positions
@@ -50,7 +50,12 @@ class DeclaredRun(Run):
         """The batches that runs without `cache=` left, such as a run that failed."""
         self._journal: Journal | None = None
         self._answers: Answers | None = None
-        """The journal's entries for the calls that are being made."""
+        """The journal's entries for the calls that are being made, until all their results are filed."""
+
+    def flush(self) -> None:
+        super().flush()
+        if self._journal and self._answers is None:
+            self._journal.clear()
 
     def finish(self) -> None:
         super().finish()
@@ -93,9 +98,9 @@ class DeclaredRun(Run):
                 self._file(rows, columns, identities(columns)[calls[group]], result)
             if computed.failure:
                 raise computed.failure
-            if journal and journal.has_entries:
+            self._answers = None
+            if journal and journal.age > SECONDS:
                 self.flush()
-                journal.clear()
             if len(calls) == len(call_ids):
                 return rows[: len(computed.rows)], computed.result
             call_ids = self._find(identities)
