@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import fsspec
 import numpy as np
@@ -72,6 +73,12 @@ PROGRAMS = {
     },
     "join with unlike names": lambda ds, other: other.join(ds, left_on="key", right_on="id", how="full"),
     "groups": lambda ds, _: ds.group_by("key", "real").agg(rows=pl.len(), ids="list(id)"),
+    "merged groups": lambda ds, _: ds.group_by("real").agg(
+        pl.len(), top=pl.col("text").max(), total=(pl.col("key") * 2).sum(), n="count(key)", low="min(text)"
+    ),
+    "groups that cannot be merged": lambda ds, _: ds.group_by("real").agg(
+        kinds="count(distinct key)", above=(pl.col("id") - pl.col("id").min()).sum()
+    ),
     "counts": lambda ds, _: ds.value_counts("key"),
     "shuffle": lambda ds, _: ds.shuffle(3, exact=False),
     "pack": lambda ds, _: ds.pack("items", 300),
@@ -216,6 +223,68 @@ def test_workers_convert_text_files_and_write_the_exports(dask, switch, jsonl, t
     assert lazyset.load_from_disk(tmp_path / "saved")["n"] == list(range(-149, 1))
 
 
+@pytest.mark.parametrize(
+    ("aggregate", "is_merged"),
+    [
+        *((each, True) for each in ["count(*)", "sum(id) filter (key > 0)", "max(real)", pl.len(), pl.col("id").min()]),
+        *((each, False) for each in ["sum(real)", "count(distinct id)", "sum(id) + 1", "min(id, 2)", "median(id)"]),
+        *((each, False) for each in [pl.col("real").sum(), pl.col("id").unique().sum(), pl.lit(1).sum()]),
+    ],
+    ids=str,
+)
+def test_only_an_aggregate_that_stays_exact_is_merged(files, switch, monkeypatch, aggregate, is_merged):
+    def program():
+        return inputs(files)[0].with_columns(one="1").group_by("one").agg(n=aggregate)
+
+    sent, write, expected = [], exchange._write, program().to_dict()
+    monkeypatch.setattr(exchange, "_write", lambda *args: sent.append(args[2].num_rows) or write(*args))
+    with ThreadPoolExecutor(1) as executor:
+        switch(executor)
+        monkeypatch.setattr(job.Workers, "run", lambda self, stage, runs, fork: job._here(stage, runs[0]))
+        assert same_values(program().to_dict(), expected)
+    assert max(sent) == (1 if is_merged else ROWS // 5)
+
+
+@pytest.mark.parametrize("storage", ["folder", "object store"])
+def test_a_pipeline_goes_straight_to_its_shards(files, dask, switch, tmp_path, request, storage):
+    def program():
+        return inputs(files)[0].filter("id > 300").map(lambda row: {"odd": row["id"] % 2}, writer_batch_size=10)
+
+    expected, root = program().to_dict(), request.getfixturevalue("bucket") if storage != "folder" else tmp_path
+    switch(dask)
+    program().to_parquet(f"{root}/out", max_shard_size="50kB")
+    program().save_to_disk(f"{root}/saved")
+    assert not list((tmp_path / "shared").glob("partitions/*/*"))
+    assert not [name for name in fsspec.url_to_fs(str(root))[0].find(str(root)) if ".partial" in name]
+    assert same_values(load_dataset(f"{root}/out", split="train").to_dict(), expected)
+    assert same_values(lazyset.load_from_disk(f"{root}/saved").to_dict(), expected)
+
+
+@pytest.mark.parametrize("name", ["pipeline", "nothing left", "batches", "keep last"])
+def test_an_export_has_the_types_of_all_its_rows(files, dask, switch, tmp_path, name):
+    expected = local_result(name, files)
+    switch(dask)
+    PROGRAMS[name](*inputs(files)).save_to_disk(tmp_path / "saved")
+    assert_same(lazyset.load_from_disk(tmp_path / "saved"), expected)
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_workers_convert_files_into_an_object_store(dask, switch, bucket, s3, jsonl, tmp_path, monkeypatch):
+    weeks = [[{"n": week * 50 + n, "late": n / 2 if week else None} for n in range(50)] for week in range(3)]
+    paths = [jsonl(f"week{number}.jsonl", rows) for number, rows in enumerate(weeks)]
+    switch(dask, bucket)
+    monkeypatch.setattr("lazyset.io.open_files.convert", None)
+    rows = load_dataset("json", data_files=paths, split="train")
+    assert rows.to_list() == list(chain(*weeks)) and rows[120]["n"] == 120
+    assert rows.filter("n % 2 = 0").sort("n", reverse=True)["n"] == list(range(148, -1, -2))
+    copies = s3[0].find(f"{bucket}/converted", detail=True)
+    assert load_dataset("json", data_files=paths, split="train")._fingerprint == rows._fingerprint
+    assert s3[0].find(f"{bucket}/converted", detail=True) == copies
+    rows.save_to_disk(f"{bucket}-saved")
+    assert lazyset.load_from_disk(f"{bucket}-saved").to_list() == list(chain(*weeks))
+    assert main(["cache", "clear", "--shared"]) == 0 and not s3[0].find(f"{bucket}/")
+
+
 def test_a_functions_error_names_its_row(files, dask, switch):
     switch(dask)
     with pytest.raises(ZeroDivisionError, match="on row 1000"):
@@ -258,12 +327,12 @@ import os, sys, lazyset
 from lazyset.physical.cluster.job import Job
 
 def run_and_die(self, stage, count, work, run=Job.run):
-    run(self, stage, count // 2 if stage == "result" else count, work)
-    if stage == "result":
+    reports = run(self, stage, count // 2 if stage == sys.argv[3] else count, work)
+    if stage == sys.argv[3]:
         os.kill(os.getpid(), 9)
+    return reports
 
-if sys.argv[3] == "die":
-    Job.run = run_and_die
+Job.run = run_and_die
 lazyset.load_dataset(sys.argv[1], split="train").sort("text").to_parquet(sys.argv[2], num_shards=2)
 """
 
@@ -279,11 +348,15 @@ def test_a_rerun_after_a_killed_driver_does_only_what_is_left(files, dask, tmp_p
     def results():
         return {path.name: path.stat().st_mtime_ns for path in shared.glob("partitions/*/result-?")}
 
-    assert drive("die") == -signal.SIGKILL
+    assert drive("result") == -signal.SIGKILL
     before = results()
     assert len(before) == 4 and not (tmp_path / "out").exists() and not list(shared.glob("partitions/*/manifest"))
-    assert drive("live") == 0
-    assert len(results()) == 8 and before.items() <= results().items()
+    assert drive("shards") == -signal.SIGKILL
+    assert len(results()) == 8 and before.items() <= results().items() and not list(tmp_path.glob("out/[!.]*"))
+    [written] = (path.stat().st_mtime_ns for path in tmp_path.glob("out/.*.partial/.*.partial"))
+    assert drive("no stage") == 0
+    assert min((tmp_path / "out").glob("*.parquet")).stat().st_mtime_ns == written
+    assert not list(tmp_path.rglob("*.partial"))
     assert load_dataset(str(tmp_path / "out"), split="train")["id"] == inputs(files)[0].sort("text")["id"]
 
 

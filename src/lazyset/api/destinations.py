@@ -3,9 +3,10 @@
 import io
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
-from typing import IO, Any, NamedTuple, TypeGuard
+from functools import partial
+from typing import IO, Any, TypeGuard
 
 import pyarrow as pa
 
@@ -15,11 +16,12 @@ from lazyset.io.embedding import embedded, holds_media
 from lazyset.io.encoders import Encoder
 from lazyset.io.fs.file_systems import file_system
 from lazyset.io.partitioning import require_keys
-from lazyset.io.shard_files import Shard, ShardFiles
+from lazyset.io.shard_files import ShardFiles
 from lazyset.io.shard_folder import ShardFolder
 from lazyset.io.writer_options import is_append
-from lazyset.physical.parallel_export import ShardWriter, reported, spans_of, tasks_for
-from lazyset.physical.reader import access
+from lazyset.physical.cluster.job import workers_for_rows
+from lazyset.physical.cluster.shards import write_shards
+from lazyset.physical.parallel_export import FilesFor, Sharding, Written, reported, write_spans
 from lazyset.physical.workers import Workers
 from lazyset.plan.node import Node
 from lazyset.progress import progress
@@ -29,13 +31,6 @@ from lazyset.utils.py_utils import convert_file_size_to_int
 Destination = str | bytes | os.PathLike[str] | IO[bytes]
 
 _SHARD_SIZE = "500MB"
-
-
-class Sharding(NamedTuple):
-    """Either a number of shards, or the most bytes of Arrow data in one."""
-
-    num_shards: int | None
-    most_bytes: int | None
 
 
 def sharding_of(max_shard_size: int | str | None, num_shards: int | None) -> Sharding:
@@ -111,8 +106,13 @@ class Export:
         """Writes the tables in this process, and returns what the encoder counts for them."""
         with progress(f"Writing {self.encoder.label}", total) as advance:
             tables = reported(tables, advance)
+
+            def write_here(files_for: FilesFor) -> Written:
+                files = files_for(features)
+                return Written(files.write(tables, features), files.features)
+
             if self.sharding:
-                return self._to_folder(features, lambda files: files.write(tables, features))
+                return self._to_folder(write_here)
             with opened(self.destination, self.storage_options) as sink:
                 tables = embedded(tables, features) if self.encoder.embeds_media else tables
                 return self.encoder(sink, tables, features, {})
@@ -121,30 +121,39 @@ class Export:
         """Does what `write` does, with spans of the rows read and written apart, by the workers if there are any."""
         if not self.sharding:
             raise ValueError("Workers write shards into a folder. Give its path, and max_shard_size or num_shards.")
-        count, most_bytes = self.sharding
+        label, one_each = f"Writing {self.encoder.label}", holds_media(plan.features)  # Nothing tells what media weigh.
+        return self._to_folder(partial(shards_of, plan, self.sharding, workers, label, one_each=one_each))
 
-        def write(files: ShardFiles) -> list[Shard]:
-            rows = access.materialize(plan) if workers else plan
-            # Nothing tells beforehand what media will weigh.
-            tasks = count or tasks_for(rows, workers, most_bytes or 1, one_each=holds_media(rows.features))
-            return ShardWriter(rows, files, spans_of(rows, tasks)).run(workers, f"Writing {self.encoder.label}")
-
-        return self._to_folder(plan.features, write)
-
-    def _to_folder(self, features: Features, write: Callable[[ShardFiles], list[Shard]]) -> int:
+    def _to_folder(self, write: Callable[[FilesFor], Written]) -> int:
         assert self.sharding and is_path(self.destination)
         encoder, keys = self.encoder, self.partition_by
-        if keys:
-            require_keys(keys, features)
         fs, path = file_system(os.fsdecode(self.destination), self.storage_options)
         if (fs or os.path).isfile(path):
             raise FileExistsError(f"{path!r} is a file. Shards go into a folder, so name another path.")
         folder = ShardFolder(path, fs, self.split, encoder, keys, appends=self.appends)
-        with folder.draft as draft:
-            stored, most_bytes = folder.features_for(features), self.sharding.most_bytes
-            shards = write(ShardFiles(draft.path, fs, encoder, stored, most_bytes, keys, encoder.embeds_media))
-            folder.publish(shards, stored)
+        most_bytes, stack = self.sharding.most_bytes, ExitStack()
+
+        def files_for(features: Features) -> ShardFiles:
+            if keys:
+                require_keys(keys, features)
+            stack.close()
+            stack.enter_context(folder.draft)  # Only now, so that a failure in earlier steps leaves no folder.
+            stored = folder.features_for(features)
+            return ShardFiles(folder.draft.path, fs, encoder, stored, most_bytes, keys, encoder.embeds_media)
+
+        with stack:
+            shards, features = write(files_for)
+            folder.publish(shards, features)
         return sum(shard.nbytes for shard in shards)
+
+
+def shards_of(
+    plan: Node, sharding: Sharding, workers: Workers, label: str, files_for: FilesFor, *, one_each: bool
+) -> Written:
+    """Returns a plan's rows as files: written by the user's workers, or else by the cluster's, or else here."""
+    if not workers and (cluster := workers_for_rows(plan)):
+        return write_shards(plan, sharding, files_for, cluster, one_each=one_each)
+    return write_spans(plan, sharding, files_for, workers, label, one_each=one_each)
 
 
 def is_path(destination: Destination) -> TypeGuard[str | bytes | os.PathLike[str]]:

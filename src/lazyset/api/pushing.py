@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
-from lazyset.api.destinations import Sharding, sharding_by_split, sharding_of
+from lazyset.api.destinations import sharding_by_split, sharding_of
 from lazyset.api.exports import Exports
 from lazyset.classes import classes
 from lazyset.errors import SchemaError
@@ -21,7 +21,7 @@ from lazyset.io.formats.parquet.writer import split_by_size
 from lazyset.io.fs.hub import is_repository_name
 from lazyset.io.hub.card_update import Push
 from lazyset.io.writer_options import is_append
-from lazyset.physical.parallel_export import reported
+from lazyset.physical.parallel_export import Sharding, reported
 from lazyset.plan.positions import shard_range
 from lazyset.progress import progress
 

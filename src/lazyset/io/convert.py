@@ -34,7 +34,7 @@ class Run(NamedTuple):
     """Consecutive files with the same features. A file whose types widen is alone, with a part for each step."""
 
     first: Reader
-    parts: list[ArrowReader]
+    parts: Sequence[Reader]
     file_rows: list[int]
     """How many rows each of the files has."""
     identity: str
@@ -80,9 +80,7 @@ def convert(
     bundle: Sequence[Reader], *, cache: Path, target: Features | None, again: bool, advance: Callable[[int], None]
 ) -> list[Run]:
     """Returns the files as mapped Arrow files, in the types of `target` or else in those that they have."""
-    first = bundle[0]
-    how = first.identity_with(first.options, first.declared)
-    folder = cache / identity_of(_LAYOUT_VERSION, how, target, [reader.file.identity for reader in bundle])
+    folder = cache / entry_name(bundle, target)
     use(folder, bundle[0])
     with locked(folder / "lock"):
         if not again and (runs := _open_runs(folder, bundle)) is not None:
@@ -92,6 +90,12 @@ def convert(
             raise OSError(f"The cache entry {str(folder)!r} was damaged as it was written. Check the disk.")
     note_growth(sum(part.file.stamp[0] or 0 for part in parts_of(runs)))
     return runs
+
+
+def entry_name(bundle: Sequence[Reader], target: Features | None) -> str:
+    """Returns the name under which the copy of these files is kept."""
+    how = bundle[0].identity_with(bundle[0].options, bundle[0].declared)
+    return identity_of(_LAYOUT_VERSION, how, target, [reader.file.identity for reader in bundle])
 
 
 def _write_entry(
@@ -209,5 +213,5 @@ def _open_runs(folder: Path, bundle: Sequence[Reader]) -> list[Run] | None:
         return None
 
 
-def parts_of(runs: Iterable[Run]) -> list[ArrowReader]:
+def parts_of(runs: Iterable[Run]) -> list[Reader]:
     return [part for run in runs for part in run.parts]

@@ -1,5 +1,7 @@
 """From the files of a split to a source, for a stream or for random access."""
 
+import os
+import posixpath
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,14 +23,17 @@ from lazyset.io.convert import Run, bundles, convert, parts_of
 from lazyset.io.file_source import FileSource
 from lazyset.io.formats.arrow.reader import ArrowReader
 from lazyset.io.formats.parquet.reader import ParquetReader
+from lazyset.io.fs.file_systems import file_system
 from lazyset.io.fs.files import DataFile
 from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.reader import Reader
 from lazyset.io.schema_rule import Rule, surveyed
+from lazyset.io.shared_copies import share, shared_runs
 from lazyset.plan.source import START, SourceBatch
 from lazyset.progress import progress
 from lazyset.runtime.cluster import executor_for, has_executor, map_on
 from lazyset.runtime.threads import map_in_threads
+from lazyset.store.folder import Folder
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -136,7 +141,7 @@ class Opening:
         stale = {
             place: bundle
             for place, bundle in enumerate(self._bundles(readers))
-            if not all(stored_alike(part.features, features) for part in parts_of(converted[place]))
+            if not all(stored_alike(part.features or {}, features) for part in parts_of(converted[place]))
         }
         fresh = dict(zip(stale, self._converted(list(stale.values()), features), strict=True))
         runs = [run for place, own in enumerate(converted) for run in fresh.get(place, own)]
@@ -175,13 +180,14 @@ class Opening:
         return reduce(lambda known, features: Features(fill_nulls(dict(known), dict(features))), found, united)
 
     def _converted(self, bundled: Sequence[list[Reader]], target: Features | None) -> list[list[Run]]:
-        executor, shared = (
-            _executor_for([reader for bundle in bundled for reader in bundle]),
-            str(settings.shared or ""),
-        )
-        if "://" in shared or self.convert_again:  # A copy is mapped, so it must lie on a disk.
-            executor = None
-        cache = cache_folder("converted", self.cache_dir or (executor and shared))
+        executor = None if self.convert_again else _executor_for(list(chain.from_iterable(bundled)))
+        fs, shared = file_system(os.fspath(settings.shared), None) if executor and settings.shared else (None, None)
+        if fs and shared and not self.cache_dir:
+            folder = Folder(posixpath.join(shared, "converted"), fs)
+            layouts = map_on(executor, partial(share, folder, target), bundled)
+            pairs = list(zip(bundled, layouts, strict=True))
+            return map_in_threads(lambda pair: shared_runs(folder, *pair), pairs, REQUESTS_AT_ONCE)
+        cache = cache_folder("converted", self.cache_dir or shared)
         if executor:
             map_on(executor, partial(_convert_only, cache, target), bundled)
         # Small local files are mostly Python's work, at which threads only hinder each other.
@@ -198,7 +204,9 @@ class Opening:
         )
 
         def narrower(name: str) -> Iterator[pa.Array]:
-            return _values([part for part in parts_of(runs) if part.features.get(name) != features[name]], name)
+            return _values(
+                [part for part in parts_of(runs) if (part.features or Features()).get(name) != features[name]], name
+            )
 
         return self.rule.holding(features, narrower)
 

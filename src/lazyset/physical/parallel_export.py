@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
+from lazyset.features import Features
 from lazyset.io.shard_files import Shard, ShardFiles
 from lazyset.physical.reader import access, single_pass
-from lazyset.physical.results import row_bytes
+from lazyset.physical.results import materialize_functions, row_bytes
 from lazyset.physical.workers import Workers
 from lazyset.plan.node import Node
 from lazyset.plan.optimize import optimize
@@ -18,8 +20,35 @@ from lazyset.runtime.pool import may_fork
 _SHARDS_IN_A_TASK = 8
 
 
+class Sharding(NamedTuple):
+    """Either a number of shards, or the most bytes of Arrow data in one."""
+
+    num_shards: int | None
+    most_bytes: int | None
+
+
+class Written(NamedTuple):
+    shards: list[Shard]
+    features: Features
+    """Those of the files."""
+
+
+FilesFor = Callable[[Features], ShardFiles]
+"""Says how rows with these features are written."""
+
+
+def write_spans(
+    plan: Node, sharding: Sharding, files_for: FilesFor, workers: Workers, description: str, *, one_each: bool
+) -> Written:
+    """Writes spans of the rows apart, by the workers if there are any, and returns the files."""
+    plan = materialize_functions(plan)
+    plan = access.materialize(plan) if workers else plan
+    files, spans = files_for(plan.features), spans_for(plan, sharding, workers, one_each=one_each)
+    return Written(_ShardWriter(plan, files, spans).run(workers, description), files.features)
+
+
 @dataclass(frozen=True)
-class ShardWriter:
+class _ShardWriter:
     """Writes each span of rows as its own files."""
 
     plan: Node
@@ -46,22 +75,15 @@ class ShardWriter:
         return self.files.write(tables, self.plan.features)
 
 
-def spans_of(plan: Node, count: int) -> tuple[range, ...]:
-    total = access.count(plan)
+def spans_for(plan: Node, sharding: Sharding, workers: Workers, *, one_each: bool) -> tuple[range, ...]:
+    """Returns the rows of each task. With `one_each`, no worker is left out for want of a full shard."""
+    total, count = access.count(plan), sharding.num_shards or 1
+    if workers and sharding.most_bytes:
+        shards = -(-total * row_bytes(plan) // sharding.most_bytes)
+        # Each task's last shard is short, so a task has several.
+        wanted = max(workers.num_proc or 2, shards // _SHARDS_IN_A_TASK)
+        count = max(1, min(wanted, total if one_each else min(total, shards)))
     return tuple(shard_range(total, count, index) for index in range(count))
-
-
-def tasks_for(plan: Node, workers: Workers, most_bytes: int, *, one_each: bool) -> int:
-    """Returns how many spans to cut the rows into by size.
-
-    With `one_each`, no worker is left out for want of a full shard.
-    """
-    total = access.count(plan)
-    shards = -(-total * row_bytes(plan) // most_bytes)
-    # Each task's last shard is short, so a task has several.
-    return max(
-        1, min(total if one_each else min(total, shards), max(workers.num_proc or 2, shards // _SHARDS_IN_A_TASK))
-    )
 
 
 def reported(tables: Iterable[pa.Table], advance: Callable[[int], None]) -> Iterator[pa.Table]:

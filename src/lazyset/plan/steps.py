@@ -33,6 +33,8 @@ class Expression:
     calls_python: bool = False
     has_exact_type: bool = True
     """False when the engine holds the values in a type of its own, which a later step would compare differently."""
+    merging: Any = None
+    """For an aggregate, the one that gives exactly its value from its values for parts of a group, if there is one."""
 
     @property
     def reads(self) -> tuple[str, ...]:

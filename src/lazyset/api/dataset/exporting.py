@@ -167,12 +167,10 @@ class Exporting(Indexed, Exports):
         return stream
 
     def _write(self, export: Export, workers: Workers) -> int:
-        if not workers and (cluster := workers_for_rows(self._plan)):
-            # One file is written here, from the rows that the cluster has computed.
-            access.materialize(self._as_query_input())
-            workers = cluster if export.sharding else workers
-        if workers or (export.sharding and export.sharding.num_shards):
-            self._final_features()
+        is_for_cluster = not workers and workers_for_rows(self._plan)
+        if is_for_cluster and not export.sharding:
+            access.materialize(self._as_query_input())  # One file is written here, from rows that are computed there.
+        if workers or (export.sharding and (is_for_cluster or export.sharding.num_shards)):
             return export.write_spans(self._plan, workers)
         write = partial(export.write, total=known_length(self._plan))
         if is_path(export.destination):  # What went into an open file cannot be taken back.

@@ -3,11 +3,12 @@
 import json
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 from lazyset.api.arguments import users_level, workers_for
 from lazyset.api.dataset.base import Indexed
-from lazyset.api.destinations import Sharding, sharding_of
+from lazyset.api.destinations import sharding_of, shards_of
 from lazyset.errors import DataWarning
 from lazyset.features import Features
 from lazyset.formatting import Format
@@ -20,11 +21,8 @@ from lazyset.io.saved import FolderReader, FolderWriter, SavedPath, State, reada
 from lazyset.io.shard_files import ShardFiles
 from lazyset.io.writer_options import is_append
 from lazyset.metadata.info import DatasetInfo
-from lazyset.physical.cluster.job import workers_for_rows
 from lazyset.physical.compaction import copied
-from lazyset.physical.parallel_export import ShardWriter, spans_of, tasks_for
-from lazyset.physical.reader import access
-from lazyset.physical.results import materialize_functions
+from lazyset.physical.parallel_export import Sharding
 from lazyset.physical.workers import Workers
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import Scan, sources
@@ -81,18 +79,18 @@ class Saving(Indexed):
                 ) from None
 
     def _save_into(self, folder: FolderWriter, subfolder: str, sharding: Sharding, workers: Workers) -> None:
-        workers = workers or workers_for_rows(self._plan) or workers
-        plan, draft, format = materialize_functions(self._plan), folder.draft, self._format
-        plan = access.materialize(plan) if workers else plan
-        count = sharding.num_shards or 1
-        if workers and sharding.most_bytes:
-            count = tasks_for(plan, workers, sharding.most_bytes, one_each=True)
-        features = folder.features_for(subfolder, plan.features)
-        files = ShardFiles(draft.path, draft.fs, write_arrow, features, sharding.most_bytes)
-        shards = ShardWriter(plan, files, spans_of(plan, count)).run(workers, f"Saving {subfolder}".strip())
+        draft, format, label = folder.draft, self._format, f"Saving {subfolder}".strip()
+
+        def files_for(features: Features) -> ShardFiles:
+            stored = folder.features_for(subfolder, features)
+            return ShardFiles(draft.path, draft.fs, write_arrow, stored, sharding.most_bytes)
+
+        shards, features = shards_of(self._plan, sharding, workers, label, files_for, one_each=True)
         split = None if self._split is None else str(self._split)
         state = State(self._fingerprint, split, format.type, dict(format.options), format.columns, format.others_too)
-        folder.add(subfolder, shards, features, self.info.to_dict(), state)
+        self._warn_of_edited_info()
+        # Asking for `info` would compute here the rows that a cluster has just written.
+        folder.add(subfolder, shards, features, replace(self._info, features=features).to_dict(), state)
 
     @classmethod
     def _saved_in(cls, folder: FolderReader, subfolder: str, in_memory: bool) -> Self:

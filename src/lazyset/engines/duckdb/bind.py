@@ -28,6 +28,7 @@ _EXACT_TYPES = frozenset(
     "BIGINT BLOB BOOLEAN DATE DOUBLE FLOAT INTEGER SMALLINT TIMESTAMP TINYINT UBIGINT UINTEGER USMALLINT UTINYINT "
     "VARCHAR".split()
 )
+_MERGED_BY = {"count": "sum", "count_star": "sum", "sum": "sum", "min": "min", "max": "max"}
 # Asking DuckDB which functions are volatile takes longer than most filters do.
 _KNOWN_TO_BE_STABLE = frozenset(
     "abs ceil concat contains ends_with floor greatest least left len length list_contains lower ltrim regexp_extract "
@@ -93,7 +94,20 @@ def bind_aggregate(native: str, name: str | None, features: Features) -> Express
         relation = session.cursor.sql(f"with self as ({rows}) select (\n{resolved}\n) from self group by {ROW}")
         [found] = result_features(relation)
     outputs, identity = Features({name: _restored(found, passed)}), identity_of(resolved, name)
-    return Expression("DuckDB", resolved, f"{text} as {name}", identity, inputs, outputs, False, _is_repeatable(parsed))
+    bound = Expression(
+        "DuckDB", resolved, f"{text} as {name}", identity, inputs, outputs, False, _is_repeatable(parsed)
+    )
+    return replace(bound, merging=_merging(parsed, name, outputs[name]))
+
+
+def _merging(parsed: Parsed, name: str, result: Feature) -> str | None:
+    assert parsed.root is not None
+    call = parsed.root["select_list"][0]
+    function = _MERGED_BY.get(call.get("function_name", "").lower())
+    if not (function and isinstance(result, Value)) or call.get("distinct") or parsed.has("COLLATE", "SUBQUERY"):
+        return None
+    # The order in which floats are added changes their sum.
+    return None if function == "sum" and "int" not in result.dtype else f"{function}({quote(name)})"
 
 
 def _resolved(parsed: Parsed, text: str, inputs: Features) -> tuple[str, Feature | None]:

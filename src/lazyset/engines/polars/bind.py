@@ -18,6 +18,7 @@ from lazyset.plan.steps import Expression
 
 _CALLBACKS = "AnonymousFunction FoldHorizontal ReduceHorizontal CumFoldHorizontal CumReduceHorizontal".split()
 _CHOOSING = ("first()", "last()", "min()", "max()")
+_MERGED_BY = {"count": "sum", "len": "sum", "sum": "sum", "min": "min", "max": "max"}
 _LEFT_TO_CHANCE = ("Random", "Sample", "Unique", "Mode", "ValueCounts", "FfiPlugin")
 
 
@@ -93,7 +94,22 @@ def _bind_aggregate(native: pl.Expr, features: Features) -> Expression:
         method, feature = str(native.meta.undo_aliases()).removeprefix(str(pl.col(roots[0]))), features[roots[0]]
         if not method or method[1:] in _CHOOSING:
             outputs = Features(dict.fromkeys(outputs, feature if method else List(feature)))
-    return _expression_of(native, written, inputs, outputs, row_wise=False)
+    bound = _expression_of(native, written, inputs, outputs, row_wise=False)
+    return replace(bound, merging=_merging(native.meta.undo_aliases(), inputs, outputs))
+
+
+def _merging(native: pl.Expr, inputs: Features, outputs: Features) -> pl.Expr | None:
+    (name, result), *others = outputs.items()
+    if native.meta.eq(pl.len()):
+        return pl.col(name).sum()
+    if others or not isinstance(result, Value) or not inputs or len(operands := native.meta.pop()) != 1:
+        return None
+    method = next((each for each in _MERGED_BY if getattr(operands[0], each)().meta.eq(native)), None)
+    # The order in which floats are added changes their sum.
+    if method is None or (method == "sum" and "int" not in result.dtype):
+        return None
+    is_row_wise = _is_row_wise(empty_frame(inputs).lazy(), operands[0])
+    return getattr(pl.col(name), _MERGED_BY[method])() if is_row_wise else None
 
 
 def _is_row_wise(frame: pl.LazyFrame, native: pl.Expr) -> bool:

@@ -4,6 +4,7 @@ job.py          a step's tasks and files       sources.py          its result, a
 partitions.py   cutting an input               exchange.py         sending rows to the partitions that need them
 pipelines.py    row-wise steps                 relational.py       sorts, groups, joins and duplicates
 lowering.py     which of these a step gets     texts.py            near-duplicates and contamination
+shards.py       sharded exports
 """
 
 from lazyset.physical.cluster.lowering import operator_of_exchange

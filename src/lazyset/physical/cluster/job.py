@@ -93,19 +93,32 @@ class _Stage:
 class Job:
     """A job with the same `identity` takes up the work where an earlier one was stopped. None stands for a new one."""
 
-    def __init__(self, workers: Workers, label: str, identity: object) -> None:
+    def __init__(self, workers: Workers, label: str, identity: object, *, beneath: Folder | None = None) -> None:
+        """Its folder is in shared storage, or else a hidden one `beneath` another."""
         # Machines agree on a row's partition only if their engines hash alike.
         cut = bytes_in(settings.partition_size), partitions.LEAST_COUNT, version_of("duckdb")
         is_reusable = identity is not None and settings.caching
         self.identity = identity_of(_VERSION, cut, identity) if is_reusable else unique_identity()
-        self.folder, self.label, self._workers = workers.folder("partitions", self.identity), label, workers
-        self.folder.keep_while(self)
+        self.label, self._workers = label, workers
+        if beneath:
+            self.folder = Folder(beneath.path_of(f".{self.identity}.partial"), beneath.fs)
+        else:
+            self.folder = workers.folder("partitions", self.identity)
+            self.folder.keep_while(self)
+
+    @property
+    def is_finished(self) -> bool:
+        return "manifest" in self.folder.names()
+
+    def write_label(self) -> None:
+        """Says in the folder what it is for, and so makes it."""
+        self.folder.write(entries.LABEL, self.label.encode(errors="replace"))
 
     def manifest(self, compute: Callable[["Job"], list[Any]]) -> list[Any]:
         """Returns what the tasks of the last stage reported. Unless an earlier job got so far, `compute` runs them."""
         with suppress(FileNotFoundError):
             return list(json.loads(bytes(self.folder.read("manifest"))))
-        self.folder.write(entries.LABEL, self.label.encode(errors="replace"))
+        self.write_label()
         reports = compute(self)
         self.folder.write("manifest", json.dumps(reports).encode())
         spent = [name for name in self.folder.names() if _is_scratch(name)]

@@ -1,7 +1,7 @@
 """Consecutive row-wise steps. One task takes a partition through them all."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from lazyset.physical.cluster.job import Job, one_bar, workers_for_rows
 from lazyset.physical.cluster.partitions import Partitions, without_input
@@ -14,6 +14,7 @@ from lazyset.physical.operators.filter import FilterOperator
 from lazyset.physical.operators.map import MapOperator
 from lazyset.physical.reader import access
 from lazyset.physical.results import finished, started
+from lazyset.physical.workers import Workers
 from lazyset.plan import nodes
 from lazyset.plan.identity import plan_identity
 from lazyset.plan.node import Node
@@ -23,29 +24,60 @@ from lazyset.store.rows.stored import StoredRows
 from lazyset.udf.compiler import Compiler
 
 
-def rows_of_pipeline(last: Node) -> Node | None:
-    """Returns the rows of a step, from the cluster, or None if the step stays here."""
-    if not (has_executor() and (steps := _pipeline_ending_at(last)) and workers_for_rows(last)):
-        return None
-    with one_bar():
+@dataclass(frozen=True)
+class _PartitionSteps:
+    """All that a worker needs to take a partition through a pipeline."""
+
+    parts: Partitions
+    steps: Sequence[Node | Task]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def rows_of(self, number: int) -> Node:
+        plan, first_row = self.parts.part(number), self.parts.rows(number).start
+        for step in self.steps:
+            plan = run_on_partition(step, plan, first_row) if isinstance(step, Task) else step.with_children([plan])
+            if isinstance(step, Task) and not access.count(plan):
+                break  # Without rows, a function has not told its columns.
+            first_row = 0
+        return plan
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    workers: Workers
+    partitions: _PartitionSteps
+    label: str
+    identity: object
+
+    @classmethod
+    def ending_at(cls, last: Node) -> "Pipeline | None":
+        """Returns the pipeline, once its input has been computed, or None if the step stays here."""
+        if not (steps := _steps_ending_at(last)):
+            return None
         base = access.materialize(steps[0].children[0])
         if (workers := workers_for_rows(base)) is None or not access.count(base):
             return None
         call = steps[0].call if isinstance(steps[0], PythonStep) else None
         parts = Partitions.of(base, (call and call.batched and call.batch_size) or 1)
         travelling = [_task_of(step) if isinstance(step, PythonStep) else without_input(step) for step in steps]
+        return cls(workers, _PartitionSteps(parts, travelling), last.describe(), identity_over([base], steps))
 
-        def rows_of(number: int) -> Node:
-            plan = parts.part(number)
-            for step in travelling:
-                first_row = parts.rows(number).start if step is travelling[0] else 0
-                plan = run_on_partition(step, plan, first_row) if isinstance(step, Task) else step.with_children([plan])
-                if isinstance(step, Task) and not access.count(plan):
-                    break  # Without rows, a function has not told its columns.
-            return plan
+    def job(self) -> Job:
+        """Returns the job that stores the pipeline's rows."""
+        return Job(self.workers, self.label, self.identity)
 
-        job = Job(workers, last.describe(), identity_over([base], steps))
-        return written_rows(job, lambda job: write_rows(job, len(parts), rows_of), last)
+
+def rows_of_pipeline(last: Node) -> Node | None:
+    """Returns the rows of a step, from the cluster, or None if the step stays here."""
+    if not (has_executor() and _steps_ending_at(last) and workers_for_rows(last)):
+        return None
+    with one_bar():
+        if (pipeline := Pipeline.ending_at(last)) is None:
+            return None
+        partitions = pipeline.partitions
+        return written_rows(pipeline.job(), lambda job: write_rows(job, len(partitions), partitions.rows_of), last)
 
 
 def identity_over(inputs: Sequence[Node], steps: Sequence[Node]) -> object:
@@ -58,7 +90,7 @@ def identity_over(inputs: Sequence[Node], steps: Sequence[Node]) -> object:
     return list(map(rows_identity, inputs)), [plan_identity(without_input(step), lambda _: "") for step in steps]
 
 
-def _pipeline_ending_at(last: Node) -> list[Node]:
+def _steps_ending_at(last: Node) -> list[Node]:
     """Returns the steps that one task can do, the first one first."""
     steps: list[Node] = []
     node = last

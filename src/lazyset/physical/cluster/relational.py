@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from lazyset import engines
 from lazyset.algorithms.minhash.hashing import row_hashes
+from lazyset.errors import LazysetError
 from lazyset.features import Features
 from lazyset.features.arrays import Integers, concat_tables, from_numbers, list_parts, single_array, take_rows
-from lazyset.features.schema import pick
+from lazyset.features.schema import empty_table, pick
+from lazyset.features.types import identical
 from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.physical.cluster.exchange import Exchange, bytes_of, exchange, table_from
 from lazyset.physical.cluster.job import Job
@@ -58,15 +60,38 @@ def distinct(job: Job, step: Distinct, parts: Partitions) -> list[Any]:
 
 
 def aggregate(job: Job, step: nodes.Aggregate, parts: Partitions) -> list[Any]:
-    """Groups rows. A group's rows meet in one bucket, in order, and its result goes to its first row's partition."""
-    by_key = _by_key(job, "rows", len(parts), len(parts), step.keys, parts.numbered)
+    """Groups rows. A group meets in one bucket, in order, and its result goes to its first row's partition.
 
-    def groups(number: int) -> Node:
-        rows = plan_of(by_key.receive(number), with_row(parts.plan.features))
-        return side_by_side(step.with_children([rows]), Project.keeping(Distinct(rows, step.keys, "first"), [ROW]))
+    If all the aggregates can be merged, each partition sends one row for each of its groups. Else it sends them all.
+    """
+    merging = _merging(step)
+    features = with_row(step.features if merging else parts.plan.features)
 
-    found = _back_to(job, parts, groups)
+    def grouped(by: nodes.Aggregate, rows: Node) -> Node:
+        return side_by_side(by.with_children([rows]), Project.keeping(Distinct(rows, step.keys, "first"), [ROW]))
+
+    def sent(number: int) -> Node:
+        return grouped(step, parts.numbered(number)) if merging else parts.numbered(number)
+
+    by_key = _by_key(job, "rows", len(parts), len(parts), step.keys, sent)
+    found = _back_to(job, parts, lambda number: grouped(merging or step, plan_of(by_key.receive(number), features)))
     return write_rows(job, len(parts), lambda number: _in_order(found.receive(number), step.features))
+
+
+def _merging(step: nodes.Aggregate) -> nodes.Aggregate | None:
+    """Returns the step that makes a group's row of the rows that `step` gives for parts of the group."""
+    bound = []
+    for expression, name in zip(step.expressions, step.outputs, strict=False):
+        if expression.merging is None:
+            return None
+        try:
+            bound.append(
+                engines.language_of(expression.merging).bind_aggregate(expression.merging, name, step.features)
+            )
+        except LazysetError:  # SQL cannot tell some names apart.
+            return None
+    merging = nodes.Aggregate(plan_of(empty_table(step.features), step.features), tuple(bound), step.keys)
+    return merging if identical(merging.features, step.features) else None
 
 
 def sort(job: Job, step: nodes.Sort, parts: Partitions) -> list[Any]:
