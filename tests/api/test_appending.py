@@ -200,3 +200,11 @@ def test_on_an_object_store_an_append_waits_for_another_or_fails(s3, setting, ki
     assert append(9) == []
     found = column(back(kind, url, storage_options=options))
     assert found[:2] == [0, 1] and sorted(found[2:]) == added
+
+
+def test_shards_of_another_format_are_not_appended_to(tmp_path):
+    rows = Dataset.from_dict({"n": [1, 2]})
+    rows.to_json(tmp_path / "out", num_shards=1)
+    with pytest.raises(ValueError, match=r"00001.jsonl?', and a folder loads in one format"):
+        rows.to_parquet(tmp_path / "out", mode="append")
+    assert not list(tmp_path.glob("out/*.parquet"))

@@ -109,6 +109,11 @@ class ShardFolder:
 
     def _refuse_other_data(self) -> None:
         """Raises if the split's rows are in files with other names, which a shard would hide or come before."""
+        if foreign := next(self._files(re.compile(rf"{self._prefix}-\d{{5,}}-of-\d{{5,}}\.\w.*")), None):
+            raise ValueError(
+                f"{self.draft.folder!r} holds {foreign!r}, and a folder loads in one format only. Append in the "
+                f"format of that shard, not as {self._encoder.label}."
+            )
         others = {word for split, words in SPLIT_WORDS.items() if self._prefix not in words for word in words}
         for path in self._files(re.compile(rf"[^._].*\.{_DATA_ENDINGS[self._encoder.format]}")):
             name = posixpath.basename(path)

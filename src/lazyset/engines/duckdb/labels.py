@@ -1,6 +1,6 @@
 """Rewriting SQL that has a `ClassLabel` in it, whose column holds numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from lazyset.engines.duckdb.syntax import Tree
@@ -8,6 +8,7 @@ from lazyset.engines.duckdb.trees import arguments_of, constant_of, is_null, rew
 from lazyset.engines.labels import NO_CLASS, class_number, is_class_number, renumbering
 from lazyset.features import ClassLabel, Feature, Json, Value
 from lazyset.features.dtypes import is_text
+from lazyset.features.types import leaves
 
 _BY_NAME = f"if(_0 is null, null, coalesce(list_position(_1, _0::varchar) - 1, try_cast(_0 as bigint), {NO_CLASS}))"
 
@@ -30,6 +31,25 @@ def to_number(node: Tree, feature: Feature | None, label: ClassLabel, params: Ma
         rewrite(node, f"if(typeof(_0) = 'VARCHAR', {_BY_NAME}, try_cast(_0 as double))", node, label.names)
     elif isinstance(feature, Value) and is_text(feature.pa_type):
         rewrite(node, _BY_NAME, node, label.names)
+
+
+def numeral_names(features: Iterable[Feature]) -> set[str]:
+    """Returns the names of classes that DuckDB would take for the number of another class."""
+    found = (leaf for feature in features for leaf in leaves(feature) if isinstance(leaf, ClassLabel))
+    named = ((name, number) for label in found for number, name in enumerate(label.names))
+    return {name for name, number in named if name.lstrip("-").isdecimal() and name != str(number)}
+
+
+def refuse_if_ambiguous(unknown: list[Tree], sides: list[Tree], names: Set[str]) -> None:
+    """Makes a comparison with one of these names fail, if its other side is an integer that may have been a label."""
+    if name := next((text for side in sides if (text := constant_of(side, "STRING")) in names), None):
+        message = (
+            f"'{name}' may be a class's name or a number here, since the query hides which column it is compared "
+            "with. For the class, name the column or call decode_labels() first. For the number, drop the quotes."
+        )
+        for side in unknown:
+            if side["class"] != "CONSTANT":
+                rewrite(side, "if(typeof(_0) = 'BIGINT', error(_1), _0)", side, message)
 
 
 def write_out(node: Tree, label: ClassLabel, params: Mapping[str, Any]) -> bool:

@@ -4,11 +4,11 @@ The query is rewritten on the way, as `meaning` describes.
 """
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from lazyset.engines.duckdb import json_values
+from lazyset.engines.duckdb import json_values, labels
 from lazyset.engines.duckdb.meaning import Context, Found, resolve, resolve_within
 from lazyset.engines.duckdb.syntax import Tree
 from lazyset.engines.duckdb.trees import constant_of, rewrite, text_of, tree_of
@@ -43,6 +43,7 @@ class _Scope:
     tables: Mapping[str, Relation]
     params: Mapping[str, Any]
     text_parameters: Mapping[str, Sequence[bool]]
+    numeral_names: Set[str]
     outer: Callable[[list[str]], Found] = field(default=lambda path: (None, len(path)))
     """Finds a column of the query around this one."""
 
@@ -59,7 +60,7 @@ class _Scope:
         def subquery(node: Tree) -> Feature | None:
             return next((feature for _, feature in _query(node, replace(self, outer=find)).columns), None)
 
-        return Context(find, subquery, self.params, self.text_parameters)
+        return Context(find, subquery, self.params, self.text_parameters, self.numeral_names)
 
 
 _UNKNOWN = Relation([], complete=False)
@@ -75,7 +76,8 @@ def resolve_query(
     """Returns the results of a query, after rewriting it in place."""
     relations = {table.lower(): Relation([(n.lower(), f) for n, f in each.items()]) for table, each in tables.items()}
     given = params.items() if isinstance(params, Mapping) else enumerate(params or (), 1)
-    scope = _Scope(relations, {str(name).lower(): value for name, value in given}, text_parameters or {})
+    names = labels.numeral_names(feature for each in tables.values() for feature in each.values())
+    scope = _Scope(relations, {str(name).lower(): value for name, value in given}, text_parameters or {}, names)
     return _UNKNOWN if root is None else _query(root, scope)
 
 
@@ -84,12 +86,25 @@ def _query(node: Tree, scope: _Scope) -> Relation:
         relation = _aliased(_query(cte["value"]["query_node"], scope), cte["value"]["aliases"])
         scope = replace(scope, tables={**scope.tables, cte["key"].lower(): relation})
     if node["type"] == "SET_OPERATION_NODE":
-        return _united([_query(child, scope) for child in node["children"]], node["setop_type"] == "UNION_BY_NAME")
+        return _set_operation(node, scope)
     if node["type"] == "RECURSIVE_CTE_NODE":
         first = _aliased(_query(node["left"], scope), node["aliases"])
         inner = replace(scope, tables={**scope.tables, node["cte_name"].lower(): first})
         return _united([first, _query(node["right"], inner)], by_name=False)
     return _select(node, scope) if node["type"] == "SELECT_NODE" else _UNKNOWN
+
+
+def _set_operation(node: Tree, scope: _Scope) -> Relation:
+    result = _united([_query(child, scope) for child in node["children"]], node["setop_type"] == "UNION_BY_NAME")
+    is_sorted = any(modifier.get("orders") for modifier in node["modifiers"])
+    if is_sorted and any(isinstance(feature, Json) for _, feature in result.columns):
+        # A union can be sorted only by its columns, and not by the values in them.
+        outer = tree_of("(select * from (select 1))")["subquery"]["node"]
+        outer["modifiers"], outer["from_table"]["subquery"]["node"] = node["modifiers"], node | {"modifiers": []}
+        node.clear()
+        node.update(outer)
+        _resolve_modifiers(node, result, scope.context(_From(result, {})))
+    return result
 
 
 def _select(node: Tree, scope: _Scope) -> Relation:
@@ -99,6 +114,12 @@ def _select(node: Tree, scope: _Scope) -> Relation:
         result = _beside(result, _star(item, source, context) if item["class"] == "STAR" else _item(item, context))
     context = scope.context(source, result)
     resolve_within([node[clause] for clause in ("where_clause", "group_expressions", "having", "qualify")], context)
+    _resolve_modifiers(node, result, context)
+    return result
+
+
+def _resolve_modifiers(node: Tree, result: Relation, context: Context) -> None:
+    """Rewrites a query's ORDER BY and the like, where a name means a result before it means a table's column."""
     for orders in (modifier["orders"] for modifier in node["modifiers"] if modifier.get("orders")):
         _spell_out_all(orders, result)
         for order in orders:
@@ -108,7 +129,6 @@ def _select(node: Tree, scope: _Scope) -> Relation:
         return (result.feature(path[0]), 1) if len(path) == 1 and result.has(path[0]) else context.find(path)
 
     resolve_within(node["modifiers"], replace(context, find=alias_first))
-    return result
 
 
 def _spell_out_all(orders: list[Tree], result: Relation) -> None:

@@ -3,7 +3,7 @@
 Where the syntax tree leaves any doubt, an expression has no feature here, and gets DuckDB's type.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -52,6 +52,8 @@ class Context:
     params: Mapping[str, Any]
     text_parameters: Mapping[str, Sequence[bool]]
     """For each Python function, whether each of its parameters is a `str`."""
+    numeral_names: Set[str]
+    """The names of classes, in any table, that read as another class's number."""
     variables: Mapping[str, Feature | None] = field(default_factory=dict)
     """The parameters of the lambdas around the expression."""
 
@@ -165,6 +167,9 @@ def _compare(node: Tree, sides: list[Tree], context: Context, *, is_equality: bo
                 _compare(node, list(members), context, is_equality=True)
             return
     features = [resolve(side, context) for side in sides]
+    if not any(isinstance(feature, ClassLabel | Json) for feature in features):
+        unknown = [side for side, feature in zip(sides, features, strict=True) if feature is None]
+        labels.refuse_if_ambiguous(unknown, sides, context.numeral_names)
     if is_equality:
         _equate(sides, features, context)
     elif label := one_label(features, "A comparison by order"):
