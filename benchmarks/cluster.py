@@ -19,7 +19,7 @@ from measuring import apart, heading, line, run_parts, watch_private_megabytes
 from preparation_inputs import byte_level, prose
 
 ROWS_IN_A_FILE = 5_000_000
-DOCUMENTS, SHARDS = 40_000, 8
+DOCUMENTS, SHARDS = 240_000, 8
 STEPS = {
     "drop_duplicates": lambda rows, other: rows.drop_duplicates("key"),
     "join": lambda rows, other: rows.join(other, left_on="key", right_on="other_key"),

@@ -23,6 +23,7 @@ from lazyset import Dataset, DatasetDict, load_dataset
 from lazyset.cli import main
 from lazyset.features.same import same_values
 from lazyset.physical.cluster import exchange, job, partitions
+from lazyset.physical.functions import start
 
 ROWS = 1200
 
@@ -283,6 +284,20 @@ def test_workers_convert_files_into_an_object_store(dask, switch, bucket, s3, js
     rows.save_to_disk(f"{bucket}-saved")
     assert lazyset.load_from_disk(f"{bucket}-saved").to_list() == list(chain(*weeks))
     assert main(["cache", "clear", "--shared"]) == 0 and not s3[0].find(f"{bucket}/")
+
+
+def test_workers_compile_a_function_whose_source_they_lack(files, switch, monkeypatch):
+    def words(text):
+        return len(text.split()) if text else 0
+
+    monkeypatch.setattr(start, "_LEAST_ROWS_TO_COMPILE", 1)
+    monkeypatch.setattr("lazyset.udf.inputs.Inputs.results", None)  # What calls a function in Python.
+    with ThreadPoolExecutor(1) as executor:
+        switch(executor)
+        rows = inputs(files)[0].map(lambda row: {"n": words(row["text"])}, writer_batch_size=10)
+        monkeypatch.setattr("lazyset.udf.compiler.interpreter.definition_of", lambda function: None)
+        assert "n" in rows.features and "partitions of Map" in rows.explain()
+    assert rows["n"] == list(map(words, rows["text"]))
 
 
 def test_a_functions_error_names_its_row(files, dask, switch):

@@ -68,7 +68,8 @@ def _order(table: pa.Table, sort: nodes.Sort) -> np.ndarray:
     try:
         return pc.sort_indices(keys, by).to_numpy().astype(np.int64)
     except pa.ArrowException:
-        types = pick(sort.child.features, sort.keys)
+        nested = [key for key in sort.keys if pa.types.is_nested(table[key].type)]
+        types = pick(sort.child.features, nested or sort.keys)
         raise QueryError(
             f"Values of {types} have no order. Derive a number or a string to sort by, with with_columns."
         ) from None

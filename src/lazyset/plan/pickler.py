@@ -1,7 +1,8 @@
 """Pickles that hold the user's functions by value."""
 
 import io
-from types import FunctionType
+import marshal
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -11,6 +12,8 @@ class Pickler(cloudpickle.Pickler):
     """From Python 3.14 on, an annotation may name what does not exist. Such a function travels without any."""
 
     def reducer_override(self, value: object) -> Any:
+        if type(value) is CodeType:  # cloudpickle would drop its file's name, which tracebacks and proofs need.
+            return marshal.loads, (marshal.dumps(value),)
         try:
             return super().reducer_override(value)
         except NameError:

@@ -21,7 +21,6 @@ from lazyset.plan.node import Node
 from lazyset.plan.nodes import PythonStep, Scan
 from lazyset.runtime.cluster import has_executor
 from lazyset.store.rows.stored import StoredRows
-from lazyset.udf.compiler import Compiler
 
 
 @dataclass(frozen=True)
@@ -120,4 +119,4 @@ def _task_of(step: PythonStep) -> Task:
     operator = started(step)
     assert isinstance(operator, FilterOperator | MapOperator) and isinstance(operator.step, FunctionStep)
     task = operator.step.function_run.task
-    return replace(task, child=Scan.of(StoredRows({}, "no rows")), compiler=task.compiler and Compiler(task.outputs))
+    return replace(task, child=Scan.of(StoredRows({}, "no rows")))

@@ -191,7 +191,7 @@ def may_travel(call: Call) -> bool:
 
 def run_on_partition(template: Task, child: Node, first_row: int) -> Node:
     """Returns the rows that a function which `may_travel` makes of one partition. Nothing is cached."""
-    compiler = template.compiler and Compiler(template.outputs)
+    compiler = template.compiler and template.compiler.fresh()
     task = Task(child, template.call, template.outputs, template.settings, compiler, first_row=first_row)
     step = FunctionStep(Run(task, Results(Workers().folder("jobs", unique_identity()))), _batch_rows(task, 1000))
     operator = _new_operator(step, "")

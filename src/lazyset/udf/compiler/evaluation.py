@@ -1,10 +1,11 @@
 """Evaluating a compiled function for some rows, and making columns or verdicts of what it returns."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from collections.abc import Sequence as Numbers
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from types import CodeType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,6 +39,7 @@ from lazyset.udf.compiler.values import (
     only,
     opened,
 )
+from lazyset.udf.proof.source import Definition
 
 ColumnReader = Callable[[str], tuple[pa.Array | pa.ChunkedArray, Feature]]
 
@@ -75,15 +77,23 @@ def why_never(call: Call) -> str:
 class Compiler:
     """Evaluates one function, which must have been proved."""
 
-    def __init__(self, outputs: Outputs | None) -> None:
+    def __init__(
+        self, outputs: Outputs | None, definitions: Mapping[CodeType, Definition | None] | None = None
+    ) -> None:
         self.outputs = outputs
+        self._definitions = dict(definitions or {})
         self._kept: dict[Any, Any] = {}
         self._misses = 0
         self.uses_threads = False
         """Whether the function calls a library that spreads its work over the cores."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Compiler, (self.outputs,)
+        # The trees go along, since another process or machine cannot find a pickled function's source.
+        return Compiler, (self.outputs, self._definitions)
+
+    def fresh(self) -> "Compiler":
+        """Returns a compiler for the same function, which shares nothing that changes."""
+        return Compiler(self.outputs, self._definitions)
 
     def obstacle(self, call: Call, features: Features) -> str:
         """Returns what keeps the function from being compiled for such rows, or nothing. No row is needed to tell."""
@@ -128,7 +138,9 @@ class Compiler:
         size = call.batch_size or len(numbers) or 1
         sizes = np.diff(np.arange(0, len(numbers), size), append=len(numbers)) if call.batched else None
         count = len(numbers if sizes is None else sizes)
-        frame = Frame(Evaluation(np.zeros(count, bool), self._kept), np.arange(count), np.arange(count))
+        frame = Frame(
+            Evaluation(np.zeros(count, bool), self._kept, self._definitions), np.arange(count), np.arange(count)
+        )
         began = next(clock)
         given = {name: Pending(partial(_column, frame, read, sizes, name), name) for name in names}
         row = Dict(dict(given), InputRow)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from lazyset.features.arrays import Integers, to_mask
 from lazyset.udf.compiler.values import Dict, Held, Sequence, Untranslatable, take
+from lazyset.udf.proof.source import Definition
 
 NO_EDITS = sys.maxsize
 """The `began` of a frame whose lists and dicts are all copies, so that a change to one would be lost."""
@@ -23,6 +25,8 @@ class Evaluation:
     """For each of them, whether a guard has failed."""
     kept: dict[Any, Any]
     """What rules keep from one evaluation to the next."""
+    definitions: dict[CodeType, Definition | None]
+    """The syntax tree of each function that has been called."""
     uses_threads: bool = False
     """Whether it calls a library that spreads its work over the cores."""
 

@@ -88,9 +88,14 @@ def returns_of(frame: Frame, function: Any, args: list[Value], kwargs: dict[str,
         if not callable(function) or type(method := function.__call__) not in (MethodType, FunctionType):
             raise Untranslatable(f"a call of a {type(function).__name__}")
         return returns_of(frame, method, args, kwargs, began)
-    if function not in frame.evaluation.kept:
-        frame.evaluation.kept[function] = definition_of(function), parameters_of(function)
-    definition, signature = frame.evaluation.kept[function]
+    definitions, kept = frame.evaluation.definitions, frame.evaluation.kept
+    if function.__code__ not in definitions:
+        definitions[function.__code__] = definition_of(function)
+    if function not in kept:
+        kept[function] = parameters_of(function)
+    if (definition := definitions[function.__code__]) is None:
+        raise Untranslatable("a function without source")
+    signature = kept[function]
     variables = frame.variables | _bound(signature, args, kwargs)
     frame = Frame(frame.evaluation, frame.origins, np.arange(frame.length), function, variables, began)
     if isinstance(definition, ast.Lambda):

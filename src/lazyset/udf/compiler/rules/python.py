@@ -79,7 +79,7 @@ def for_each_distinct(frame: Frame, kind: type, operation: Callable[[Any], Any],
         return in_python(frame, kind, operation, keys)
     encoded = pc.dictionary_encode(keys.array, null_encoding="encode")
     count, indices = len(encoded.dictionary), to_numbers(encoded.indices).astype(np.int64)
-    distinct = Frame(Evaluation(np.zeros(count, bool), {}), np.arange(count), np.arange(count))
+    distinct = Frame(Evaluation(np.zeros(count, bool), {}, {}), np.arange(count), np.arange(count))
     results = in_python(distinct, kind, operation, Scalars(encoded.dictionary, keys.kind))
     frame.guard(~distinct.evaluation.for_python[indices])
     return forced(take(results, indices))
