@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from lazyset.config import settings
 
 _QUIET_SECONDS = 1.0
+_LEAST_TO_ABBREVIATE = 1000
 
 _listener: ContextVar[Callable[[int, int | None], None] | None] = ContextVar("listener", default=None)
 
@@ -41,27 +43,42 @@ def reported_to(listener: Callable[[int, int | None], None]) -> Iterator[None]:
         _listener.reset(token)
 
 
-@contextmanager
-def progress(
-    description: str, total: int | None, unit: str = " rows", *, done: int = 0
-) -> Iterator[Callable[[int], None]]:
-    """Give a function to call with each amount of work done."""
-    bar, calls, due = None, 0, time.monotonic() + _QUIET_SECONDS
+class Progress:
+    """Is called with each amount of work done."""
 
-    def advance(amount: int) -> None:
-        nonlocal bar, done, calls
-        done, calls = done + amount, calls + 1
+    def __init__(self, description: str, total: int | None, unit: str, done: int) -> None:
+        self._description, self._total, self._unit, self._done = description, total, unit, done
+        self._calls, self._due = 0, time.monotonic() + _QUIET_SECONDS
+        self._bar: Any = None
+
+    def __call__(self, amount: int) -> None:
+        self._done, self._calls = self._done + amount, self._calls + 1
         if listener := _listener.get():
-            listener(done, total)
-        elif bar is not None:
-            bar.update(amount)
-        elif settings.progress_bars and time.monotonic() >= due and (done < total if total else calls > 2):
+            listener(self._done, self._total)
+        elif self._bar is not None:
+            self._bar.total = self._total
+            self._bar.update(amount)
+        elif settings.progress_bars and time.monotonic() >= self._due and self._is_going_on:
             from tqdm.auto import tqdm
 
-            bar = tqdm(desc=description, total=total, initial=done, unit=unit, unit_scale=True)
+            is_large = self._total is None or self._total >= _LEAST_TO_ABBREVIATE
+            self._bar = tqdm(
+                desc=self._description, total=self._total, initial=self._done, unit=self._unit, unit_scale=is_large
+            )
 
-    try:
-        yield advance
-    finally:
-        if bar is not None:
-            bar.close()
+    def expect(self, amount: int) -> None:
+        """Makes the total what has been done and so much more."""
+        self._total = self._done + amount
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    @property
+    def _is_going_on(self) -> bool:
+        return self._done < self._total if self._total else self._calls > 2
+
+
+def progress(description: str, total: int | None, unit: str = " rows", *, done: int = 0) -> "closing[Progress]":
+    """Returns a context that gives a function to call with each amount of work done."""
+    return closing(Progress(description, total, unit, done))

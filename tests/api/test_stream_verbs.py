@@ -104,7 +104,7 @@ def test_an_empty_or_never_drawn_source_cannot_hang_an_interleaving(stopping, ro
         (SchemaError, "Tokenize", lambda ds: ds.pack("id", 2)),
         (SchemaError, "one length", lambda ds: ds.map(lambda row: {"a": [1], "b": [1, 2]}).pack(["a", "b"], 2)),
         (TypeError, "skip and take", lambda ds: ds[0]),
-        (TypeError, "yielded a int", lambda ds: IterableDataset.from_generator(lambda: iter([1]))),
+        (TypeError, "yielded 'int'", lambda ds: IterableDataset.from_generator(lambda: iter([1]))),
         (RuntimeError, "tuples", lambda ds: IterableDataset.from_generator(letters, None, {"a": [1], "b": [1, 2]})),
     ],
 )

@@ -95,6 +95,14 @@ PROGRAMS = {
         .filter("key < 9")
         .explode("items")
     ),
+    **{
+        f"{late!r} after {early!r}": lambda ds, _, early=early, late=late: (
+            ds.map(lambda row: {"x": late if 700 < row["id"] < 1000 else early}, writer_batch_size=10)
+            .filter(lambda row: row["id"] >= 10)
+            .map(lambda row: {"text": str(row["x"])}, writer_batch_size=10)
+        )
+        for early, late in [(0.5, 3), (0.5, 2**53 + 1)]
+    },
     "empty partitions": lambda ds, _: ds.filter("id > 1150").map(widening, lazy=False).sort("wide"),
     "batches": lambda ds, _: ds.filter("id % 7 > 0").map(
         lambda batch, indices: {"sum": [sum(batch["id"]) + indices[0]]},
@@ -261,7 +269,7 @@ def test_a_pipeline_goes_straight_to_its_shards(files, dask, switch, tmp_path, r
     assert same_values(lazyset.load_from_disk(f"{root}/saved").to_dict(), expected)
 
 
-@pytest.mark.parametrize("name", ["pipeline", "nothing left", "batches", "keep last"])
+@pytest.mark.parametrize("name", ["pipeline", "nothing left", "batches", "3 after 0.5", f"{2**53 + 1} after 0.5"])
 def test_an_export_has_the_types_of_all_its_rows(files, dask, switch, tmp_path, name):
     expected = local_result(name, files)
     switch(dask)
@@ -281,6 +289,8 @@ def test_workers_convert_files_into_an_object_store(dask, switch, bucket, s3, js
     copies = s3[0].find(f"{bucket}/converted", detail=True)
     assert load_dataset("json", data_files=paths, split="train")._fingerprint == rows._fingerprint
     assert s3[0].find(f"{bucket}/converted", detail=True) == copies
+    s3[0].rm(s3[0].glob(f"{bucket}/converted/*/*.arrow"))
+    rows = load_dataset("json", data_files=paths, split="train")
     rows.save_to_disk(f"{bucket}-saved")
     assert lazyset.load_from_disk(f"{bucket}-saved").to_list() == list(chain(*weeks))
     assert main(["cache", "clear", "--shared"]) == 0 and not s3[0].find(f"{bucket}/")
@@ -298,6 +308,45 @@ def test_workers_compile_a_function_whose_source_they_lack(files, switch, monkey
         monkeypatch.setattr("lazyset.udf.compiler.interpreter.definition_of", lambda function: None)
         assert "n" in rows.features and "partitions of Map" in rows.explain()
     assert rows["n"] == list(map(words, rows["text"]))
+
+
+def test_a_function_sees_one_type_in_all_partitions(files, dask, switch):
+    switch(dask)
+    rows = inputs(files)[0].map(lambda row: {"x": 0.5 if row["id"] == 700 else 1}, writer_batch_size=10)
+    assert rows.map(lambda row: {"shown": str(row["x"])}, writer_batch_size=10).unique("shown") == ["1.0", "0.5"]
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_an_append_goes_by_the_final_types(files, dask, switch, tmp_path, on_cluster):
+    switch(dask if on_cluster else None)
+    for early in (0.5, 1):
+        rows = inputs(files)[0].map(
+            lambda row, early=early: {"x": early if row["id"] < 900 else 2.5}, writer_batch_size=10
+        )
+        rows.save_to_disk(tmp_path / "saved", mode="append")
+        rows = inputs(files)[0].map(
+            lambda row, early=early: {"y": early if row["id"] < 900 else 2.5}, writer_batch_size=10
+        )
+        rows.to_parquet(tmp_path / "out", mode="append")
+    assert (
+        len(load_dataset(str(tmp_path / "out"), split="train"))
+        == len(lazyset.load_from_disk(tmp_path / "saved"))
+        == 2 * ROWS
+    )
+
+
+def test_a_sum_may_overflow_in_a_partition(dask, switch):
+    switch(dask)
+    rows = Dataset.from_dict({"k": [0] * 400, "v": [2**62] * 200 + [-(2**62)] * 200})
+    assert rows.group_by("k").agg(total="sum(v)").to_list() == [{"k": 0, "total": 0}]
+
+
+@pytest.mark.parametrize("storage", ["folder", "object store"])
+def test_a_workers_warning_of_lost_rows_reaches_the_driver(dask, switch, request, tmp_path, storage):
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n1,2,3,4\n")
+    switch(dask, request.getfixturevalue("bucket") if storage == "object store" else None)
+    with pytest.warns(lazyset.errors.DataWarning, match="line 3"):
+        assert len(load_dataset(str(tmp_path / "rows.csv"), split="train", on_bad_lines="warn")) == 1
 
 
 def test_a_functions_error_names_its_row(files, dask, switch):

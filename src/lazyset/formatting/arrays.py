@@ -4,6 +4,7 @@ As in `datasets`, integers become int64 and floats float32 unless `dtype=` is gi
 are stacked, and a null among numbers is NaN.
 """
 
+import warnings
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lazyset.errors import DataWarning
 from lazyset.features import Feature, Features, Image, List
 from lazyset.features.arrays import columns_of, list_parts, offsets_of, single_array, struct_parts
 from lazyset.features.dtypes import is_bytes, is_number, is_text
@@ -23,7 +25,7 @@ from lazyset.features.types import ArrayND, leaves, storage_type
 from lazyset.formatting.images import decode_images
 from lazyset.formatting.python import PythonPresenter
 
-_EXACT_IN_FLOAT32 = 2**24
+_EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 2**24, 2**53
 
 
 class ArrayPresenter(PythonPresenter):
@@ -121,6 +123,13 @@ class ArrayPresenter(PythonPresenter):
     def _converted(self, array: np.ndarray, *, padded: bool = False, shared: bool = True) -> Any:
         """Returns a tensor in the format's dtype. `padded` marks integers that are floats only to hold NaN."""
         kind, dtype = array.dtype.kind, array.dtype
+        if padded and (np.abs(array) >= _EXACT_IN_FLOAT64).any():
+            warnings.warn(
+                "Integers of 2**53 or more are rounded, since a null beside them makes them floats. Fill the nulls, or "
+                "leave the column out of the format with columns= and output_all_columns=True.",
+                DataWarning,
+                stacklevel=2,
+            )
         if "dtype" in self.options or kind == "b":
             pass
         elif kind == "f":
@@ -165,6 +174,9 @@ class NumpyPresenter(ArrayPresenter):
             if not any(value[-1:] in ("\0", b"\0") for value in values):
                 return np.array(values)
         return super().column(column, feature)
+
+    def loose_value(self, value: Any) -> Any:
+        return value if isinstance(value, np.number) and not self.options else super().loose_value(value)
 
     def loose_column(self, values: Sequence[Any]) -> Any:
         return np.array(values) if set(map(type, values)) == {str} else super().loose_column(values)

@@ -31,7 +31,7 @@ from lazyset.io.schema_rule import Rule, surveyed
 from lazyset.io.shared_copies import share, shared_runs
 from lazyset.plan.source import START, SourceBatch
 from lazyset.progress import progress
-from lazyset.runtime.cluster import executor_for, has_executor, map_on
+from lazyset.runtime.cluster import executor_for, has_executor, map_on, with_warnings
 from lazyset.runtime.threads import map_in_threads
 from lazyset.store.folder import Folder
 
@@ -184,12 +184,12 @@ class Opening:
         fs, shared = file_system(os.fspath(settings.shared), None) if executor and settings.shared else (None, None)
         if fs and shared and not self.cache_dir:
             folder = Folder(posixpath.join(shared, "converted"), fs)
-            layouts = map_on(executor, partial(share, folder, target), bundled)
+            layouts = _convert_on(executor, partial(share, folder, target), bundled)
             pairs = list(zip(bundled, layouts, strict=True))
             return map_in_threads(lambda pair: shared_runs(folder, *pair), pairs, REQUESTS_AT_ONCE)
         cache = cache_folder("converted", self.cache_dir or shared)
         if executor:
-            map_on(executor, partial(_convert_only, cache, target), bundled)
+            _convert_on(executor, partial(_convert_only, cache, target), bundled)
         # Small local files are mostly Python's work, at which threads only hinder each other.
         small = sum(len(bundle) for bundle in bundled if not bundle[0].file.fs) > _CROWDED_BUNDLE * len(bundled)
         with progress("Converting", None) as advance:
@@ -245,6 +245,15 @@ def _executor_for(readers: Sequence[Reader]) -> Any:
 def _footer_of(reader: Reader) -> dict[str, Any]:
     """Returns all that a driver needs of a footer, by the names of the reader's cached properties."""
     return {"features": reader.features, "segments": reader.segments}
+
+
+def _convert_on(executor: Any, convert_one: Callable[[list[Reader]], R], bundled: Sequence[list[Reader]]) -> list[R]:
+    """Returns each bundle's result from a worker, and repeats here any warning about the data."""
+    with progress("Converting", len(bundled), " tasks") as advance:
+        results = map_on(executor, partial(with_warnings, convert_one), bundled, advance)
+    for warning in (warning for _, issued in results for warning in issued):
+        warnings.warn(warning, stacklevel=2)
+    return [result for result, _ in results]
 
 
 def _convert_only(cache: Path, target: Features | None, bundle: Sequence[Reader]) -> None:

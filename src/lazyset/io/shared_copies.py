@@ -59,7 +59,9 @@ def share(shared: Folder, target: Features | None, bundle: Sequence[Reader]) -> 
     """Converts the files here and uploads the copies, unless that has been done, and returns their layout."""
     folder = Folder(shared.path_of(entry_name(bundle, target)), shared.fs)
     with suppress(FileNotFoundError):
-        return list(json.loads(bytes(folder.read("layout"))))
+        found: Layout = json.loads(bytes(folder.read("layout")))
+        if {posixpath.basename(part["file"]) for run in found for part in run["parts"]} <= set(folder.names()):
+            return found
     folder.write(LABEL, f"{bundle[0].name} {bundle[0].file}".encode(errors="replace"))
 
     def upload(part: Reader) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The executor that `settings.executor` names, for work that is large enough to go there."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -8,14 +9,18 @@ from functools import cache
 from typing import Any, TypeVar
 
 from lazyset.config import bytes_in, settings
+from lazyset.errors import DataWarning
 from lazyset.extras import require
 from lazyset.runtime.cores import is_worker
 from lazyset.runtime.scheduler import schedule
+from lazyset.runtime.threads import Lock
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _in_a_task: ContextVar[bool] = ContextVar("in_a_task", default=False)
+_recording = Lock()
+"""All the threads of a process share one record of warnings."""
 
 
 def executor_for(nbytes: int) -> Any:
@@ -53,7 +58,9 @@ def futures_executor(executor: Any) -> Any:
     return executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
 
 
-def map_on(executor: Any, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def map_on(
+    executor: Any, function: Callable[[T], R], items: Sequence[T], advance: Callable[[int], None] = lambda count: None
+) -> list[R]:
     """Returns each item's result, in order. An item goes with its task, so it should be small."""
     executor, futures = futures_executor(executor), list[Future[R]]()
 
@@ -61,13 +68,23 @@ def map_on(executor: Any, function: Callable[[T], R], items: Sequence[T]) -> lis
         futures.append(executor.submit(_as_task, function, items[task.start]))
         return futures[-1]
 
-    runs = [[range(number, number + 1)] for number in range(len(items))]
+    runs, results = [[range(number, number + 1)] for number in range(len(items))], {}
     try:
-        results = {task.start: future.result() for task, _, future in schedule(submit, runs)}
+        for task, _, future in schedule(submit, runs):
+            results[task.start] = future.result()
+            advance(1)
     finally:
         for future in futures:  # An error leaves no task waiting.
             future.cancel()
     return [results[number] for number in range(len(items))]
+
+
+def with_warnings(function: Callable[[T], R], item: T) -> tuple[R, list[Warning]]:
+    """Returns the result, and the warnings about data that would otherwise end in a worker's log."""
+    with _recording, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        result = function(item)
+    return result, [each.message for each in caught if isinstance(each.message, DataWarning)]
 
 
 def _as_task(function: Callable[[T], R], item: T) -> R:

@@ -47,7 +47,7 @@ def generate(node: Generate, state: State) -> Iterator[StreamBatch]:
             )
         for number, row in enumerate(rows, done):
             if type(row) is not dict and not isinstance(row, Mapping):
-                raise TypeError(f"{call.name} yielded a {type(row).__name__} as row {number}. Yield a dict for each.")
+                raise TypeError(f"{call.name} yielded {type(row).__name__!r} as row {number}. Yield a dict for each.")
             yield StreamBatch([dict(row)], 0, 1, checkpoints, number)
         done = 0
 

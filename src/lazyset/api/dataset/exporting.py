@@ -167,6 +167,8 @@ class Exporting(Indexed, Exports):
         return stream
 
     def _write(self, export: Export, workers: Workers) -> int:
+        if export.appends:
+            self._final_features()  # The first rows' types may not fit the earlier shards, though the final ones do.
         is_for_cluster = not workers and workers_for_rows(self._plan)
         if is_for_cluster and not export.sharding:
             access.materialize(self._as_query_input())  # One file is written here, from rows that are computed there.

@@ -187,7 +187,12 @@ class RemoteFile(ABC):
                 return
             gaps = [gap for span in spans for gap in uncovered(span, self._copy.spans)]
             with progress("Downloading", sum(map(len, gaps)) if self.info["size"] else None, "B") as advance:
-                map_in_threads(lambda gap: [advance(len(data)) for data in self._pieces(gap)], gaps, REQUESTS_AT_ONCE)
+
+                def fetch(gap: range) -> None:
+                    for data in self._pieces(gap):
+                        advance(len(data))
+
+                map_in_threads(fetch, gaps, REQUESTS_AT_ONCE)
 
     def download(self, *, again: bool = False) -> None:
         """Puts all of a kept file on this machine. With `again`, what is there already is not trusted."""

@@ -23,7 +23,7 @@ from lazyset.plan.identity import identity_of, unique_identity
 from lazyset.plan.identity.code import version_of
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import sources
-from lazyset.progress import progress
+from lazyset.progress import Progress, progress
 from lazyset.runtime.cluster import as_a_task, executor_for, has_executor, is_in_a_task
 from lazyset.runtime.cores import is_worker
 from lazyset.runtime.threads import map_in_threads
@@ -38,7 +38,7 @@ _BYTES_FOR_A_ROW = 32
 """What the operators of a single machine hold for each row, however they spill."""
 _VERSION, _REMOVALS_AT_ONCE = 1, 16
 
-_advance: ContextVar[Callable[[int], None] | None] = ContextVar("advance", default=None)
+_advance: ContextVar[Progress | None] = ContextVar("advance", default=None)
 
 
 def workers_for_rows(*plans: Node) -> Workers | None:
@@ -130,10 +130,12 @@ class Job:
     def run(self, stage: str, count: int, work: Callable[[int], Any]) -> list[Any]:
         """Returns what `work` reports for each number below `count`, as JSON would give it back."""
         job, tasks, reports = _Stage(self.folder, stage, work), [range(n, n + 1) for n in range(count)], {}
+        if advance := _advance.get():
+            advance.expect(count)
         with closing(self._workers.run(job, [tasks], fork=False) if self._workers else _here(job, tasks)) as ended:
             for task, report in ended:
                 reports[task.start] = report
-                if advance := _advance.get():
+                if advance:
                     advance(1)
         return [reports[number] for number in range(count)]
 

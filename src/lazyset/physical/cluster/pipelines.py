@@ -1,26 +1,26 @@
 """Consecutive row-wise steps. One task takes a partition through them all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 
 from lazyset.physical.cluster.job import Job, one_bar, workers_for_rows
 from lazyset.physical.cluster.partitions import Partitions, without_input
 from lazyset.physical.cluster.sources import write_rows, written_rows
-from lazyset.physical.functions.start import may_travel, run_on_partition
-from lazyset.physical.functions.step import FunctionStep
-from lazyset.physical.functions.task import Task
+from lazyset.physical.functions.start import Travelling, may_travel
 from lazyset.physical.identities import rows_identity
-from lazyset.physical.operators.filter import FilterOperator
-from lazyset.physical.operators.map import MapOperator
 from lazyset.physical.reader import access
-from lazyset.physical.results import finished, started
+from lazyset.physical.results import finished, offload, started
 from lazyset.physical.workers import Workers
 from lazyset.plan import nodes
 from lazyset.plan.identity import plan_identity
 from lazyset.plan.node import Node
-from lazyset.plan.nodes import PythonStep, Scan
+from lazyset.plan.nodes import PythonMap, PythonStep
 from lazyset.runtime.cluster import has_executor
-from lazyset.store.rows.stored import StoredRows
+
+
+class TypesWidened(Exception):
+    """A map has widened a type in one partition, so the next function would see unlike values in the others."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,22 @@ class _PartitionSteps:
     """All that a worker needs to take a partition through a pipeline."""
 
     parts: Partitions
-    steps: Sequence[Node | Task]
+    steps: Sequence[Node | Travelling]
 
     def __len__(self) -> int:
         return len(self.parts)
 
     def rows_of(self, number: int) -> Node:
-        plan, first_row = self.parts.part(number), self.parts.rows(number).start
+        plan, first_row, has_widened = self.parts.part(number), self.parts.rows(number).start, False
         for step in self.steps:
-            plan = run_on_partition(step, plan, first_row) if isinstance(step, Task) else step.with_children([plan])
-            if isinstance(step, Task) and not access.count(plan):
-                break  # Without rows, a function has not told its columns.
+            if not isinstance(step, Travelling):
+                plan = step.with_children([plan])
+            elif has_widened:
+                raise TypesWidened
+            else:
+                plan, has_widened = step.run(plan, first_row)
+                if not access.count(plan):
+                    break  # Without rows, a function has not told its columns.
             first_row = 0
         return plan
 
@@ -60,8 +65,10 @@ class Pipeline:
             return None
         call = steps[0].call if isinstance(steps[0], PythonStep) else None
         parts = Partitions.of(base, (call and call.batched and call.batch_size) or 1)
-        travelling = [_task_of(step) if isinstance(step, PythonStep) else without_input(step) for step in steps]
-        return cls(workers, _PartitionSteps(parts, travelling), last.describe(), identity_over([base], steps))
+        sent = [Travelling.of(step) if isinstance(step, PythonStep) else without_input(step) for step in steps]
+        shapes = [(step.names, step.stored) for step in sent if isinstance(step, Travelling)]
+        identity = identity_over([base], steps)
+        return cls(workers, _PartitionSteps(parts, sent), last.describe(), identity and (identity, shapes))
 
     def job(self) -> Job:
         """Returns the job that stores the pipeline's rows."""
@@ -70,13 +77,26 @@ class Pipeline:
 
 def rows_of_pipeline(last: Node) -> Node | None:
     """Returns the rows of a step, from the cluster, or None if the step stays here."""
-    if not (has_executor() and _steps_ending_at(last) and workers_for_rows(last)):
+    if not (has_executor() and (steps := _steps_ending_at(last)) and workers_for_rows(last)):
         return None
     with one_bar():
-        if (pipeline := Pipeline.ending_at(last)) is None:
-            return None
-        partitions = pipeline.partitions
-        return written_rows(pipeline.job(), lambda job: write_rows(job, len(partitions), partitions.rows_of), last)
+        with suppress(TypesWidened):
+            return _stored_rows(last)
+        for step in steps[:-1]:
+            if isinstance(step, PythonMap):
+                offload(step)
+        return _stored_rows(last)
+
+
+def _stored_rows(last: Node) -> Node | None:
+    if (pipeline := Pipeline.ending_at(last)) is None:
+        return None
+    partitions, job = pipeline.partitions, pipeline.job()
+    try:
+        return written_rows(job, lambda job: write_rows(job, len(partitions), partitions.rows_of), last)
+    except TypesWidened:
+        job.folder.remove()
+        raise
 
 
 def identity_over(inputs: Sequence[Node], steps: Sequence[Node]) -> object:
@@ -112,11 +132,3 @@ def _is_row_wise(node: Node) -> bool:
             is_free = node.is_repeatable or not started(node)
             return node.is_row_wise and is_free and not any(each.calls_python for each in node.expressions)
     return isinstance(node, PythonStep) and may_travel(node.call)
-
-
-def _task_of(step: PythonStep) -> Task:
-    """Returns a function as it was at its call, without its input."""
-    operator = started(step)
-    assert isinstance(operator, FilterOperator | MapOperator) and isinstance(operator.step, FunctionStep)
-    task = operator.step.function_run.task
-    return replace(task, child=Scan.of(StoredRows({}, "no rows")))

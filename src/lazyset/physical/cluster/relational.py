@@ -4,6 +4,7 @@ Each function returns the reports of its job's last stage. A step comes without 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from lazyset import engines
 from lazyset.algorithms.minhash.hashing import row_hashes
-from lazyset.errors import LazysetError
+from lazyset.errors import CastError, LazysetError
 from lazyset.features import Features
 from lazyset.features.arrays import Integers, concat_tables, from_numbers, list_parts, single_array, take_rows
 from lazyset.features.schema import empty_table, pick
@@ -64,17 +65,20 @@ def aggregate(job: Job, step: nodes.Aggregate, parts: Partitions) -> list[Any]:
 
     If all the aggregates can be merged, each partition sends one row for each of its groups. Else it sends them all.
     """
-    merging = _merging(step)
-    features = with_row(step.features if merging else parts.plan.features)
 
     def grouped(by: nodes.Aggregate, rows: Node) -> Node:
         return side_by_side(by.with_children([rows]), Project.keeping(Distinct(rows, step.keys, "first"), [ROW]))
 
-    def sent(number: int) -> Node:
-        return grouped(step, parts.numbered(number)) if merging else parts.numbered(number)
+    def send(stage: str, rows_of: Callable[[int], Node]) -> Exchange:
+        return _by_key(job, stage, len(parts), len(parts), step.keys, rows_of)
 
-    by_key = _by_key(job, "rows", len(parts), len(parts), step.keys, sent)
-    found = _back_to(job, parts, lambda number: grouped(merging or step, plan_of(by_key.receive(number), features)))
+    by_key, last_step = None, _merging(step)
+    if last_step:
+        with suppress(CastError):  # A part's sum may overflow, though the whole does not.
+            by_key, features = send("groups", lambda number: grouped(step, parts.numbered(number))), step.features
+    if by_key is None or last_step is None:
+        by_key, features, last_step = send("rows", parts.numbered), parts.plan.features, step
+    found = _back_to(job, parts, lambda number: grouped(last_step, plan_of(by_key.receive(number), with_row(features))))
     return write_rows(job, len(parts), lambda number: _in_order(found.receive(number), step.features))
 
 

@@ -9,16 +9,13 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from lazyset.features import Features
-from lazyset.features.cast import conform
+from lazyset.errors import SchemaError
 from lazyset.features.types import identical
-from lazyset.features.widen import widen
 from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.shard_files import Shard, ShardFiles
 from lazyset.physical.cluster.job import Job, one_bar
-from lazyset.physical.cluster.pipelines import Pipeline
+from lazyset.physical.cluster.pipelines import Pipeline, TypesWidened
 from lazyset.physical.identities import rows_identity
 from lazyset.physical.parallel_export import FilesFor, Sharding, Written, spans_for
 from lazyset.physical.reader import access, single_pass
@@ -47,7 +44,7 @@ def write_shards(plan: Node, sharding: Sharding, files_for: FilesFor, workers: W
             len(spans),
             lambda number, files: files.write(single_pass.tables(optimize(select(rows, spans[number]))), rows.features),
         )
-        return Written(shards or [], files.features)
+        return Written(shards, files.features)
 
 
 def _through_pipeline(plan: Node, files_for: FilesFor) -> Written | None:
@@ -58,42 +55,44 @@ def _through_pipeline(plan: Node, files_for: FilesFor) -> Written | None:
         return None
     features, partitions = with_present_types(plan).features, pipeline.partitions
 
-    def write(number: int, files: ShardFiles) -> list[Shard] | None:
+    def write(number: int, files: ShardFiles) -> list[Shard]:
         rows = access.materialize(partitions.rows_of(number))
         if not access.count(rows):
             return []
-        if not _fits(rows.features, features):
-            return None
-        return files.write((conform(table, features) for table in single_pass.tables(rows)), features)
+        if not identical(rows.features, features):
+            raise TypesWidened
+        return files.write(single_pass.tables(rows), features)
 
-    files = files_for(features)
-    shards = _run(pipeline.workers, files, pipeline.identity, len(partitions), write)
-    return Written(shards, files.features) if shards else None
-
-
-def _fits(found: Features, expected: Features) -> bool:
-    return list(found) == list(expected) and all(
-        identical(widen(expected[name], found[name]), expected[name]) for name in found
-    )
+    try:
+        files = files_for(features)
+    except SchemaError:  # An append may yet take the final types.
+        return None
+    with suppress(TypesWidened):
+        if shards := _run(pipeline.workers, files, pipeline.identity, len(partitions), write):
+            return Written(shards, files.features)
+    return None
 
 
 def _run(
-    workers: Workers,
-    files: ShardFiles,
-    identity: object,
-    count: int,
-    write: Callable[[int, ShardFiles], list[Shard] | None],
-) -> list[Shard] | None:
-    """Returns the files of so many tasks, once they are in the draft, or None if any task gave None."""
+    workers: Workers, files: ShardFiles, identity: object, count: int, write: Callable[[int, ShardFiles], list[Shard]]
+) -> list[Shard]:
+    """Returns the files of so many tasks, once they are in the draft."""
     parent, layout = posixpath.dirname(files.folder), replace(files, folder="", fs=None)
     job = Job(workers, "an export", (identity, identity_or_unique(layout)), beneath=Folder(parent, files.fs))
     waiting = replace(files, folder=job.folder.path)
     job.write_label()
-    reports: list[Any] = job.run("shards", count, lambda number: write(number, waiting))
-    shards = None if None in reports else [_shard_of(*row) for report in reports for row in report]
+    try:
+        reports = job.run("shards", count, lambda number: write(number, waiting))
+    except TypesWidened:
+        job.folder.remove()
+        raise
+    except Exception as error:
+        error.add_note(f"Finished shards wait in {job.folder.path!r} for a rerun of the same export. Else delete it.")
+        raise
+    shards = [_shard_of(*row) for report in reports for row in report]
     try:
         threads = REQUESTS_AT_ONCE if files.fs else 1
-        map_in_threads(lambda shard: _copy(job.folder, shard.written, files.folder), shards or [], threads)
+        map_in_threads(lambda shard: _copy(job.folder, shard.written, files.folder), shards, threads)
     except FileNotFoundError as error:
         job.folder.remove()
         error.add_note("Shards of an earlier or a simultaneous run of this export were removed. Run it again.")

@@ -1,12 +1,12 @@
 """Starting a `map` or a `filter` on a dataset: all of it now, or its first rows now and the others when read."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 from lazyset.config import BATCH_BYTES, is_one_of_several_ranks, memory_budget
 from lazyset.features import Features
 from lazyset.features.media.paths import has_paths, may_follow_paths
-from lazyset.features.types import NULL, has_media, leaves
+from lazyset.features.types import NULL, has_media, identical, leaves
 from lazyset.io.file_source import FileSource
 from lazyset.physical.functions.cores import Spreading
 from lazyset.physical.functions.declared_run import DeclaredRun
@@ -29,11 +29,12 @@ from lazyset.physical.results import (
 from lazyset.physical.workers import Workers
 from lazyset.plan.identity import unique_identity
 from lazyset.plan.node import Node, walk
-from lazyset.plan.nodes import PythonFilter, PythonMap, PythonStep, is_from_files, sources
+from lazyset.plan.nodes import PythonFilter, PythonMap, PythonStep, Scan, is_from_files, sources
 from lazyset.plan.positions import ENDLESS
 from lazyset.plan.steps import Call, Outputs
 from lazyset.runtime.cluster import executor_for, has_executor
 from lazyset.store.results import Results
+from lazyset.store.rows.stored import StoredRows
 from lazyset.udf.binding import with_present_variables
 from lazyset.udf.compiler import Compiler
 from lazyset.udf.row_use import columns_read
@@ -189,16 +190,37 @@ def may_travel(call: Call) -> bool:
     return call.repeatable and not call.with_rank and not (call.batched and call.batch_size is None)
 
 
-def run_on_partition(template: Task, child: Node, first_row: int) -> Node:
-    """Returns the rows that a function which `may_travel` makes of one partition. Nothing is cached."""
-    compiler = template.compiler and template.compiler.fresh()
-    task = Task(child, template.call, template.outputs, template.settings, compiler, first_row=first_row)
-    step = FunctionStep(Run(task, Results(Workers().folder("jobs", unique_identity()))), _batch_rows(task, 1000))
-    operator = _new_operator(step, "")
-    operator.finish()
-    if isinstance(operator, MapOperator):
-        _name_columns(operator, task)
-    return access.materialize(operator.result())
+class Travelling(NamedTuple):
+    """A function which `may_travel`, as it was at its call and without its input."""
+
+    task: Task
+    names: tuple[str, ...]
+    """The columns that a map has given so far, if any."""
+    stored: Features
+    """The types of those that it computed."""
+
+    @classmethod
+    def of(cls, step: PythonStep) -> "Travelling":
+        operator = started(step)
+        assert isinstance(operator, FilterOperator | MapOperator) and isinstance(operator.step, FunctionStep)
+        task = replace(operator.step.function_run.task, child=Scan.of(StoredRows({}, "no rows")))
+        if isinstance(operator, MapOperator) and not operator.idle:
+            return cls(task, tuple(operator.names), Features(operator.store.features))
+        return cls(task, (), Features())
+
+    def run(self, child: Node, first_row: int) -> tuple[Node, bool]:
+        """Returns the rows that it makes of one partition, and whether they widened a type. Nothing is cached."""
+        compiler = self.task.compiler and self.task.compiler.fresh()
+        task = replace(self.task, child=child, compiler=compiler, first_row=first_row)
+        step = FunctionStep(Run(task, Results(Workers().folder("jobs", unique_identity()))), _batch_rows(task, 1000))
+        operator, has_widened = _new_operator(step, ""), False
+        if isinstance(operator, MapOperator) and self.names:
+            operator.take_shape(self.names, self.stored)
+        operator.finish()
+        if isinstance(operator, MapOperator):
+            _name_columns(operator, task)
+            has_widened = not identical(operator.store.features, self.stored)
+        return access.materialize(operator.result()), has_widened
 
 
 def cache_files(plan: Node) -> list[str]:

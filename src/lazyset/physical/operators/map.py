@@ -99,6 +99,12 @@ class MapOperator(Operator):
             return node
         return replace(node, found=found, is_finished=is_finished)
 
+    def take_shape(self, names: Sequence[str], stored: Features) -> None:
+        """Begins with the columns and types that rows before its own have given, in another process."""
+        self.names, self.idle = dict.fromkeys(names), False
+        for name, feature in stored.items():
+            self.store.set_feature(name, feature)
+
     def fix_shape(self) -> None:
         """Promises the columns that it has so far, and the input's length if the batches could not change it."""
         self._columns_are_fixed, self._aligned = True, not self._may_resize
