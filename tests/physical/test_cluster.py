@@ -24,6 +24,7 @@ from lazyset.cli import main
 from lazyset.features.same import same_values
 from lazyset.physical.cluster import exchange, job, partitions
 from lazyset.physical.functions import start
+from lazyset.runtime.cluster import executor_for
 
 ROWS = 1200
 
@@ -230,6 +231,9 @@ def test_workers_convert_text_files_and_write_the_exports(dask, switch, jsonl, t
     for found in (load_dataset(str(tmp_path / name), split="train") for name in ("out", "out.jsonl")):
         assert found["n"] == list(range(-149, 1))
     assert lazyset.load_from_disk(tmp_path / "saved")["n"] == list(range(-149, 1))
+    executor_for(0).close()
+    with executor_for(0) as client:  # Left open, it would go on drawing from the global `random` as it reconnects.
+        assert client.status == "running"
 
 
 @pytest.mark.parametrize(

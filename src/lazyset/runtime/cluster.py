@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any, TypeVar
 
 from lazyset.config import bytes_in, settings
@@ -19,6 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _in_a_task: ContextVar[bool] = ContextVar("in_a_task", default=False)
+_clients: dict[str, Any] = {}
 _recording = Lock()
 """All the threads of a process share one record of warnings."""
 
@@ -92,10 +92,12 @@ def _as_task(function: Callable[[T], R], item: T) -> R:
         return function(item)
 
 
-@cache
 def _client(address: str) -> Any:
+    """Returns the client of a scheduler, which is a new one if the last has lost its connection."""
     try:
-        return require("distributed", "dask").Client(address, set_as_default=False)
+        if address not in _clients or _clients[address].status == "closed":
+            _clients[address] = require("distributed", "dask").Client(address, set_as_default=False)
+        return _clients[address]
     except OSError as error:
         error.add_note(
             f"settings.executor (LAZYSET_EXECUTOR) is {address!r}. Start a Dask scheduler there, or unset it."

@@ -33,6 +33,13 @@ class Folder:
         except NotADirectoryError:
             return []
 
+    def has(self, name: str) -> bool:
+        with suppress(FileNotFoundError):
+            # A file system may answer `exists` from a listing that it remembers.
+            self.read(name) if self.fs else os.stat(self.path_of(name))
+            return True
+        return False
+
     def read(self, name: str) -> pa.Buffer:
         """Returns a file's content. A local file is mapped, and stays readable if it is removed."""
         if self.fs:

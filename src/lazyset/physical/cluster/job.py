@@ -36,6 +36,7 @@ RESULT = "result"
 LEAST_ROWS_PAST_MEMORY = 1 << 25
 _BYTES_FOR_A_ROW = 32
 """What the operators of a single machine hold for each row, however they spill."""
+_ABANDONED = "abandoned"
 _VERSION, _REMOVALS_AT_ONCE = 1, 16
 
 _advance: ContextVar[Progress | None] = ContextVar("advance", default=None)
@@ -75,6 +76,10 @@ def one_bar() -> Iterator[None]:
             _advance.reset(token)
 
 
+class Abandoned(Exception):
+    """A task raises it to end its job. The others stop before the job's files are removed, which no error waits for."""
+
+
 @dataclass(frozen=True)
 class _Stage:
     folder: Folder
@@ -85,7 +90,13 @@ class _Stage:
         marker = f"{self.name}-{task.start}.done"
         with suppress(FileNotFoundError):
             return json.loads(bytes(self.folder.read(marker)))
-        report = self.work(task.start)
+        if self.folder.has(_ABANDONED):
+            return None
+        try:
+            report = self.work(task.start)
+        except Abandoned:
+            self.folder.write(_ABANDONED, b"")
+            return None
         self.folder.write(marker, json.dumps(report).encode())
         return report
 
@@ -108,7 +119,7 @@ class Job:
 
     @property
     def is_finished(self) -> bool:
-        return "manifest" in self.folder.names()
+        return self.folder.has("manifest")
 
     def write_label(self) -> None:
         """Says in the folder what it is for, and so makes it."""
@@ -137,6 +148,9 @@ class Job:
                 reports[task.start] = report
                 if advance:
                     advance(1)
+        if self.folder.has(_ABANDONED):
+            self.folder.remove()
+            raise Abandoned
         return [reports[number] for number in range(count)]
 
 

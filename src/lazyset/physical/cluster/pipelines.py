@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from lazyset.physical.cluster.job import Job, one_bar, workers_for_rows
+from lazyset.physical.cluster.job import Abandoned, Job, one_bar, workers_for_rows
 from lazyset.physical.cluster.partitions import Partitions, without_input
 from lazyset.physical.cluster.sources import write_rows, written_rows
 from lazyset.physical.functions.start import Travelling, may_travel
@@ -17,10 +17,6 @@ from lazyset.plan.identity import plan_identity
 from lazyset.plan.node import Node
 from lazyset.plan.nodes import PythonMap, PythonStep
 from lazyset.runtime.cluster import has_executor
-
-
-class TypesWidened(Exception):
-    """A map has widened a type in one partition, so the next function would see unlike values in the others."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class _PartitionSteps:
             if not isinstance(step, Travelling):
                 plan = step.with_children([plan])
             elif has_widened:
-                raise TypesWidened
+                raise Abandoned  # In other partitions, this function would see the narrower type.
             else:
                 plan, has_widened = step.run(plan, first_row)
                 if not access.count(plan):
@@ -80,9 +76,9 @@ def rows_of_pipeline(last: Node) -> Node | None:
     if not (has_executor() and (steps := _steps_ending_at(last)) and workers_for_rows(last)):
         return None
     with one_bar():
-        with suppress(TypesWidened):
+        with suppress(Abandoned):
             return _stored_rows(last)
-        for step in steps[:-1]:
+        for step in steps[:-1]:  # A map has widened a type, so each is finished before the next step.
             if isinstance(step, PythonMap):
                 offload(step)
         return _stored_rows(last)
@@ -91,12 +87,8 @@ def rows_of_pipeline(last: Node) -> Node | None:
 def _stored_rows(last: Node) -> Node | None:
     if (pipeline := Pipeline.ending_at(last)) is None:
         return None
-    partitions, job = pipeline.partitions, pipeline.job()
-    try:
-        return written_rows(job, lambda job: write_rows(job, len(partitions), partitions.rows_of), last)
-    except TypesWidened:
-        job.folder.remove()
-        raise
+    partitions = pipeline.partitions
+    return written_rows(pipeline.job(), lambda job: write_rows(job, len(partitions), partitions.rows_of), last)
 
 
 def identity_over(inputs: Sequence[Node], steps: Sequence[Node]) -> object:

@@ -14,8 +14,8 @@ from lazyset.errors import SchemaError
 from lazyset.features.types import identical
 from lazyset.io.fs.remote import REQUESTS_AT_ONCE
 from lazyset.io.shard_files import Shard, ShardFiles
-from lazyset.physical.cluster.job import Job, one_bar
-from lazyset.physical.cluster.pipelines import Pipeline, TypesWidened
+from lazyset.physical.cluster.job import Abandoned, Job, one_bar
+from lazyset.physical.cluster.pipelines import Pipeline
 from lazyset.physical.identities import rows_identity
 from lazyset.physical.parallel_export import FilesFor, Sharding, Written, spans_for
 from lazyset.physical.reader import access, single_pass
@@ -60,14 +60,14 @@ def _through_pipeline(plan: Node, files_for: FilesFor) -> Written | None:
         if not access.count(rows):
             return []
         if not identical(rows.features, features):
-            raise TypesWidened
+            raise Abandoned
         return files.write(single_pass.tables(rows), features)
 
     try:
         files = files_for(features)
     except SchemaError:  # An append may yet take the final types.
         return None
-    with suppress(TypesWidened):
+    with suppress(Abandoned):
         if shards := _run(pipeline.workers, files, pipeline.identity, len(partitions), write):
             return Written(shards, files.features)
     return None
@@ -83,9 +83,6 @@ def _run(
     job.write_label()
     try:
         reports = job.run("shards", count, lambda number: write(number, waiting))
-    except TypesWidened:
-        job.folder.remove()
-        raise
     except Exception as error:
         error.add_note(f"Finished shards wait in {job.folder.path!r} for a rerun of the same export. Else delete it.")
         raise
