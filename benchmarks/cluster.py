@@ -6,6 +6,8 @@ Each worker has one core and 2 GB. ROWS=10,200 sets the sizes for `memory`, in m
 """
 
 import os
+import shutil
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +21,7 @@ from measuring import apart, heading, line, run_parts, watch_private_megabytes
 from preparation_inputs import byte_level, prose
 
 ROWS_IN_A_FILE = 5_000_000
-DOCUMENTS, SHARDS = 240_000, 8
+DOCUMENTS, SHARDS, RUNS = 480_000, 8, 3
 STEPS = {
     "drop_duplicates": lambda rows, other: rows.drop_duplicates("key"),
     "join": lambda rows, other: rows.join(other, left_on="key", right_on="other_key"),
@@ -82,6 +84,7 @@ def memory(folder: Path) -> None:
 
 
 def curate(folder: str) -> dict:
+    import distributed  # noqa: F401  Imports are not timed.
     from transformers import AutoTokenizer
 
     import lazyset
@@ -109,12 +112,16 @@ def scaling(folder: Path) -> None:
     seconds = []
     for workers in (1, 2):
         with cluster_of(workers) as address:
-            # The first run loads the tokenizer's libraries into the workers.
-            for run in range(2):
-                variables = {"LAZYSET_EXECUTOR": address, "LAZYSET_SHARED": f"{folder}/shared-{workers}-{run}"}
-                found = apart(curate, folder, LAZYSET_LOCAL_SIZE="0", **variables)
-        seconds.append(found["seconds"])
-        line(workers, found["rows"], seconds[-1], seconds[0] / seconds[-1])
+            runs = [apart(curate, folder, **fresh_variables(address, folder)) for _ in range(1 + RUNS)]
+        # The first run loads the tokenizer's libraries into the workers.
+        seconds.append(statistics.median(run["seconds"] for run in runs[1:]))
+        line(workers, runs[-1]["rows"], seconds[-1], seconds[0] / seconds[-1])
+
+
+def fresh_variables(address: str, folder: Path) -> dict[str, str]:
+    """Return the environment of a run on the cluster, after removing what earlier runs have stored."""
+    shutil.rmtree(stored := folder / "stored", ignore_errors=True)
+    return {"LAZYSET_EXECUTOR": address, "LAZYSET_CACHE": str(stored), "LAZYSET_LOCAL_SIZE": "0"}
 
 
 def shuffle_through(way: str, folder: str, address: str) -> dict:

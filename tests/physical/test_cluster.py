@@ -353,6 +353,14 @@ def test_a_workers_warning_of_lost_rows_reaches_the_driver(dask, switch, request
         assert len(load_dataset(str(tmp_path / "rows.csv"), split="train", on_bad_lines="warn")) == 1
 
 
+def test_a_worker_keeps_rows_within_its_own_limit(files, dask, switch):
+    switch(dask)
+    dask.wait_for_workers(2)
+    assert len(inputs(files)[0].sort("text").drop_duplicates("id")) == ROWS
+    budgets = dask.run(lambda dask_worker: (lazyset.settings.memory or 0) / dask_worker.memory_manager.memory_limit)
+    assert max(budgets.values()) == pytest.approx(1 / 4)
+
+
 def test_a_functions_error_names_its_row(files, dask, switch):
     switch(dask)
     with pytest.raises(ZeroDivisionError, match="on row 1000"):

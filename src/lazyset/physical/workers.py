@@ -15,6 +15,7 @@ from lazyset.config import cache_root, settings
 from lazyset.errors import WorkerError
 from lazyset.io.fs.file_systems import file_system
 from lazyset.runtime.cluster import as_a_task, futures_executor
+from lazyset.runtime.dask_worker import release_memory
 from lazyset.runtime.pickling import pickled_job, unpickled_job
 from lazyset.runtime.pool import run_in_processes
 from lazyset.runtime.scheduler import Job, schedule
@@ -99,8 +100,11 @@ class Workers:
 
 
 def _run_task(named: "_Named", task: range) -> Any:
-    with as_a_task():
-        return _load_job(named)(task, 0)
+    try:
+        with as_a_task():
+            return _load_job(named)(task, 0)
+    finally:
+        release_memory()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 from lazyset.config import bytes_in, settings
 from lazyset.errors import DataWarning
 from lazyset.extras import require
+from lazyset.progress import reported_to
 from lazyset.runtime.cores import is_worker
+from lazyset.runtime.dask_worker import settle_in
 from lazyset.runtime.scheduler import schedule
 from lazyset.runtime.threads import Lock
 
@@ -46,9 +48,11 @@ def is_in_a_task() -> bool:
 
 @contextmanager
 def as_a_task() -> Iterator[None]:
+    settle_in()
     token = _in_a_task.set(True)
     try:
-        yield
+        with reported_to(lambda done, total: None):  # The driver has the only progress bar.
+            yield
     finally:
         _in_a_task.reset(token)
 

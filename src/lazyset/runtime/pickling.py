@@ -6,12 +6,13 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
 from lazyset.errors import WorkerError
-from lazyset.plan.identity.code import is_users_module
+from lazyset.plan.identity.code import is_users_file, is_users_module
 from lazyset.plan.pickler import Pickler, pickled
 
 
@@ -57,7 +58,7 @@ def pickled_job(job: object, withheld: list[object] | None = None) -> bytes:
 
     File systems and secrets hold credentials. For a pickle on a disk, they go in the list `withheld` instead.
     """
-    modules = [each for each in list(sys.modules.values()) if is_users_module(each) and getattr(each, "__file__", None)]
+    modules = [each for each in list(sys.modules.values()) if _is_from_users_file(each)]
     known = cloudpickle.list_registry_pickle_by_value()
     added = {
         each.__name__: each for each in modules if sys.modules.get(each.__name__) is each and each.__name__ not in known
@@ -71,6 +72,12 @@ def pickled_job(job: object, withheld: list[object] | None = None) -> bytes:
         for module in added.values():
             cloudpickle.unregister_pickle_by_value(module)
     return _dumps(job, withheld)
+
+
+def _is_from_users_file(module: object) -> bool:
+    # The file is looked at first, since that answer is remembered, and there are thousands of modules.
+    path = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    return bool(path and is_users_file(path) and is_users_module(module))
 
 
 def portable_error(error: Exception, place: str) -> Exception:
