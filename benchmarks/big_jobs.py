@@ -69,7 +69,7 @@ def laborious(row: dict) -> dict:
 
 
 def measure_cores(how: str, files: str) -> dict:
-    options, cluster = {"num_proc": 2} if how == "`num_proc=2`" else {}, nullcontext()
+    options, cluster = {"num_proc": int(how[-2])} if "num_proc" in how else {}, nullcontext()
     if how == "Two Dask workers":
         from distributed import Client, LocalCluster
 
@@ -82,7 +82,7 @@ def measure_cores(how: str, files: str) -> dict:
 
 def cores(folder: Path) -> None:
     pq.write_table(corpus.documents(0, 100_000), folder / "rows.parquet", row_group_size=corpus.ROW_GROUP)
-    ways = ("One process", "`num_proc=2`", "Two Dask workers")
+    ways = ("`num_proc=1`", "No option", "`num_proc=2`", "Two Dask workers")
     found = [apart(measure_cores, how, folder / "rows.parquet") for how in ways]
     assert len({done["result"] for done in found}) == 1
     heading("CPU-bound map", "Seconds", "Speed-up")

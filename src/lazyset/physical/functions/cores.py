@@ -35,8 +35,9 @@ class Spreading:
     def compute_ahead(self, wanted: range, batch_rows: int) -> None:
         """Has workers compute these rows, which begin with a batch, if that is quicker than computing them here."""
         task = self._run.task
-        if self._is_over or wanted.start in self._covered or len(task.paces) < 2:
+        if self._is_over or wanted.start in self._covered or len(task.paces) < 2 or task.trial.is_due:
             return
+        self._may_use_threads &= not task.trial.python_won
         # A first batch pays for imports and for decoding, so the quicker of the last two tells more.
         pace = min(task.paces)
         if not self._pays(pace.seconds_per_row * len(wanted)):

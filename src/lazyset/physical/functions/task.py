@@ -16,6 +16,7 @@ from lazyset.features.arrays import Integers, columns_of, from_numbers
 from lazyset.features.infer import Typed
 from lazyset.features.media.paths import file_digests, has_paths
 from lazyset.features.types import identical
+from lazyset.physical.functions.trial import TRIAL_SECONDS, Trial
 from lazyset.physical.reader import access
 from lazyset.physical.results import with_present_types
 from lazyset.plan.identity import batch_identity, group_identities, identity_of
@@ -70,6 +71,7 @@ class Task:
     """The number that the input's first row has for the function, if the input is one partition of a dataset."""
     paces: deque[Pace] = field(default_factory=lambda: deque(maxlen=2), init=False)
     """Those of the latest batches."""
+    trial: Trial = field(default_factory=Trial, init=False)
     first_error: Exception | None = field(default=None, init=False)
     """The first error that `on_error` has let pass."""
     _types: tuple[Features, str] | None = field(default=None, init=False)
@@ -151,10 +153,14 @@ class Task:
 
         numbers = compose(range(self.first_row, ENDLESS), rows)
         inputs = Inputs(self.call, self.features, column, numbers if isinstance(numbers, range) else numbers.tolist())
-        if self.compiler and (compiled := compiled_result(self.compiler, inputs, rank)):
+        began, is_on_trial = time.monotonic(), self.trial.is_due
+        compiler = None if is_on_trial or self.trial.python_won else self.compiler
+        if compiler and (compiled := compiled_result(compiler, inputs, rank)):
+            if not compiler.uses_threads:  # No Python is quicker than a tokenizer's batches.
+                self.trial.note((time.monotonic() - began) / max(len(rows), 1), compiled=True)
             return Computed(rows, compiled, dict(sorted(read.items())), None, list)
         with observer.watching() if observer else nullcontext():
-            results = inputs.results(rank, time.monotonic() + SECONDS, answers)
+            results = inputs.results(rank, time.monotonic() + (TRIAL_SECONDS if is_on_trial else SECONDS), answers)
         try:
             outcome = Outcome(inputs, results, self.outputs, rank, is_filed=self.gives_shapes)
             result = outcome.whole()
@@ -164,6 +170,7 @@ class Task:
             raise inputs.failure from inputs.failure.__cause__
         self.first_error = self.first_error or outcome.first_error
         done = rows[: len(inputs.numbers)]
+        self.trial.note((time.monotonic() - began) / max(len(done), 1), compiled=False)
         used = {name: read[name].slice(0, len(done)) for name in sorted(read)}
         return Computed(done, result, used, inputs.failure, outcome.by_shape if self.gives_shapes else list)
 
