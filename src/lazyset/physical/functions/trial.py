@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-TRIAL_SECONDS = 0.05
+TRIAL_SECONDS = 0.15
 """How long Python gets to show its pace."""
 
 _BATCHES_BEFORE = 2
 """A first batch also pays for imports and decoding."""
 _LEAST_SECONDS_FOR_A_ROW = 100e-6
-_CLEAR_GAIN = 1.25
+_CLEAR_GAIN = 1.15
 
 
 @dataclass
