@@ -44,7 +44,7 @@ def reported_to(listener: Callable[[int, int | None], None]) -> Iterator[None]:
 
 
 class Progress:
-    """Is called with each amount of work done."""
+    """A progress bar, to be called with each amount of work done."""
 
     def __init__(self, description: str, total: int | None, unit: str, done: int) -> None:
         self._description, self._total, self._unit, self._done = description, total, unit, done

@@ -2,9 +2,11 @@
 
 import sys
 from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, ClassVar
 
 from lazyset.config import BATCH_BYTES
@@ -101,6 +103,13 @@ class Reader(ABC):
     def segments(self) -> list[RowGroup] | None:
         """Returns the row groups, which can be read alone. A `Dataset` converts a file that has none, once."""
         return None
+
+    def segments_to_read(self, start: Cursor) -> tuple[list[int], range]:
+        """Returns each row group's first row, and the numbers of those that a scan from `start` to `stop_row` reads."""
+        starts = [0, *accumulate(group.num_rows for group in self.segments or ())]
+        return starts, range(
+            bisect_right(starts, start.row) - 1, min(bisect_left(starts, self.stop_row), len(starts) - 1)
+        )
 
     @property
     def mapped(self) -> bool:

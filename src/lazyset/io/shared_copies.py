@@ -2,10 +2,8 @@
 
 import json
 import posixpath
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -46,8 +44,7 @@ class SharedPart(Reader):
     def scan(self, columns: Sequence[str] | None, start: Cursor, expected: Features) -> Iterator[SourceBatch]:
         names = list(self.features)
         features = pick(self.features, [name for name in (names if columns is None else columns) if name in names])
-        starts = [0, *accumulate(batch.num_rows for batch in self.segments)]
-        wanted = range(bisect_right(starts, start.row) - 1, min(bisect_left(starts, self.stop_row), len(self.segments)))
+        starts, wanted = self.segments_to_read(start)
         with self.file.open() as stream, self.reading("rows"):
             batches = pa.ipc.open_file(stream)
             for number in wanted:

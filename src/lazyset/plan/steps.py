@@ -34,7 +34,7 @@ class Expression:
     has_exact_type: bool = True
     """False when the engine holds the values in a type of its own, which a later step would compare differently."""
     merging: Any = None
-    """For an aggregate, the one that gives exactly its value from its values for parts of a group, if there is one."""
+    """The aggregate that exactly combines this one's results for parts of a group, as `sum` does for `count`."""
 
     @property
     def reads(self) -> tuple[str, ...]:

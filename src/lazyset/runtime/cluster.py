@@ -12,7 +12,7 @@ from lazyset.errors import DataWarning
 from lazyset.extras import require
 from lazyset.progress import reported_to
 from lazyset.runtime.cores import is_worker
-from lazyset.runtime.dask_worker import settle_in
+from lazyset.runtime.dask_worker import configure_dask_worker
 from lazyset.runtime.scheduler import schedule
 from lazyset.runtime.threads import Lock
 
@@ -48,7 +48,7 @@ def is_in_a_task() -> bool:
 
 @contextmanager
 def as_a_task() -> Iterator[None]:
-    settle_in()
+    configure_dask_worker()
     token = _in_a_task.set(True)
     try:
         with reported_to(lambda done, total: None):  # The driver has the only progress bar.

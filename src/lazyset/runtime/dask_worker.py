@@ -18,7 +18,7 @@ _LARGEST_REUSED_BLOCK = 32 << 20
 
 
 @cache
-def settle_in() -> None:
+def configure_dask_worker() -> None:
     """Fits the memory budget and the allocator to this process, if it is one of Dask's workers."""
     try:
         limit = sys.modules["distributed"].get_worker().memory_manager.memory_limit

@@ -101,6 +101,7 @@ def bind_aggregate(native: str, name: str | None, features: Features) -> Express
 
 
 def _merging(parsed: Parsed, name: str, result: Feature) -> str | None:
+    """Returns the aggregate that exactly combines this one's partial results, or None if there is none."""
     assert parsed.root is not None
     call = parsed.root["select_list"][0]
     function = _MERGED_BY.get(call.get("function_name", "").lower())

@@ -99,6 +99,7 @@ def _bind_aggregate(native: pl.Expr, features: Features) -> Expression:
 
 
 def _merging(native: pl.Expr, inputs: Features, outputs: Features) -> pl.Expr | None:
+    """Returns the aggregate that exactly combines this one's partial results, or None if there is none."""
     (name, result), *others = outputs.items()
     if native.meta.eq(pl.len()):
         return pl.col(name).sum()

@@ -77,7 +77,10 @@ def one_bar() -> Iterator[None]:
 
 
 class Abandoned(Exception):
-    """A task raises it to end its job. The others stop before the job's files are removed, which no error waits for."""
+    """A task raises this to end its job without a result.
+
+    Unlike after other errors, the driver waits for the running tasks, and then removes the job's files.
+    """
 
 
 @dataclass(frozen=True)
@@ -122,7 +125,7 @@ class Job:
         return self.folder.has("manifest")
 
     def write_label(self) -> None:
-        """Says in the folder what it is for, and so makes it."""
+        """Writes the label that says what the folder is for. The first write also creates the folder."""
         self.folder.write(entries.LABEL, self.label.encode(errors="replace"))
 
     def manifest(self, compute: Callable[["Job"], list[Any]]) -> list[Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lazyset.physical.cluster.job import Abandoned, Job, one_bar, workers_for_rows
 from lazyset.physical.cluster.partitions import Partitions, without_input
 from lazyset.physical.cluster.sources import write_rows, written_rows
-from lazyset.physical.functions.start import Travelling, may_travel
+from lazyset.physical.functions.start import PortableFunction, may_travel
 from lazyset.physical.identities import rows_identity
 from lazyset.physical.reader import access
 from lazyset.physical.results import finished, offload, started
@@ -24,7 +24,7 @@ class _PartitionSteps:
     """All that a worker needs to take a partition through a pipeline."""
 
     parts: Partitions
-    steps: Sequence[Node | Travelling]
+    steps: Sequence[Node | PortableFunction]
 
     def __len__(self) -> int:
         return len(self.parts)
@@ -32,7 +32,7 @@ class _PartitionSteps:
     def rows_of(self, number: int) -> Node:
         plan, first_row, has_widened = self.parts.part(number), self.parts.rows(number).start, False
         for step in self.steps:
-            if not isinstance(step, Travelling):
+            if not isinstance(step, PortableFunction):
                 plan = step.with_children([plan])
             elif has_widened:
                 raise Abandoned  # In other partitions, this function would see the narrower type.
@@ -61,8 +61,8 @@ class Pipeline:
             return None
         call = steps[0].call if isinstance(steps[0], PythonStep) else None
         parts = Partitions.of(base, (call and call.batched and call.batch_size) or 1)
-        sent = [Travelling.of(step) if isinstance(step, PythonStep) else without_input(step) for step in steps]
-        shapes = [(step.names, step.stored) for step in sent if isinstance(step, Travelling)]
+        sent = [PortableFunction.of(step) if isinstance(step, PythonStep) else without_input(step) for step in steps]
+        shapes = [(step.names, step.stored) for step in sent if isinstance(step, PortableFunction)]
         identity = identity_over([base], steps)
         return cls(workers, _PartitionSteps(parts, sent), last.describe(), identity and (identity, shapes))
 

@@ -4,7 +4,7 @@ Each function returns the reports of its job's last stage. A step comes without 
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,17 +69,19 @@ def aggregate(job: Job, step: nodes.Aggregate, parts: Partitions) -> list[Any]:
     def grouped(by: nodes.Aggregate, rows: Node) -> Node:
         return side_by_side(by.with_children([rows]), Project.keeping(Distinct(rows, step.keys, "first"), [ROW]))
 
-    def send(stage: str, rows_of: Callable[[int], Node]) -> Exchange:
-        return _by_key(job, stage, len(parts), len(parts), step.keys, rows_of)
+    def finish(by_key: Exchange, by: nodes.Aggregate, sent: Features) -> list[Any]:
+        found = _back_to(job, parts, lambda number: grouped(by, plan_of(by_key.receive(number), with_row(sent))))
+        return write_rows(job, len(parts), lambda number: _in_order(found.receive(number), step.features))
 
-    by_key, last_step = None, _merging(step)
-    if last_step:
-        with suppress(CastError):  # A part's sum may overflow, though the whole does not.
-            by_key, features = send("groups", lambda number: grouped(step, parts.numbered(number))), step.features
-    if by_key is None or last_step is None:
-        by_key, features, last_step = send("rows", parts.numbered), parts.plan.features, step
-    found = _back_to(job, parts, lambda number: grouped(last_step, plan_of(by_key.receive(number), with_row(features))))
-    return write_rows(job, len(parts), lambda number: _in_order(found.receive(number), step.features))
+    send = partial(_by_key, job, senders=len(parts), buckets=len(parts), keys=step.keys)
+    if merging := _merging(step):
+        try:
+            groups = send("groups", rows_of=lambda number: grouped(step, parts.numbered(number)))
+        except CastError:
+            pass  # A part's sum may overflow, though the whole does not.
+        else:
+            return finish(groups, merging, step.features)
+    return finish(send("rows", rows_of=parts.numbered), step, parts.plan.features)
 
 
 def _merging(step: nodes.Aggregate) -> nodes.Aggregate | None:

@@ -48,7 +48,7 @@ def write_shards(plan: Node, sharding: Sharding, files_for: FilesFor, workers: W
 
 
 def _through_pipeline(plan: Node, files_for: FilesFor) -> Written | None:
-    """Returns None if the rows are better stored first, or turn out to have other types than the first ones."""
+    """Returns the files that the last pipeline's tasks write, or None if its rows must be stored first."""
     pipeline = Pipeline.ending_at(plan := optimize(plan))
     # Rows that are left to chance must be the same when they are read again.
     if pipeline is None or pipeline.identity is None or pipeline.job().is_finished:

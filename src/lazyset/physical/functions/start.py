@@ -190,7 +190,7 @@ def may_travel(call: Call) -> bool:
     return call.repeatable and not call.with_rank and not (call.batched and call.batch_size is None)
 
 
-class Travelling(NamedTuple):
+class PortableFunction(NamedTuple):
     """A function which `may_travel`, as it was at its call and without its input."""
 
     task: Task
@@ -200,7 +200,7 @@ class Travelling(NamedTuple):
     """The types of those that it computed."""
 
     @classmethod
-    def of(cls, step: PythonStep) -> "Travelling":
+    def of(cls, step: PythonStep) -> "PortableFunction":
         operator = started(step)
         assert isinstance(operator, FilterOperator | MapOperator) and isinstance(operator.step, FunctionStep)
         task = replace(operator.step.function_run.task, child=Scan.of(StoredRows({}, "no rows")))

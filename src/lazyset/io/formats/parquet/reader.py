@@ -1,10 +1,8 @@
 """Parquet. Opening reads the footer; scans seek by row group."""
 
 import re
-from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
-from itertools import accumulate
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -140,8 +138,7 @@ class ParquetReader(Reader):
         features = (
             self.features if columns is None else pick(self.features, filter(self.features.__contains__, columns))
         )
-        starts = [0, *accumulate(group.num_rows for group in self.segments)]
-        wanted = range(bisect_right(starts, start.row) - 1, min(bisect_left(starts, self.stop_row), len(self.segments)))
+        starts, wanted = self.segments_to_read(start)
         with self._seekable.open() as stream:
             is_remote = isinstance(stream, RemoteStream)
             parquet = pq.ParquetFile(
